@@ -1,0 +1,38 @@
+"""Gaussian processes that learn from live sensor data, with honest uncertainty and no tuning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from livegp import kernels
+    from livegp.batch.regressor import GPRegressor
+    from livegp.enkf.model import EnKFGP
+    from livegp.parameters import Parameter, fixed
+    from livegp.prediction import Prediction
+    from livegp.storage import load
+    from livegp.streamgp.model import StreamGP
+
+__all__ = ["EnKFGP", "GPRegressor", "Parameter", "Prediction", "StreamGP", "fixed", "kernels", "load"]
+
+# Names are imported on first use, so that a streaming program never pays for scikit-learn.
+_HOMES = {
+    "EnKFGP": "livegp.enkf.model",
+    "GPRegressor": "livegp.batch.regressor",
+    "Parameter": "livegp.parameters",
+    "Prediction": "livegp.prediction",
+    "StreamGP": "livegp.streamgp.model",
+    "fixed": "livegp.parameters",
+    "load": "livegp.storage",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "kernels":
+        return import_module("livegp.kernels")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'livegp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
