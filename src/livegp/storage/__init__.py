@@ -1,0 +1,17 @@
+"""Saving and loading: one versioned file, written atomically, with no pickle inside."""
+
+from livegp.storage.archive import FORMAT_VERSION, Archive, Saveable, load, read_archive, write_archive
+from livegp.storage.atomic import atomic_write
+from livegp.storage.registry import StorageError, storable
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Archive",
+    "Saveable",
+    "StorageError",
+    "atomic_write",
+    "load",
+    "read_archive",
+    "storable",
+    "write_archive",
+]

@@ -1,0 +1,89 @@
+"""The saved file: an uncompressed ZIP of a JSON manifest and the arrays' bytes (docs/file-format.md)."""
+
+import json
+import os
+import zipfile
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from livegp.storage.atomic import atomic_write
+from livegp.storage.codec import Decoder, Encoder
+from livegp.storage.registry import StorageError, storable
+
+FORMAT_VERSION = 1
+_MANIFEST = "livegp.json"
+_ARRAYS = "arrays.bin"
+
+
+class Saveable:
+    """Gives `save`, and lets instances of every subclass be stored inside other saved objects.
+
+    What `__getstate__` returns is saved: by default, all attributes. Loading does not call `__init__`.
+    """
+
+    __slots__ = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        storable(cls)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this object to one file, atomically. `livegp.load(path)` continues exactly where it stood."""
+        write_archive(path, self)
+
+
+@dataclass(frozen=True)
+class Archive:
+    """What a saved file holds: a model, and what a command recorded beside it."""
+
+    model: Any
+    notes: Any
+    format_version: int
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a file written by `save` or by a command. It runs no code from the file.
+
+    Raises
+    ------
+    StorageError
+        If the file is damaged, foreign, or from a newer format.
+    """
+    return read_archive(path).model
+
+
+def write_archive(path: str | os.PathLike[str], model: Any, notes: Any = None) -> None:
+    """Save `model`, and beside it `notes`, which `load` leaves out. Equal contents give equal bytes."""
+    encoder = Encoder()
+    manifest = {"format_version": FORMAT_VERSION, "model": encoder.encode(model), "notes": encoder.encode(notes)}
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":"), allow_nan=False))
+        archive.writestr(zipfile.ZipInfo(_ARRAYS), encoder.data)
+
+
+def read_archive(path: str | os.PathLike[str]) -> Archive:
+    """Everything that `write_archive` saved."""
+    with open(path, "rb") as file:
+        try:
+            return _read(file)
+        except StorageError as error:
+            raise StorageError(f"Cannot load {path}: {error}") from None
+        except Exception as error:  # arbitrary bytes can fail in any way inside zipfile, json or NumPy
+            file.seek(0)
+            if _MANIFEST.encode() in file.read(64):
+                raise StorageError(f"Cannot load {path}: it is damaged ({error}). Restore it from a backup.") from error
+            raise StorageError(f"Cannot load {path}: it is not a file saved by livegp. Check the path.") from error
+
+
+def _read(file: BinaryIO) -> Archive:
+    with zipfile.ZipFile(file) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ValueError("compressed members")  # their size in memory would have no bound
+        manifest = json.loads(archive.read(_MANIFEST))
+        version = manifest["format_version"]
+        if version > FORMAT_VERSION:
+            raise StorageError(
+                f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade livegp."
+            )
+        decoder = Decoder(archive.read(_ARRAYS))
+    return Archive(decoder.decode(manifest["model"]), decoder.decode(manifest["notes"]), version)

@@ -1,0 +1,217 @@
+"""Python values to and from a JSON tree plus one block of array bytes.
+
+JSON's own scalars stand for themselves. Any other value is an object whose "is" names its kind.
+A changeable value has an "id", and its later appearances refer to that, so sharing survives.
+"""
+
+import math
+from collections import deque
+from datetime import date, datetime, timedelta
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from livegp.storage.registry import find_class, saved_name
+
+_BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+class Encoder:
+    """Turns values into JSON trees, collecting their arrays' bytes in `data`."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that its id() is not reused
+
+    def encode(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"is": "float", "text": repr(value)}
+        if isinstance(value, np.generic):
+            return {"is": "scalar", **self._array(np.asarray(value))}
+        if isinstance(value, date):
+            return {"is": "datetime" if isinstance(value, datetime) else "date", "text": value.isoformat()}
+        if isinstance(value, timedelta):
+            return {"is": "timedelta", "items": [value.days, value.seconds, value.microseconds]}
+        if kind is bytes:
+            return {"is": "bytes", "text": value.hex()}
+        if kind is tuple:
+            return {"is": "tuple", "items": self._each(value)}
+        if kind is frozenset:
+            return {"is": "frozenset", "items": self._each(sorted(value, key=repr))}
+        if isinstance(value, Enum):
+            return {"is": "enum", "class": saved_name(kind), "text": value.name}
+        if isinstance(value, tuple):
+            return {"is": "record", "class": saved_name(kind), "fields": self.encode(value._asdict())}  # type: ignore[attr-defined]
+        if id(value) in self._seen:
+            return {"is": "same", "id": self._seen[id(value)][0]}
+        number = len(self._seen)
+        self._seen[id(value)] = number, value
+        return {"id": number, **self._changeable(value)}
+
+    def _changeable(self, value: Any) -> dict[str, Any]:
+        kind = type(value)
+        if kind is list:
+            return {"is": "list", "items": self._each(value)}
+        if kind is set:
+            return {"is": "set", "items": self._each(sorted(value, key=repr))}
+        if kind is deque:
+            return {"is": "deque", "items": self._each(value), "limit": value.maxlen}
+        if kind is dict:
+            return {"is": "dict", "items": [self._each(pair) for pair in value.items()]}
+        if kind in (np.ndarray, np.recarray, np.memmap):
+            return {"is": "array", **self._array(value)}
+        if kind is np.random.Generator:
+            return {"is": "generator", "state": self.encode(value.bit_generator.state)}
+        if kind is np.random.RandomState:
+            return {"is": "legacy generator", "state": self.encode(value.get_state(legacy=False))}
+        return {"is": "object", "class": saved_name(kind), "state": self.encode(value.__getstate__())}
+
+    def _each(self, values: Any) -> list[Any]:
+        return [self.encode(value) for value in values]
+
+    def _array(self, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype == object:
+            return {"shape": list(array.shape), "items": self._each(array.flat)}
+        if array.dtype.hasobject:
+            raise TypeError(f"Cannot save an array of dtype {array.dtype}. Use a plain or an object dtype.")
+        # BLAS rounds differently by memory order, so keeping it keeps later results bit for bit.
+        order: Any = "F" if np.isfortran(array) else "C"
+        start = len(self.data)
+        self.data += array.tobytes(order)
+        return {"shape": list(array.shape), "dtype": _encode_dtype(array.dtype), "order": order, "start": start}
+
+
+class Decoder:
+    """Rebuilds values from `Encoder`'s trees. A malformed tree raises an ordinary exception."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._position = 0
+        self._seen: dict[int, Any] = {}
+
+    def decode(self, node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        if node["is"] == "same":
+            return self._seen[node["id"]]
+        value = self._build(node)
+        if "id" in node:
+            self._seen[node["id"]] = value
+        return value
+
+    def _build(self, node: dict[str, Any]) -> Any:
+        match node["is"]:
+            case "float":
+                return float(node["text"])
+            case "datetime":
+                return datetime.fromisoformat(node["text"])
+            case "date":
+                return date.fromisoformat(node["text"])
+            case "timedelta":
+                return timedelta(*node["items"])
+            case "bytes":
+                return bytes.fromhex(node["text"])
+            case "tuple":
+                return tuple(self._each(node["items"]))
+            case "frozenset":
+                return frozenset(self._each(node["items"]))
+            case "set":
+                return set(self._each(node["items"]))
+            case "deque":
+                return deque(self._each(node["items"]), node["limit"])
+            case "list":
+                items = self._seen[node["id"]] = []
+                items.extend(self._each(node["items"]))
+                return items
+            case "dict":
+                pairs = self._seen[node["id"]] = {}
+                pairs.update((self.decode(key), self.decode(value)) for key, value in node["items"])
+                return pairs
+            case "scalar":
+                return self._array(node)[()]
+            case "array":
+                return self._array(node)
+            case "generator":
+                return np.random.Generator(self._bit_generator(self.decode(node["state"])))
+            case "legacy generator":
+                state = self.decode(node["state"])
+                generator = np.random.RandomState(self._bit_generator(state))
+                generator.set_state(state)
+                return generator
+            case "enum":
+                return find_class(node["class"]).__members__[node["text"]]  # type: ignore[attr-defined]
+            case "record":
+                cls = find_class(node["class"])
+                if not issubclass(cls, tuple):
+                    raise ValueError(f"{cls.__name__} is not a named tuple")
+                return cls(**self.decode(node["fields"]))
+            case "object":
+                return self._object(node)
+        raise ValueError(f"unknown kind of value {node['is']!r}")
+
+    def _each(self, nodes: list[Any]) -> list[Any]:
+        return [self.decode(node) for node in nodes]
+
+    def _object(self, node: dict[str, Any]) -> Any:
+        instance: Any = object.__new__(find_class(node["class"]))
+        self._seen[node["id"]] = instance
+        state = self.decode(node["state"])
+        if state is not None and hasattr(instance, "__setstate__"):
+            instance.__setstate__(state)
+            return instance
+        for attributes in state if isinstance(state, tuple) else [state]:  # a pair where there are __slots__
+            for name, value in (attributes or {}).items():
+                if name.startswith("__"):
+                    raise ValueError(f"special attribute {name}")
+                object.__setattr__(instance, name, value)
+        return instance
+
+    def _array(self, node: dict[str, Any]) -> np.ndarray:
+        shape = tuple(node["shape"])
+        if "items" in node:
+            return np.fromiter(self._each(node["items"]), object).reshape(shape)
+        dtype = _decode_dtype(node["dtype"])
+        # Arrays follow one another, so a file can never ask for more memory than its own size.
+        if node["start"] != self._position or min(shape, default=0) < 0:
+            raise ValueError("arrays overlap")
+        size = math.prod(shape) * dtype.itemsize
+        raw = np.frombuffer(self._data, np.uint8, size, self._position).copy()
+        self._position += size
+        return np.ndarray(shape, dtype, raw, order=node["order"])
+
+    @staticmethod
+    def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+        if state["bit_generator"] not in _BIT_GENERATORS:
+            raise ValueError("unknown random generator")
+        bits = getattr(np.random, state["bit_generator"])(0)
+        bits.state = state
+        return bits
+
+
+def _encode_dtype(dtype: np.dtype) -> Any:
+    if dtype.subdtype:
+        return [_encode_dtype(dtype.base), list(dtype.shape)]
+    if dtype.fields is None:
+        return dtype.str
+    return {
+        "names": list(dtype.fields),
+        "formats": [_encode_dtype(field[0]) for field in dtype.fields.values()],
+        "offsets": [field[1] for field in dtype.fields.values()],
+        "itemsize": dtype.itemsize,
+        "aligned": dtype.isalignedstruct,  # part of the type that Numba compiles for
+    }
+
+
+def _decode_dtype(node: Any) -> np.dtype:
+    if isinstance(node, list):
+        node = _decode_dtype(node[0]), tuple(node[1])
+    elif isinstance(node, dict):
+        node = {**node, "formats": [_decode_dtype(field) for field in node["formats"]]}
+    dtype = np.dtype(node)
+    if dtype.hasobject:  # raw bytes would be taken for pointers
+        raise ValueError("raw array of objects")
+    return dtype
