@@ -1,0 +1,12 @@
+"""The array types used in annotations.
+
+Symbols throughout: ``X`` is ``(n, d)`` inputs, ``Z`` other inputs, ``K`` a covariance, ``L`` its lower factor.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Record = Any  # one element of a structured array; compiled code reads its fields as attributes

@@ -1,0 +1,93 @@
+"""Numba decorators: shared compiler options, and a disk cache that notices edits in imported files."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import register_jitable
+
+# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from livegp\.?([\w.]*) import ([\w, ]*)", re.MULTILINE)
+
+
+@cache
+def _sources(path: Path) -> frozenset[Path]:
+    """Return `path` and every file of this package that it imports at its top level, directly or not."""
+    found, pending = {path}, [path]
+    while pending:
+        for imported in _imports(pending.pop()) - found:
+            found.add(imported)
+            pending.append(imported)
+    return frozenset(found)
+
+
+@cache
+def _imports(path: Path) -> set[Path]:
+    files = set()
+    for module, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        home = _PACKAGE.joinpath(*module.split("."))
+        files |= {home.with_suffix(".py"), *(home / f"{name.strip()}.py" for name in names.split(","))}
+    # Storage holds no compiled code, and the core imports it only to register its classes.
+    return {file for file in files if file.is_file() and "storage" not in file.relative_to(_PACKAGE.parent).parts[1]}
+
+
+@cache
+def _stamp(path: Path) -> bytes:
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(_sources(path)))).digest()
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("livegp").warning("livegp: compiling for this machine. This happens once and takes some seconds.")
+
+
+class _Cache(FunctionCache):
+    """Numba's cache hashes the entry point's file alone, and so would run stale code from the others."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _stamp(Path(function.__code__.co_filename))
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        overload = super().load_overload(sig, target_context)
+        if overload is None:
+            _announce()
+        return overload
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next start its speed, not this run its result
+            super().save_overload(sig, data)
+
+
+def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile a function that Python calls, and keep the machine code on disk where a folder is writable.
+
+    Use as ``@compiled`` or ``@compiled(nogil=True)``.
+    """
+    if function is None:
+        return partial(compiled, **options)
+    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
+    with suppress(RuntimeError):  # raised when no cache folder is writable
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def inner(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Mark a function that compiled code calls. Called from Python, it runs as plain Python."""
+    if function is None:
+        return partial(inner, **options)
+    return register_jitable(**_OPTIONS | options)(function)

@@ -1,0 +1,229 @@
+"""The kernel contract, and sums and products of kernels."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields
+from functools import reduce
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.parameters import Parameter, as_parameter, changed, fixed
+from livegp.scaling import Scaling
+from livegp.storage import Saveable
+
+Pullback = Callable[[Array], Array]
+
+
+class Kernel(Saveable, ABC):
+    """A covariance function. Kernels are immutable, work in the user's units and combine with ``+`` and ``*``."""
+
+    @abstractmethod
+    def bind(self, scaling: Scaling, variance: float | None) -> Self:
+        """Return a copy with its columns as positions and every hyperparameter completed from the data.
+
+        `variance` is the variance that the kernel should explain, or None in a factor that only shapes another.
+        """
+
+    @abstractmethod
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        """Return a bound kernel's matrix ``K``, which the caller must not change, and its pullback.
+
+        ``pullback(W)[i, p] = Σₖ W[i, k] ∂K[i, k]/∂θₚ``, over the flattened `parameters`. Its column sums are the
+        gradient of ``Σ W∘K``. `W` may be a single row ``αᵀ``, which gives the vectors ``(∂K/∂θₚ) α``.
+        """
+
+    @abstractmethod
+    def diag(self, X: Array) -> Array:
+        """Return a bound kernel's ``k(x, x)`` for each row."""
+
+    @abstractmethod
+    def leaves(self) -> list["Leaf"]:
+        """Return the kernels that this one is built from, left to right."""
+
+    @abstractmethod
+    def _with(self, parameters: Iterator[Parameter]) -> Self:
+        """Return a copy that takes its hyperparameters from the iterator."""
+
+    def with_parameters(self, parameters: list[Parameter]) -> Self:
+        """Return a copy with other hyperparameters, given in the order of `parameters`."""
+        return self._with(iter(parameters))
+
+    def parameters(self) -> dict[str, Parameter]:
+        """Return the hyperparameters by name: ``lengthscale``, or ``matern.lengthscale`` in a combination."""
+        leaves = self.leaves()
+        seen: Counter[str] = Counter()
+        named = {}
+        for leaf in leaves:
+            label = leaf.name or type(leaf).__name__.lower()
+            seen[label] += 1
+            prefix = "" if len(leaves) == 1 else f"{label}{seen[label] if seen[label] > 1 else ''}."
+            named |= {prefix + name: getattr(leaf, name) for name in leaf.hyperparameters}
+        return named
+
+    def __call__(self, X: Any, Z: Any = None) -> Array:
+        """Return the covariance matrix of rows of numbers. Hyperparameters left open count as 1."""
+        X = np.asarray(X, dtype=float).reshape(len(X), -1)
+        Z = None if Z is None else np.asarray(Z, dtype=float).reshape(len(Z), -1)
+        ones = [p.at(1.0) if p.value is None else p for p in self.parameters().values()]
+        unit = Scaling(np.zeros(X.shape[1]), np.ones(X.shape[1]))
+        return np.array(self.with_parameters(ones).bind(unit, 1.0).evaluate(X, Z)[0])
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        return Sum.of(self, other)
+
+    def __radd__(self, other: float) -> "Kernel":
+        return Sum.of(other, self)
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        return Product.of(self, other)
+
+    def __rmul__(self, other: float) -> "Kernel":
+        return Product.of(other, self)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Leaf(Kernel):
+    """A kernel with hyperparameters of its own. Subclasses are frozen dataclasses that list them.
+
+    Parameters
+    ----------
+    variance
+        The square of the amplitude. Like every hyperparameter: None, a starting value, or a `Parameter`.
+    columns
+        The names or positions of the columns that it reads; all by default.
+    name
+        Its label among a model's hyperparameters.
+    """
+
+    hyperparameters: ClassVar[tuple[str, ...]] = ("variance",)
+
+    variance: Any = None
+    columns: Any = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.hyperparameters:
+            try:
+                object.__setattr__(self, name, as_parameter(getattr(self, name)))
+            except ValueError as error:
+                raise ValueError(f"{type(self).__name__}, {name}: {error}") from None
+        if np.ndim(self.variance.value):
+            raise ValueError(f"{type(self).__name__} takes one variance, got {self.variance!r}.")
+        if self.columns is not None:
+            object.__setattr__(self, "columns", (self.columns,) if np.isscalar(self.columns) else tuple(self.columns))
+            if not self.columns:
+                raise ValueError(f"{type(self).__name__} got no columns. Name at least one, or leave columns out.")
+
+    def bind(self, scaling: Scaling, variance: float | None) -> Self:
+        amplitude = fixed(1.0) if variance is None and self.variance.value is None else self.variance
+        placed = changed(
+            self,
+            columns=scaling.positions(self.columns),
+            variance=amplitude.completed(variance or 1.0, 2.5, (1e-10, 1e6)),
+        )
+        return changed(placed, **placed.defaults(scaling))
+
+    def defaults(self, scaling: Scaling) -> dict[str, Any]:
+        """Return the fields other than `variance`, completed from the data. `columns` are positions by now."""
+        return {}
+
+    def select(self, X: Array) -> Array:
+        """Return this kernel's columns of `X`."""
+        return X.take(self.columns, axis=1)
+
+    def diag(self, X: Array) -> Array:
+        return np.full(len(X), self.variance.value)
+
+    def leaves(self) -> list["Leaf"]:
+        return [self]
+
+    def _with(self, parameters: Iterator[Parameter]) -> Self:
+        return changed(self, **{name: next(parameters) for name in self.hyperparameters})
+
+    def __repr__(self) -> str:
+        values = ((item.name, getattr(self, item.name)) for item in sorted(fields(self), key=lambda f: f.kw_only))
+        shown = (f"{k}={v!r}" for k, v in values if (v.value if isinstance(v, Parameter) else v) is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Leaf):
+    """``k = variance``: an unknown offset in a sum, a scale in a product."""
+
+    variance: Any = field(default=None, kw_only=False)
+
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        K = np.broadcast_to(self.variance.value, (len(X), len(X if Z is None else Z)))
+        return K, lambda W: K[:, :1] * W.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Combination(Kernel):
+    """Several kernels joined by one operation."""
+
+    parts: tuple[Kernel, ...]
+
+    @classmethod
+    def of(cls, *operands: Any) -> Self:
+        """Join kernels and numbers. A number is a fixed constant."""
+        parts: list[Kernel] = []
+        for operand in operands:
+            if not isinstance(operand, Kernel | Real):
+                raise TypeError(f"A kernel combines with a kernel or a positive number, got {operand!r}.")
+            kernel = operand if isinstance(operand, Kernel) else Constant(fixed(operand))
+            parts += kernel.parts if isinstance(kernel, cls) else [kernel]
+        return cls(tuple(parts))
+
+    def leaves(self) -> list[Leaf]:
+        return [leaf for part in self.parts for leaf in part.leaves()]
+
+    def _with(self, parameters: Iterator[Parameter]) -> Self:
+        return type(self)(tuple(part._with(parameters) for part in self.parts))
+
+
+class Sum(Combination):
+    """``k₁ + k₂ + …``"""
+
+    def bind(self, scaling: Scaling, variance: float | None) -> Self:
+        return type(self)(tuple(part.bind(scaling, (variance or 1.0) / len(self.parts)) for part in self.parts))
+
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        matrices, pullbacks = zip(*(part.evaluate(X, Z) for part in self.parts), strict=True)
+        K = np.array(matrices[0])
+        for matrix in matrices[1:]:
+            K += matrix
+        return K, lambda W: np.hstack([pullback(W) for pullback in pullbacks])
+
+    def diag(self, X: Array) -> Array:
+        return reduce(np.add, (part.diag(X) for part in self.parts))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
+
+
+class Product(Combination):
+    """``k₁ · k₂ · …``. The first factor that may learn a variance carries the product's."""
+
+    def bind(self, scaling: Scaling, variance: float | None) -> Self:
+        learners = (part for part in self.parts if not all(leaf.variance.fixed for leaf in part.leaves()))
+        carrier = next(learners, None)
+        return type(self)(tuple(part.bind(scaling, variance if part is carrier else None) for part in self.parts))
+
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        matrices, pullbacks = zip(*(part.evaluate(X, Z) for part in self.parts), strict=True)
+
+        def pullback(W: Array) -> Array:
+            others = (matrices[:i] + matrices[i + 1 :] for i in range(len(matrices)))
+            return np.hstack([pull(reduce(np.multiply, rest, W)) for pull, rest in zip(pullbacks, others, strict=True)])
+
+        return reduce(np.multiply, matrices), pullback
+
+    def diag(self, X: Array) -> Array:
+        return reduce(np.multiply, (part.diag(X) for part in self.parts))
+
+    def __repr__(self) -> str:
+        return " * ".join(f"({part!r})" if isinstance(part, Sum) else repr(part) for part in self.parts)

@@ -1,0 +1,93 @@
+"""Stationary kernels as value and slope in squared distance, written once for NumPy and compiled callers."""
+
+import math
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.jit import compiled, inner
+
+SQUARED_EXPONENTIAL, MATERN12, MATERN32, MATERN52, RATIONAL_QUADRATIC = range(5)
+
+
+@inner(forceinline=True)
+def decay(x: float) -> float:
+    """Return ``exp(-x)`` for ``x >= 0``, to 1e-14, in a form that vectorises. The C library's does not.
+
+    It levels off at 1e-100, so that products of a few never reach the slow subnormal numbers.
+    """
+    x = min(x, 230.0)
+    k = np.floor(x * 1.4426950408889634 + 0.5)
+    r = k * 0.6931471805599453 - x
+    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800)))))
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
+    return series * np.int64(np.int64(1023 - np.int32(k)) << 52).view(np.float64)
+
+
+@inner
+def profile(kind: int, shape: float, value: Array, slope: Array) -> None:
+    """Replace the squared distances in `value` by correlations; put their slopes in squared distance in `slope`.
+
+    `shape` is the rational quadratic's alpha. Matérn 1/2 has no slope at distance zero, and gets 0 there.
+    """
+    if kind == SQUARED_EXPONENTIAL:
+        for i in range(len(value)):
+            e = decay(0.5 * value[i])
+            value[i], slope[i] = e, -0.5 * e
+    elif kind == MATERN12:
+        for i in range(len(value)):
+            r = math.sqrt(value[i])
+            e = decay(r)
+            value[i], slope[i] = e, -0.5 * e / r if r > 0 else 0.0
+    elif kind == MATERN32:
+        for i in range(len(value)):
+            r = math.sqrt(3 * value[i])
+            e = decay(r)
+            value[i], slope[i] = (1 + r) * e, -1.5 * e
+    elif kind == MATERN52:
+        for i in range(len(value)):
+            r = math.sqrt(5 * value[i])
+            e = decay(r)
+            value[i], slope[i] = (1 + r + r * r / 3) * e, -5 / 6 * (1 + r) * e
+    else:
+        for i in range(len(value)):
+            base = 1 + value[i] / (2 * shape)
+            e = base**-shape
+            value[i], slope[i] = e, -0.5 * e / base
+
+
+@compiled(nogil=True)
+def correlate(kind: int, shape: float, A: Array, Bt: Array, value: Array, slope: Array) -> None:
+    """Fill `value` and `slope` for scaled points `A` ``(n, d)`` against `Bt` ``(d, m)``.
+
+    Distances are summed from differences, so they are exact for close points and large offsets.
+    """
+    for i in range(A.shape[0]):
+        for k in range(Bt.shape[1]):
+            value[i, k] = 0.0
+        for j in range(A.shape[1]):
+            a = A[i, j]
+            for k in range(Bt.shape[1]):
+                gap = a - Bt[j, k]
+                value[i, k] += gap * gap
+        profile(kind, shape, value[i], slope[i])
+
+
+@compiled(nogil=True)
+def pull_distances(W: Array, value: Array, slope: Array, A: Array, Bt: Array, rows: Array) -> None:
+    """Fill ``rows[i] = Σₖ W[i, k] · (value[i, k], slope[i, k] · gap²ⱼ for each column j)``.
+
+    `W` may have a single row, which then serves all.
+    """
+    for i in range(A.shape[0]):
+        w = min(i, W.shape[0] - 1)
+        total = 0.0
+        for k in range(Bt.shape[1]):
+            total += W[w, k] * value[i, k]
+        rows[i, 0] = total
+        for j in range(A.shape[1]):
+            a, total = A[i, j], 0.0
+            for k in range(Bt.shape[1]):
+                gap = a - Bt[j, k]
+                total += W[w, k] * slope[i, k] * gap * gap
+            rows[i, 1 + j] = total

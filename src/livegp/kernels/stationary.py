@@ -1,0 +1,105 @@
+"""Kernels that depend on the scaled distance ``r² = Σⱼ ((xⱼ − zⱼ) / lengthscaleⱼ)²`` alone."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.kernels import profiles
+from livegp.kernels.base import Leaf, Pullback
+from livegp.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stationary(Leaf):
+    """``k = variance · profile(r²)``.
+
+    Parameters
+    ----------
+    lengthscale
+        None learns one per column. A single number is shared by all columns; a sequence gives one each.
+    """
+
+    hyperparameters = ("variance", "lengthscale")
+
+    lengthscale: Any = None
+
+    @abstractmethod
+    def profile(self) -> tuple[int, float]:
+        """Return the `kind` and `shape` arguments of `livegp.kernels.profiles.profile`."""
+
+    def defaults(self, scaling: Scaling) -> dict[str, Any]:
+        count, given = len(self.columns), self.lengthscale.value
+        if given is not None and given.shape not in ((), (count,)):
+            raise ValueError(
+                f"{type(self).__name__} has {given.size} length scales for {count} columns. "
+                "Give one per column, a single number, or none."
+            )
+        # Distances grow as √d, so this keeps the prior correlation of two rows the same in any dimension.
+        typical = scaling.spread.take(self.columns) * np.sqrt(count)
+        return {"lengthscale": self.lengthscale.completed(typical, 1.5, (1e-5, 1e4))}
+
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        A, B = self.select(X), self.select(X if Z is None else Z)
+        origin = B[:1] if len(B) else 0.0  # dividing after centring keeps the digits of large offsets
+        A = (A - origin) / self.lengthscale.value
+        Bt = np.ascontiguousarray(((B - origin) / self.lengthscale.value).T)
+        K, slope = np.empty((len(A), len(B))), np.empty((len(A), len(B)))
+        profiles.correlate(*self.profile(), A, Bt, K, slope)
+        K *= self.variance.value
+
+        def pullback(W: Array) -> Array:
+            rows = np.empty((len(A), 1 + A.shape[1]))
+            profiles.pull_distances(np.require(W, float, "CW"), K, slope, A, Bt, rows)
+            lengths = rows[:, 1:] if self.lengthscale.value.ndim else rows[:, 1:].sum(axis=1, keepdims=True)
+            return np.hstack([rows[:, :1], -2 * self.variance.value * lengths, *self._pull_shape(W, K)])
+
+        return K, pullback
+
+    def _pull_shape(self, W: Array, K: Array) -> list[Array]:
+        """Return the pullback's columns for hyperparameters after the length scales."""
+        return []
+
+
+class RBF(Stationary):
+    """The squared exponential, ``exp(−r²/2)``: infinitely smooth, and usually best on simulators."""
+
+    def profile(self) -> tuple[int, float]:
+        return profiles.SQUARED_EXPONENTIAL, 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matern(Stationary):
+    """The Matérn kernel. `nu` is 0.5 (rough), 1.5 (one derivative) or 2.5 (two); usually best on measurements."""
+
+    nu: float = field(default=2.5, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu not in (0.5, 1.5, 2.5):
+            raise ValueError(f"Matern takes nu = 0.5, 1.5 or 2.5, got {self.nu!r}. For infinite nu, use RBF.")
+
+    def profile(self) -> tuple[int, float]:
+        return profiles.MATERN12 + int(self.nu), 0.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RationalQuadratic(Stationary):
+    """``(1 + r²/2α)^−α``: a mixture of RBFs of many length scales, the more varied the smaller `alpha` is."""
+
+    hyperparameters = ("variance", "lengthscale", "alpha")
+
+    alpha: Any = None
+
+    def profile(self) -> tuple[int, float]:
+        return profiles.RATIONAL_QUADRATIC, float(self.alpha.value)
+
+    def defaults(self, scaling: Scaling) -> dict[str, Any]:
+        return super().defaults(scaling) | {"alpha": self.alpha.completed(2.0, 1.5, (1e-2, 1e3))}
+
+    def _pull_shape(self, W: Array, K: Array) -> list[Array]:
+        log_correlation = np.log(np.maximum(K / self.variance.value, 1e-300))
+        change = log_correlation - self.alpha.value * np.expm1(log_correlation / self.alpha.value)
+        return [(W * K * change).sum(axis=1, keepdims=True)]

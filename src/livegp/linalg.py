@@ -1,0 +1,73 @@
+"""The one Cholesky factorisation, with jitter relative to the matrix. All LAPACK calls sit here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from livegp.arrays import Array
+from livegp.storage import storable
+
+_JITTERS = (0.0, *(10.0**power for power in range(-13, 0)))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """``K + jitter·diag(K) = L Lᵀ``, with `L` lower triangular and C-ordered.
+
+    LAPACK sees ``L.T`` as an upper factor in Fortran order, so no call copies it.
+    """
+
+    L: Array
+    jitter: float = 0.0
+
+    @classmethod
+    def of(cls, K: Array) -> "Factor":
+        """Factor a covariance, reading its lower triangle, with the least jitter that works."""
+        for jitter in _JITTERS:
+            work = np.array(K, dtype=float, order="C")
+            work.flat[:: len(K) + 1] *= 1 + jitter
+            upper, failed = lapack.dpotrf(work.T, overwrite_a=True, clean=True)
+            if not failed and np.isfinite(upper.diagonal()).all():
+                return cls(upper.T, jitter)
+        raise np.linalg.LinAlgError(
+            "The covariance matrix is not positive definite, even with jitter. "
+            "Check that a kernel of your own is valid and returns finite values."
+        )
+
+    def whiten(self, B: Array) -> Array:
+        """Return ``L⁻¹ B``."""
+        return lapack.dtrtrs(self.L.T, B, trans=1)[0]
+
+    def solve(self, B: Array) -> Array:
+        """Return ``K⁻¹ B``."""
+        return lapack.dpotrs(self.L.T, B)[0]
+
+    def whitener(self) -> Array:
+        """Return ``L⁻¹``."""
+        return lapack.dtrtri(self.L.T)[0].T
+
+    def inverse(self) -> Array:
+        """Return ``K⁻¹``."""
+        whitener = self.whitener()
+        return whitener.T @ whitener
+
+    def logdet(self) -> float:
+        """Return ``log det K``."""
+        return 2 * float(np.log(self.L.diagonal()).sum())
+
+    def append(self, cross: Array, corner: Array) -> "Factor":
+        """Return the factor of ``[[K, cross], [crossᵀ, corner]]``, at a cost of n²m for m new rows."""
+        below = self.whiten(cross).T
+        rest = Factor.of(corner + np.diag(self.jitter * corner.diagonal()) - below @ below.T)
+        return Factor(np.block([[self.L, np.zeros_like(cross)], [below, rest.L]]), max(self.jitter, rest.jitter))
+
+
+def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:
+    """Pick rows greedily by unexplained variance, until none has more than `tolerance` left.
+
+    Returns the rows picked, in order, and the lower factor of `K` on them.
+    """
+    factor, order, rank, _ = lapack.dpstrf(K, tol=tolerance, lower=True)
+    return order[:rank] - 1, np.tril(factor[:rank, :rank])

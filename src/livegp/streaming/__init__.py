@@ -1,0 +1,1 @@
+"""What the streaming models share: their interface, clock, input checks and diagnostics."""
