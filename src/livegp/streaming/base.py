@@ -3,15 +3,20 @@
 from abc import ABC, abstractmethod
 from math import nan
 from numbers import Integral
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.health import Health
 from livegp.prediction import Prediction
 from livegp.storage import Saveable
 from livegp.streaming.clock import Clock
 from livegp.streaming.inputs import Inputs, noise_variances, one_number, vector
+from livegp.streaming.monitor import Scores, new_monitor, recent_rows, running_scores
+from livegp.streaming.signs import pace_sign, path_sign, row_signs
+from livegp.streaming.trends import Pace, Paths
 
 MOST_STEPS = 1_000_000
 MOST_CROSSING_STEPS = 5_000
@@ -25,6 +30,13 @@ class StreamingModel(Saveable, ABC):
         self.random_state = random_state
         self._inputs: Inputs | None = None
         self._clock = Clock()
+        self._monitor, self._paths, self._pace = new_monitor(), Paths(), Pace()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_pace"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _pace=Pace())
 
     @abstractmethod
     def _start(self, inputs: Inputs, dated: bool) -> None:
@@ -109,7 +121,9 @@ class StreamingModel(Saveable, ABC):
         time, dated = clock.read_one(t)
         if self._inputs is None:
             self._begin(inputs, dated)
+        began = perf_counter()
         prediction = self._learn_row(row, target, time, noise)
+        self._pace.add(1, perf_counter() - began)
         clock.advance_one(time, t is not None)
         return prediction
 
@@ -126,9 +140,19 @@ class StreamingModel(Saveable, ABC):
         if len(targets):
             if self._inputs is None:
                 self._begin(inputs, dated)
+            began = perf_counter()
             results = learn(table, targets, times, noise)
+            self._pace.add(len(targets), perf_counter() - began)
             self._clock.advance(times, t is not None)
         return Prediction(*results[:4], z=results[4], alarm=results[5] > 0, shift=results[6] > 0)
+
+    def scores(self) -> Scores:
+        """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
+        return running_scores(self._monitor)
+
+    def health(self) -> Health:
+        """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
+        return Health([*row_signs(recent_rows(self._monitor)), path_sign(self._paths), pace_sign(self._pace)])
 
     def _future(self, steps: int, X: Any, most: int) -> tuple["StreamingModel", Array, Array]:
         if not isinstance(steps, Integral) or not 1 <= steps <= most:
