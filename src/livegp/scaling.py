@@ -38,12 +38,15 @@ class Scaling:
         The columns' names, if they have any.
     default_columns
         The columns of a kernel that names none; None for all.
+    levels
+        By position, the labels of each text or categorical column. The inputs hold a label's index.
     """
 
     center: Array
     spread: Array
     names: tuple[Any, ...] | None = None
     default_columns: tuple[int, ...] | None = None
+    levels: dict[int, tuple[Any, ...]] | None = None
 
     @classmethod
     def of(cls, X: Array, names: tuple[Any, ...] | None = None) -> "Scaling":

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import reduce
 from numbers import Real
+from operator import iadd, imul
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from livegp.scaling import Scaling
 from livegp.storage import Saveable
 
 Pullback = Callable[[Array], Array]
+Derivatives = Callable[[Array, Array], Array]
 
 
 class Kernel(Saveable, ABC):
@@ -47,6 +49,28 @@ class Kernel(Saveable, ABC):
     @abstractmethod
     def _with(self, parameters: Iterator[Parameter]) -> Self:
         """Return a copy that takes its hyperparameters from the iterator."""
+
+    @abstractmethod
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        """Return ``Σₖ W[s, i, k] ∂k(xᵢ, zₖ)/∂xᵢ`` as ``(s, len(X), d)``, for a stack of weights `W`."""
+
+    @abstractmethod
+    def diag_gradient(self, X: Array) -> Array:
+        """Return the gradient of ``k(x, x)`` at each row."""
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        """Return a bound kernel's matrix alone, as a new array."""
+        return np.require(self.evaluate(X, Z)[0], float, "CWO")
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        """Add a bound kernel's matrix on `X` to the lower triangle of `K`: the fast form of `evaluate`, for fitting.
+
+        The function returned takes a lower triangular `W` and a vector `α`. Row p of its result is
+        ``Σ W∘∂K/∂θₚ`` followed by ``(∂K/∂θₚ) α``.
+        """
+        matrix, pullback = self.evaluate(X)
+        K += matrix
+        return lambda W, alpha: np.vstack([pullback(W).sum(axis=0), pullback(alpha[None])]).T
 
     def with_parameters(self, parameters: list[Parameter]) -> Self:
         """Return a copy with other hyperparameters, given in the order of `parameters`."""
@@ -115,8 +139,10 @@ class Leaf(Kernel):
             raise ValueError(f"{type(self).__name__} takes one variance, got {self.variance!r}.")
         if self.columns is not None:
             object.__setattr__(self, "columns", (self.columns,) if np.isscalar(self.columns) else tuple(self.columns))
-            if not self.columns:
-                raise ValueError(f"{type(self).__name__} got no columns. Name at least one, or leave columns out.")
+            if not self.columns or len(set(self.columns)) < len(self.columns):
+                raise ValueError(
+                    f"{type(self).__name__} got columns {self.columns}. Name at least one and each once, or leave them out."
+                )
 
     def bind(self, scaling: Scaling, variance: float | None) -> Self:
         amplitude = fixed(1.0) if variance is None and self.variance.value is None else self.variance
@@ -131,12 +157,39 @@ class Leaf(Kernel):
         """Return the fields other than `variance`, completed from the data. `columns` are positions by now."""
         return {}
 
+    def check_per_column(self, *names: str) -> None:
+        """Refuse hyperparameters that are neither one number nor one per column."""
+        for name in names:
+            given = getattr(self, name).value
+            if given is not None and given.shape not in ((), (len(self.columns),)):
+                raise ValueError(
+                    f"{type(self).__name__} has {given.size} values of {name} for {len(self.columns)} columns. "
+                    "Give one per column, a single number, or none."
+                )
+
     def select(self, X: Array) -> Array:
         """Return this kernel's columns of `X`."""
         return X.take(self.columns, axis=1)
 
     def diag(self, X: Array) -> Array:
         return np.full(len(X), self.variance.value)
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return self.differenced(lambda moved: (W * self.matrix(moved, Z)).sum(axis=2), X, Z)
+
+    def diag_gradient(self, X: Array) -> Array:
+        return np.zeros(X.shape)
+
+    def differenced(self, function: Callable[[Array], Array], X: Array, Z: Array) -> Array:
+        """Differentiate a function of each row by central differences, in steps that suit the spread of `Z`."""
+        gradient = np.zeros((*function(X).shape, X.shape[1]))
+        for column in self.columns:
+            up, down = X.copy(), X.copy()
+            step = np.maximum(1e-6 * (Z[:, column].std() or 1.0), 1e-10 * np.abs(X[:, column]))
+            up[:, column] += step
+            down[:, column] -= step
+            gradient[..., column] = (function(up) - function(down)) / (up[:, column] - down[:, column])
+        return gradient
 
     def leaves(self) -> list["Leaf"]:
         return [self]
@@ -145,7 +198,8 @@ class Leaf(Kernel):
         return changed(self, **{name: next(parameters) for name in self.hyperparameters})
 
     def __repr__(self) -> str:
-        values = ((item.name, getattr(self, item.name)) for item in sorted(fields(self), key=lambda f: f.kw_only))
+        given = (item for item in fields(self) if item.init and item.repr)
+        values = ((item.name, getattr(self, item.name)) for item in sorted(given, key=lambda f: f.kw_only))
         shown = (f"{k}={v!r}" for k, v in values if (v.value if isinstance(v, Parameter) else v) is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -159,6 +213,19 @@ class Constant(Leaf):
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         K = np.broadcast_to(self.variance.value, (len(X), len(X if Z is None else Z)))
         return K, lambda W: K[:, :1] * W.sum(axis=1, keepdims=True)
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        K += self.variance.value
+
+        def derivatives(W: Array, alpha: Array) -> Array:
+            row = np.full((1, 1 + len(X)), self.variance.value * alpha.sum())
+            row[0, 0] = self.variance.value * W.sum()
+            return row
+
+        return derivatives
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return np.zeros((len(W), *X.shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,6 +268,19 @@ class Sum(Combination):
     def diag(self, X: Array) -> Array:
         return reduce(np.add, (part.diag(X) for part in self.parts))
 
+    def matrix(self, X: Array, Z: Array) -> Array:
+        return reduce(iadd, (part.matrix(X, Z) for part in self.parts))
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        parts = [part.accumulate(X, K) for part in self.parts]
+        return lambda W, alpha: np.concatenate([derivatives(W, alpha) for derivatives in parts])
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return reduce(iadd, (part.input_gradient(X, Z, W) for part in self.parts))
+
+    def diag_gradient(self, X: Array) -> Array:
+        return reduce(iadd, (part.diag_gradient(X) for part in self.parts))
+
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))
 
@@ -217,13 +297,29 @@ class Product(Combination):
         matrices, pullbacks = zip(*(part.evaluate(X, Z) for part in self.parts), strict=True)
 
         def pullback(W: Array) -> Array:
-            others = (matrices[:i] + matrices[i + 1 :] for i in range(len(matrices)))
-            return np.hstack([pull(reduce(np.multiply, rest, W)) for pull, rest in zip(pullbacks, others, strict=True)])
+            return np.hstack([pull(_times_others(W, matrices, i)) for i, pull in enumerate(pullbacks)])
 
         return reduce(np.multiply, matrices), pullback
 
     def diag(self, X: Array) -> Array:
         return reduce(np.multiply, (part.diag(X) for part in self.parts))
 
+    def matrix(self, X: Array, Z: Array) -> Array:
+        return reduce(imul, (part.matrix(X, Z) for part in self.parts))
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        matrices = [part.matrix(X, Z) for part in self.parts]
+        gradients = (part.input_gradient(X, Z, _times_others(W, matrices, i)) for i, part in enumerate(self.parts))
+        return reduce(iadd, gradients)
+
+    def diag_gradient(self, X: Array) -> Array:
+        diags = [part.diag(X)[:, None] for part in self.parts]
+        return reduce(iadd, (_times_others(part.diag_gradient(X), diags, i) for i, part in enumerate(self.parts)))
+
     def __repr__(self) -> str:
         return " * ".join(f"({part!r})" if isinstance(part, Sum) else repr(part) for part in self.parts)
+
+
+def _times_others(W: Array, factors: Sequence[Array], skipped: int) -> Array:
+    """The product rule's weight for one factor."""
+    return reduce(np.multiply, (factor for i, factor in enumerate(factors) if i != skipped), W)

@@ -29,6 +29,7 @@ class Linear(Leaf):
     center: Any = None
 
     def defaults(self, scaling: Scaling) -> dict[str, Any]:
+        self.check_per_column("lengthscale")
         typical = scaling.spread.take(self.columns) * np.sqrt(len(self.columns))
         unset = self.lengthscale.value is None and self.lengthscale.prior is None
         return {
@@ -52,6 +53,18 @@ class Linear(Leaf):
 
     def diag(self, X: Array) -> Array:
         return np.square(self.features(X)).sum(axis=1)
+
+    def _to_inputs(self, gradient: Array, width: int) -> Array:
+        """Turn a gradient in the features into one in all `width` inputs."""
+        full = np.zeros((*gradient.shape[:-1], width))
+        full[..., self.columns] = gradient * (np.sqrt(self.variance.value) / self.lengthscale.value)
+        return full
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return self._to_inputs(W @ self.features(Z), X.shape[1])
+
+    def diag_gradient(self, X: Array) -> Array:
+        return self._to_inputs(2 * self.features(X), X.shape[1])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +111,14 @@ class Periodic(Leaf):
 
         return K, pullback
 
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        frequency = 2 * np.pi / self.period.value
+        G = W * self.matrix(X, Z) * (-frequency / self.lengthscale.value**2)
+        gradient = np.zeros((len(W), *X.shape))
+        for column in self.columns:
+            gradient[..., column] = (G * np.sin(frequency * np.subtract.outer(X[:, column], Z[:, column]))).sum(axis=2)
+        return gradient
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class White(Leaf):
@@ -110,3 +131,6 @@ class White(Leaf):
         if Z is not None:
             return K, lambda W: np.zeros((len(X), 1))
         return K, lambda W: self.variance.value * np.broadcast_to(W, K.shape).diagonal()[:, None]
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return np.zeros((len(W), *X.shape))

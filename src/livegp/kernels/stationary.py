@@ -8,7 +8,8 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.kernels import profiles
-from livegp.kernels.base import Leaf, Pullback
+from livegp.kernels.base import Derivatives, Leaf, Pullback
+from livegp.kernels.terms import Terms
 from livegp.scaling import Scaling
 
 
@@ -31,14 +32,9 @@ class Stationary(Leaf):
         """Return the `kind` and `shape` arguments of `livegp.kernels.profiles.profile`."""
 
     def defaults(self, scaling: Scaling) -> dict[str, Any]:
-        count, given = len(self.columns), self.lengthscale.value
-        if given is not None and given.shape not in ((), (count,)):
-            raise ValueError(
-                f"{type(self).__name__} has {given.size} length scales for {count} columns. "
-                "Give one per column, a single number, or none."
-            )
+        self.check_per_column("lengthscale")
         # Distances grow as √d, so this keeps the prior correlation of two rows the same in any dimension.
-        typical = scaling.spread.take(self.columns) * np.sqrt(count)
+        typical = scaling.spread.take(self.columns) * np.sqrt(len(self.columns))
         return {"lengthscale": self.lengthscale.completed(typical, 1.5, (1e-5, 1e4))}
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
@@ -61,6 +57,27 @@ class Stationary(Leaf):
     def _pull_shape(self, W: Array, K: Array) -> list[Array]:
         """Return the pullback's columns for hyperparameters after the length scales."""
         return []
+
+    def _terms(self) -> Terms:
+        return Terms(self.profile(), np.array([self.variance.value]), self.lengthscale.value, self.columns)
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        return self._terms().matrix(X, Z)
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        if len(self.hyperparameters) > 2:  # the fused loop knows only the variance and the length scales
+            return super().accumulate(X, K)
+        terms = self._terms()
+        A = terms.accumulate(X, K)
+
+        def derivatives(W: Array, alpha: Array) -> Array:
+            rows = terms.derivatives(A, W, alpha)[0]
+            return rows if self.lengthscale.value.ndim else np.array([rows[0], rows[1:].sum(axis=0)])
+
+        return derivatives
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return self._terms().input_gradient(X, Z, W)
 
 
 class RBF(Stationary):

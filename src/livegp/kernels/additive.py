@@ -1,0 +1,99 @@
+"""One smooth term per input."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.kernels import profiles
+from livegp.kernels.base import Derivatives, Leaf, Pullback
+from livegp.kernels.stationary import RBF, Matern, Stationary
+from livegp.kernels.terms import Terms
+from livegp.parameters import changed, fixed
+from livegp.scaling import Scaling
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Additive(Leaf):
+    """``k = variance/d · Σⱼ weightsⱼ · profile(((xⱼ − zⱼ) / (stretch · lengthscaleⱼ))²)``.
+
+    Without interactions, the rows needed grow only in proportion to the number of inputs. `variance` and
+    `stretch` are shared and vaguely known, and the columns' own values stay near them, so the columns
+    learn from each other.
+
+    Parameters
+    ----------
+    lengthscale, weights
+        One per column, or a single number for all.
+    stretch
+        A factor on every length scale. Fixed at 1 when `lengthscale` is given.
+    nu
+        The terms' smoothness: 0.5, 1.5 or 2.5 for Matérn, ``inf`` for the squared exponential.
+    """
+
+    hyperparameters = ("variance", "weights", "stretch", "lengthscale")
+
+    lengthscale: Any = None
+    weights: Any = None
+    stretch: Any = None
+    nu: float = field(default=2.5, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu not in (0.5, 1.5, 2.5, np.inf):
+            raise ValueError(f"Additive takes nu = 0.5, 1.5, 2.5 or inf, got {self.nu!r}.")
+
+    def defaults(self, scaling: Scaling) -> dict[str, Any]:
+        self.check_per_column("lengthscale", "weights")
+        tied = self.lengthscale.value is None
+        stretch = self.stretch if tied or self.stretch.value is not None else fixed(1.0)
+        typical = 2 * scaling.spread.take(self.columns)
+        return {
+            "weights": self.weights.completed(np.ones(len(self.columns)), 2.0, (1e-8, 1e4)),
+            "stretch": stretch.completed(1.0, 1.0, (1e-3, 1e2)),
+            "lengthscale": self.lengthscale.completed(typical, 0.5 if tied else 1.5, (1e-5, 1e3)),
+        }
+
+    def _terms(self) -> Terms:
+        ones = np.ones(len(self.columns))
+        kind = profiles.SQUARED_EXPONENTIAL if self.nu == np.inf else profiles.MATERN12 + int(self.nu)
+        variances = ones * self.weights.value * (self.variance.value / len(ones))
+        return Terms((kind, 0.0), variances, ones * self.lengthscale.value * self.stretch.value, self.columns)
+
+    def _gather(self, by_term: Array) -> Array:
+        """Turn derivatives in each term's variance and length scale, ``(d, 2, m)``, into ``(parameters, m)``."""
+        variance, stretch = by_term.sum(axis=0)[:, None]
+        weights = by_term[:, 0] if self.weights.value.ndim else variance
+        return np.concatenate([variance, weights, stretch, by_term[:, 1] if self.lengthscale.value.ndim else stretch])
+
+    def split(self) -> list[Stationary]:
+        """Return a bound kernel's terms, each a kernel on one column."""
+        terms, base = self._terms(), RBF() if self.nu == np.inf else Matern(nu=self.nu)
+        return [
+            changed(base, columns=(column,), variance=self.variance.at(variance), lengthscale=self.stretch.at(length))
+            for column, variance, length in zip(self.columns, terms.variances, terms.lengthscale, strict=True)
+        ]
+
+    def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
+        def pullback(W: Array) -> Array:  # each term is built again, so that memory does not grow with d
+            return self._gather(np.array([term.evaluate(X, Z)[1](W).T for term in self.split()])).T
+
+        return self.matrix(X, X if Z is None else Z), pullback
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        return self._terms().matrix(X, Z)
+
+    def diag(self, X: Array) -> Array:
+        return np.full(len(X), self._terms().variances.sum())
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        terms = self._terms()
+        A = terms.accumulate(X, K)
+        return lambda W, alpha: self._gather(terms.derivatives(A, W, alpha))
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        return self._terms().input_gradient(X, Z, W)
+
+    def diag_gradient(self, X: Array) -> Array:
+        return np.zeros(X.shape)
