@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from livegp.arrays import Array
 from livegp.storage import storable
@@ -23,11 +23,15 @@ class Factor:
     jitter: float = 0.0
 
     @classmethod
-    def of(cls, K: Array) -> "Factor":
-        """Factor a covariance, reading its lower triangle, with the least jitter that works."""
+    def of(cls, K: Array, size: Array | None = None) -> "Factor":
+        """Factor a covariance, reading its lower triangle, with the least jitter that works.
+
+        Jitter is relative to the diagonal, or to `size` where `K` is a small difference of large matrices.
+        """
         for jitter in _JITTERS:
             work = np.array(K, dtype=float, order="C")
-            work.flat[:: len(K) + 1] *= 1 + jitter
+            if jitter:
+                work.flat[:: len(K) + 1] += jitter * (work.diagonal() if size is None else size)
             upper, failed = lapack.dpotrf(work.T, overwrite_a=True, clean=True)
             if not failed and np.isfinite(upper.diagonal()).all():
                 return cls(upper.T, jitter)
@@ -57,11 +61,34 @@ class Factor:
         """Return ``log det K``."""
         return 2 * float(np.log(self.L.diagonal()).sum())
 
-    def append(self, cross: Array, corner: Array) -> "Factor":
-        """Return the factor of ``[[K, cross], [crossᵀ, corner]]``, at a cost of n²m for m new rows."""
-        below = self.whiten(cross).T
-        rest = Factor.of(corner + np.diag(self.jitter * corner.diagonal()) - below @ below.T)
-        return Factor(np.block([[self.L, np.zeros_like(cross)], [below, rest.L]]), max(self.jitter, rest.jitter))
+
+def lower_gram(R: Array) -> Array:
+    """Return the lower triangle of ``Rᵀ R`` for a lower triangular `R`: of ``K⁻¹``, when `R` is ``L⁻¹``."""
+    return lapack.dlauum(R.T)[0].T
+
+
+def lower_product(R: Array, rows: Array, transpose: bool = False) -> Array:
+    """Multiply each of `rows` by a lower triangular `R`, or by its transpose, at half the cost of ``@``."""
+    return blas.dtrmm(1.0, R.T, rows.T, trans_a=not transpose).T
+
+
+def extend_whitener(R: Array, cross: Array, corner: Array, jitter: float) -> tuple[Array, float]:
+    """Grow ``R = L⁻¹`` to that of ``[[K, crossᵀ], [cross, corner]]``, at a cost of n²m for m new rows.
+
+    `jitter` is that of `R`. Returns the new whitener and the most jitter in it.
+    """
+    below = lower_product(R, cross)
+    remainder = corner + np.diag(jitter * corner.diagonal()) - below @ below.T
+    rest = Factor.of(remainder, corner.diagonal())
+    S = rest.whitener()
+    grown = np.block([[R, np.zeros(cross.T.shape)], [-S @ lower_product(R, below, transpose=True), S]])
+    return np.ascontiguousarray(grown), max(jitter, rest.jitter)
+
+
+def square_root(K: Array) -> Array:
+    """Return ``S`` with ``S Sᵀ = K``, for a covariance that may be singular, or slightly indefinite from rounding."""
+    factor, order, rank, _ = lapack.dpstrf(K, lower=True)
+    return np.tril(factor[:, :rank])[np.argsort(order)]
 
 
 def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Parameter:
     Parameters
     ----------
     value
-        Where learning starts: a number, or one per column.
+        Where learning starts: a number, or one per column. A duration becomes seconds.
     bounds
         ``(low, high)``.
     prior
@@ -41,7 +42,10 @@ class Parameter:
                 raise ValueError("A fixed hyperparameter needs a value, as in fixed(2.0).")
         else:
             try:
-                value = np.array(self.value, dtype=float)
+                duration = isinstance(self.value, timedelta) or np.asarray(self.value).dtype.kind == "m"
+                value = np.array(
+                    np.array(self.value, "m8[us]") / np.timedelta64(1, "s") if duration else self.value, dtype=float
+                )
             except (TypeError, ValueError):
                 raise ValueError(f"A hyperparameter must be a number or numbers, got {self.value!r}.") from None
             if not (np.isfinite(value) & ((value > 0) | (not self.positive))).all():
@@ -69,6 +73,13 @@ class Parameter:
     def at(self, value: Any) -> "Parameter":
         """Return this parameter with another value, unchecked: fitting calls this at every step."""
         return changed(self, value=np.asarray(value))
+
+    def times(self, factor: Any) -> "Parameter":
+        """Return a completed parameter multiplied by `factor`, within its bounds. A fixed one stays."""
+        assert self.bounds is not None, "bind the kernel to data first"
+        return (
+            self if self.fixed else self.at(np.minimum(np.maximum(self.value * factor, self.bounds[0]), self.bounds[1]))
+        )
 
     def plain(self) -> Any:
         """Return the value as a float, or as a new array."""

@@ -40,6 +40,8 @@ class Scaling:
         The columns of a kernel that names none; None for all.
     levels
         By position, the labels of each text or categorical column. The inputs hold a label's index.
+    doubt
+        The width of the default prior on a stationary kernel's log length scales.
     """
 
     center: Array
@@ -47,6 +49,7 @@ class Scaling:
     names: tuple[Any, ...] | None = None
     default_columns: tuple[int, ...] | None = None
     levels: dict[int, tuple[Any, ...]] | None = None
+    doubt: float = 1.5
 
     @classmethod
     def of(cls, X: Array, names: tuple[Any, ...] | None = None) -> "Scaling":

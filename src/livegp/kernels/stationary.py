@@ -35,7 +35,7 @@ class Stationary(Leaf):
         self.check_per_column("lengthscale")
         # Distances grow as √d, so this keeps the prior correlation of two rows the same in any dimension.
         typical = scaling.spread.take(self.columns) * np.sqrt(len(self.columns))
-        return {"lengthscale": self.lengthscale.completed(typical, 1.5, (1e-5, 1e4))}
+        return {"lengthscale": self.lengthscale.completed(typical, scaling.doubt, (1e-5, 1e4))}
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         A, B = self.select(X), self.select(X if Z is None else Z)

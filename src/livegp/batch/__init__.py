@@ -1,0 +1,1 @@
+"""Models that are fitted to a whole table, as scikit-learn estimators."""

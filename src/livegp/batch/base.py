@@ -1,0 +1,103 @@
+"""What every batch estimator shares: its columns, their scaling, and kernels for those that hold labels."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from livegp.arrays import Array
+from livegp.batch.columns import Columns
+from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
+from livegp.scaling import Scaling
+from livegp.storage import Saveable
+
+
+class TableModel(Saveable, BaseEstimator):
+    """A scikit-learn estimator on a table. Fitting sets `columns_`, last, so that a failed fit changes nothing."""
+
+    columns_: Columns
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "columns_")
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of inputs."""
+        return len(self.columns_.kinds)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The inputs' names. Absent if they had none."""
+        if self.columns_.names is None:
+            raise AttributeError("The model was fitted to columns without names.")
+        return np.array(self.columns_.names, object)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's own check is slow beside a small prediction
+            check_is_fitted(self)
+
+    def _encode(self, X: Any) -> Array:
+        self._require_fit()
+        return self.columns_.encode(X, type(self).__name__)
+
+
+def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]:
+    """Describe, encode and measure a training table, for the user's `kernel` or for None."""
+    if kernel is not None and not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must come from livegp.kernels, such as kernels.Matern(), or be None; got {kernel!r}.")
+    columns = Columns.of(X)
+    encoded = columns.encode(X)
+    scaling = replace(Scaling.of(encoded, columns.names), levels=columns.levels)
+    labelled = set(columns.levels)
+    for leaf in kernel.leaves() if kernel else ():
+        named = set(scaling.positions(leaf.columns)) if leaf.columns else set()
+        if isinstance(leaf, Discrete):
+            labelled |= named
+            # A node or level that has no training row yet is still known to its kernel.
+            for position in (named or set(columns.levels)) & set(columns.levels):
+                columns = columns.with_labels(position, leaf.labels())
+        elif (text := named & set(columns.levels)) and not isinstance(leaf, Constant | White):
+            raise ValueError(
+                f"{type(leaf).__name__} needs numbers, but {columns.title(min(text))!r} holds labels. "
+                "Use kernels.Categorical on it, or leave it out of the kernel's columns."
+            )
+    numbers = tuple(j for j in range(encoded.shape[1]) if j not in labelled)
+    return columns, encoded, replace(scaling, levels=columns.levels, default_columns=numbers)
+
+
+def label_kernels(columns: Columns, taken: frozenset[int] = frozenset()) -> list[Leaf]:
+    """Return default kernels for the label columns that are not `taken`."""
+    left = [j for j in columns.levels if j not in taken]
+    ordered = [j for j in left if columns.kinds[j] == "ordered label"]
+    plain = [j for j in left if j not in ordered]
+    found: list[Leaf] = [Categorical(columns=plain)] if plain else []
+    return found + [Ordinal(columns.levels[j], columns=j) for j in ordered]
+
+
+def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
+    """Return the user's kernel, made to heed the label columns if it was left to read every column."""
+    leaves = [leaf for leaf in kernel.leaves() if not isinstance(leaf, Constant | White)]
+    open_ended = [leaf for leaf in leaves if leaf.columns is None]
+    if not columns.levels or not open_ended:
+        return kernel
+    if scaling.default_columns == () and not all(isinstance(leaf, Discrete) for leaf in open_ended):
+        raise ValueError("The kernel needs numbers, but every input holds labels. Use kernels.Categorical, or None.")
+    taken = frozenset(j for leaf in leaves if isinstance(leaf, Discrete) for j in scaling.positions(leaf.columns))
+    for factor in label_kernels(columns, taken):
+        kernel = kernel * factor
+    return kernel
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def threads_for(rows: int) -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread on small matrices, where waking the others costs more than they save."""
+    return _pools().limit(limits=1, user_api="blas") if rows < 1000 else nullcontext()

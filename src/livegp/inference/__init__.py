@@ -1,0 +1,1 @@
+"""Batch inference as plain functions of arrays. Every method ends in a `Posterior`."""

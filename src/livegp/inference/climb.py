@@ -1,0 +1,79 @@
+"""Maximise a penalised evidence in few evaluations, by Newton steps on its approximate curvature."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.evidence import Evidence, scoring_step, with_prior
+from livegp.parameters import Flat
+
+_MOST_STEPS = 80
+_LARGEST_MOVE = 4.0
+
+
+class Point(Protocol):
+    """A model at one setting of its hyperparameters. Derivatives are asked for only where a step is kept."""
+
+    loss: float
+
+    def evidence(self) -> Evidence: ...
+
+
+P = TypeVar("P", bound=Point)
+
+
+class Summit(NamedTuple, Generic[P]):
+    """Where a climb ended. `found` includes the prior."""
+
+    point: P
+    found: Evidence
+    converged: bool
+
+
+def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float = np.inf) -> Summit[P]:
+    """Climb from `flat.theta` until a step promises to lower the loss by less than `tolerance`.
+
+    Parameters
+    ----------
+    at
+        Builds the model at a flat vector of hyperparameters.
+    rival
+        The loss of a competing model. The climb is abandoned once it plainly will not get there.
+    """
+    theta, radius = flat.theta, 2.0
+    precision = flat.prior_precision * flat.free
+    point = at(theta)
+    found = with_prior(point.evidence(), flat, theta)
+    curvature, gained = found.curvature, np.inf
+    for _ in range(_MOST_STEPS):
+        step = scoring_step(found._replace(curvature=curvature), flat, theta, radius) - theta
+        promised = -(found.gradient + 0.5 * curvature @ step) @ step
+        hopeless = found.loss - 8 * max(promised, gained) > rival
+        if hopeless or (abs(promised) < tolerance and (gained == np.inf or gained < 4 * tolerance)):
+            return Summit(point, found, True)
+        trial = at(theta + step)
+        gain = found.loss - trial.loss - 0.5 * precision @ (theta + step - flat.prior_mean) ** 2
+        if gain > 0:
+            theta, point, before, gained = theta + step, trial, found, gain
+            found = with_prior(point.evidence(), flat, theta)
+            curvature = _secant(found.curvature, step, (found.gradient - before.gradient) * flat.free)
+            radius = min(radius * 1.5, _LARGEST_MOVE) if gain > 0.6 * promised else radius * 0.75
+        else:
+            radius, gained = min(radius, np.abs(step).max()) / 3, 0.0
+            if radius < 1e-3:
+                return Summit(point, found, True)
+    return Summit(point, found, False)
+
+
+def _secant(curvature: Array, step: Array, change: Array) -> Array:
+    """Correct the curvature along the last step to what the gradient did there (a damped BFGS update)."""
+    expected = curvature @ step
+    assumed, seen = expected @ step, change @ step
+    if not assumed > 0:
+        return curvature
+    if seen < 0.3 * assumed:
+        share = 0.7 * assumed / (assumed - seen)
+        change, seen = share * change + (1 - share) * expected, 0.3 * assumed
+    return curvature + np.outer(change, change / seen) - np.outer(expected, expected / assumed)

@@ -1,0 +1,167 @@
+"""Exact inference under Gaussian noise: the evidence, learning, conditioning and leave-one-out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.evidence import Evidence
+from livegp.inference.climb import climb
+from livegp.inference.posterior import Posterior
+from livegp.kernels import Kernel
+from livegp.linalg import Factor, extend_whitener, lower_gram, lower_product
+from livegp.parameters import Flat, Parameter, flatten, rebuild
+from livegp.storage import storable
+
+
+@storable
+class Data(NamedTuple):
+    """Training rows. `known` is each row's noise variance, NaN where the model's own applies."""
+
+    X: Array
+    y: Array
+    known: Array
+
+    def take(self, rows: Any) -> "Data":
+        """Return some of the rows."""
+        return Data(self.X[rows], self.y[rows], self.known[rows])
+
+    def joined(self, other: "Data") -> "Data":
+        """Return these rows followed by those of `other`."""
+        return Data(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """What is believed before conditioning: ``y ~ N(offset, kernel + trend + noise)``, all bound to data.
+
+    Attributes
+    ----------
+    noise
+        The variance of rows whose noise is not known.
+    trend
+        A fixed, broad kernel that stands for the mean's unknown coefficients, so that they are integrated out.
+    """
+
+    kernel: Kernel
+    noise: Parameter
+    trend: Kernel | None = None
+    offset: float = 0.0
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """The kernel's hyperparameters, then the noise."""
+        return [*self.kernel.parameters().values(), self.noise]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "parameters"}
+
+    def flat(self) -> Flat:
+        """Return the hyperparameters end to end."""
+        return flatten(self.parameters)
+
+    def at(self, theta: Array) -> "Prior":
+        """Return this prior with the hyperparameters of a flat vector."""
+        *parameters, noise = rebuild(self.parameters, theta)
+        return Prior(self.kernel.with_parameters(parameters), noise, self.trend, self.offset)
+
+    def covariance(self) -> Kernel:
+        """Return the kernel of the whole function, trend included."""
+        return self.kernel if self.trend is None else self.kernel + self.trend
+
+    def noise_of(self, known: Array) -> Array:
+        """Return each row's noise variance."""
+        return np.where(np.isnan(known), self.noise.value, known)
+
+
+class Exact:
+    """A prior conditioned on data. Only the loss is computed at once, for n³/3; the rest costs twice that.
+
+    Attributes
+    ----------
+    loss
+        The negative log marginal likelihood, less ``n/2 · log 2π``.
+    misfit
+        ``yᵀK⁻¹y / n``: the factor on all variances that the data would prefer.
+    """
+
+    def __init__(self, prior: Prior, data: Data) -> None:
+        self.prior, self.data = prior, data
+        n = len(data.y)
+        K = np.zeros((n, n))
+        self._derivatives = prior.kernel.accumulate(data.X, K)
+        if prior.trend is not None:
+            prior.trend.accumulate(data.X, K)
+        K.flat[:: n + 1] += prior.noise_of(data.known)
+        self._factor = Factor.of(K)
+        self.jitter = self._factor.jitter
+        residual = data.y - prior.offset
+        self.alpha = self._factor.solve(residual)
+        self.misfit = residual @ self.alpha / n
+        self.loss = 0.5 * (n * self.misfit + self._factor.logdet())
+
+    @cached_property
+    def whitener(self) -> Array:
+        """``L⁻¹``, which takes the factor's place in memory."""
+        return vars(self).pop("_factor").whitener()
+
+    def evidence(self) -> Evidence:
+        """Return what `livegp.evidence.evidence` does, working on one triangle."""
+        W = lower_gram(self.whitener)
+        W.flat[:: len(W) + 1] *= 0.5  # so that a sum over the triangle is half of the trace
+        learned = np.isnan(self.data.known) * self.prior.noise.value
+        noise = np.concatenate([[W.diagonal() @ learned], learned * self.alpha])
+        rows = np.concatenate([self._derivatives(W, self.alpha), noise[None]])
+        self.white_slopes = lower_product(self.whitener, rows[:, 1:])  # L⁻¹ (∂K/∂θₚ) α
+        gradient = rows[:, 0] - 0.5 * rows[:, 1:] @ self.alpha
+        return Evidence(self.loss, gradient, 0.5 * self.white_slopes @ self.white_slopes.T)
+
+    def posterior(self, scale: float = 1.0) -> Posterior:
+        """Return the posterior of the function."""
+        return Posterior(self.prior.covariance(), self.data.X, self.alpha, self.whitener, self.prior.offset, scale)
+
+
+class Fit(NamedTuple):
+    """A model at its learned hyperparameters.
+
+    Attributes
+    ----------
+    loss, curvature
+        The negative log posterior of the hyperparameters, and its curvature in the free ones.
+    """
+
+    model: Exact
+    loss: float
+    curvature: Array
+    converged: bool
+
+
+def learn(prior: Prior, data: Data, rival: float = np.inf) -> Fit:
+    """Learn the free hyperparameters, starting from their present values: pass a learned prior to start warm."""
+    flat = prior.flat()
+    # A shortfall in the evidence costs each prediction about 1/n of it.
+    tolerance = 0.05 + 3e-4 * len(data.y)
+    model, found, converged = climb(lambda theta: Exact(prior.at(theta), data), flat, tolerance, rival)
+    return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
+
+
+def extend(posterior: Posterior, y: Array, X: Array, noise: Array, jitter: float) -> tuple[Posterior, float]:
+    """Condition an exact posterior on further rows `X` with variances `noise`. `y` holds all targets, old and new.
+
+    Returns the posterior and the most jitter in it.
+    """
+    kernel = posterior.kernel
+    corner = kernel.evaluate(X)[0] + np.diag(noise)
+    R, jitter = extend_whitener(posterior.whitener, kernel.matrix(X, posterior.Z), corner, jitter)
+    added = R[-len(X) :]
+    weights = np.append(posterior.weights, np.zeros(len(X))) + added @ (y - posterior.offset) @ added
+    return replace(posterior, Z=np.concatenate([posterior.Z, X]), weights=weights, whitener=R), jitter
+
+
+def leave_one_out(posterior: Posterior) -> tuple[Array, Array]:
+    """Return each training row's error when the others predict it, and its variance with noise, before `scale`."""
+    variance = 1 / np.einsum("ki,ki->i", posterior.whitener, posterior.whitener)
+    return posterior.weights * variance, variance

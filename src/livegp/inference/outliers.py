@@ -1,0 +1,103 @@
+"""Leave out gross errors in the target, such as a logger's −999, but never a true peak or step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.exact import Data, Fit, leave_one_out
+from livegp.inference.posterior import Posterior
+from livegp.scaling import center_and_spread
+
+_FEWEST_ROWS = 8
+_IMPROBABLE = 8.0  # standard deviations
+_MOST = 0.2  # a larger share of the rows is a regime, not an accident
+_ROUNDS = 4
+
+
+def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
+    """Fit without the gross outliers. Returns the fit and a mask of the rows left out.
+
+    A row is suspected when it is far from the other targets or from its leave-one-out prediction, and its
+    neighbours give it no support. It stays out only if a model that never saw it finds it absurd.
+    """
+    n = len(data.y)
+    out = unsupported(data, _far(data.y))
+    tried = out.copy()
+    found = fit(data.take(~out))
+    for _ in range(_ROUNDS if n >= _FEWEST_ROWS else 0):
+        posterior, suspects = found.model.posterior(), np.zeros(n, bool)
+        error, variance = leave_one_out(posterior)
+        suspects[~out] = _far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
+        wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out)
+        if (suspects & ~tried).any():
+            wanted |= unsupported(data, suspects | wanted) & ~tried
+        if (wanted == out).all():
+            break
+        out, tried = wanted, tried | wanted
+        found = fit(data.take(~out))
+    return found, out
+
+
+def _spread(values: Array) -> float:
+    """Return a standard deviation that a tenth of the values cannot move."""
+    deviations = np.sort(np.abs(values - np.median(values)))
+    return float(max(deviations[len(values) // 2] / 0.674, deviations[int(0.75 * (len(values) - 1))] / 1.15))
+
+
+def _far(values: Array) -> Any:
+    """Mark values that lie improbably far from the rest."""
+    spread = _spread(values)
+    far = np.abs(values - np.median(values)) > 0.75 * _IMPROBABLE * spread
+    return far & (spread > 0 and len(values) >= _FEWEST_ROWS and far.mean() <= _MOST)
+
+
+def unsupported(data: Data, suspects: Any) -> Any:
+    """Return the suspects whose nearest rows show no trace of them. A true peak has shoulders, and a step a top."""
+    if not suspects.any():
+        return suspects
+    y, suspects = data.y, suspects.copy()
+    center, spread = np.median(y[~suspects]), _spread(y[~suspects])
+    X = data.X / center_and_spread(data.X)[1]
+    count = min(2 * X.shape[1], 8, len(y) - 1)
+    nearest = {}
+    for row in np.flatnonzero(suspects):
+        distances = np.square(X - X[row]).sum(axis=1)
+        distances[row] = np.inf
+        nearest[row] = np.argpartition(distances, count - 1)[:count]
+    while True:  # a cleared row may be the shoulder of the next
+        before = suspects.sum()
+        for row in np.flatnonzero(suspects):
+            near = nearest[row]
+            height, heights = abs(y[row] - center), (y[near] - center) * np.sign(y[row] - center)
+            shoulder = ~suspects[near] & (heights > max(3 * spread, height / 30))
+            # Equal values are the mark of an error code, so only measured ones vouch for each other.
+            alike = (y[near] != y[row]) & (np.abs(heights - height) < height / 2) & (heights > 3 * spread)
+            suspects[row] = not (shoulder | alike).any()
+        if suspects.sum() == before:
+            return suspects
+
+
+def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any) -> Any:
+    """Return the suspects, none of which `posterior` has seen, that lie far outside its band and the target's spread."""
+    confirmed = suspects.copy()
+    if suspects.any():
+        mean, variance = posterior.moments(data.X[suspects])
+        limit = np.maximum(_IMPROBABLE * np.sqrt(variance + noise[suspects]), 2 * data.y[~suspects].std())
+        confirmed[suspects] = np.abs(data.y[suspects] - mean) > limit
+    return confirmed
+
+
+def newly_gross(posterior: Posterior, noise: Array, data: Data, earlier: Any, count: int) -> Any:
+    """Mark the gross outliers among the last `count` rows of `data`, which `posterior` has not seen.
+
+    `earlier` holds the positions of those found before. They vouch for a new row as any suspect would, so a
+    lasting step is accepted from its second row.
+    """
+    old = len(data.y) - count
+    if old < _FEWEST_ROWS or not _spread(data.y[:old]):
+        return np.zeros(count, bool)
+    unseen = np.arange(len(data.y)) >= old
+    unseen[earlier] = True
+    return unsupported(data, absurd(posterior, noise, data, unseen))[old:]

@@ -1,0 +1,86 @@
+"""The one posterior type. Prediction and optimisation see only this, whatever inference made it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.kernels import Kernel
+from livegp.linalg import lower_product
+from livegp.storage import storable
+
+_ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
+_BLOCK = 2**17  # covariances held at once
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − k(·,Z) RᵀR k(Z,·))``.
+
+    Attributes
+    ----------
+    kernel
+        Bound, and including the terms that stand for an unknown mean.
+    Z
+        The training rows, or inducing points.
+    whitener
+        ``R``, lower triangular and C-ordered. Exact inference has ``L⁻¹``.
+    scale
+        The allowance for uncertain hyperparameters.
+    """
+
+    kernel: Kernel
+    Z: Array
+    weights: Array
+    whitener: Array
+    offset: float = 0.0
+    scale: float = 1.0
+
+    def blocks(self, count: int) -> list[slice]:
+        """Split `count` rows into runs that keep memory bounded and the matrix products efficient."""
+        size = max(256, _BLOCK // len(self.Z))
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def mean(self, X: Array) -> Array:
+        """Return the mean at each row, at a cost of ``len(Z)`` per row."""
+        mean = np.empty(len(X))
+        for rows in self.blocks(len(X)):
+            mean[rows] = self._mean(self.kernel.matrix(X[rows], self.Z))
+        return mean
+
+    def moments(self, X: Array) -> tuple[Array, Array]:
+        """Return the mean and the variance of the function at each row."""
+        mean, variance = np.empty((2, len(X)))
+        for rows in self.blocks(len(X)):
+            mean[rows], variance[rows], _ = self._moments(X[rows])
+        return mean, variance
+
+    def covariance(self, X: Array, others: Array | None = None) -> Array:
+        """Return the covariance of the function between the rows of `X`, or between them and `others`."""
+        _, variance, white = self._moments(X)
+        if others is not None:
+            return self.scale * (self.kernel.matrix(X, others) - white @ self._moments(others)[2].T)
+        covariance = self.scale * (self.kernel.matrix(X, X) - white @ white.T)
+        np.fill_diagonal(covariance, variance)
+        return covariance
+
+    def gradients(self, X: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the mean, the variance, and the gradient of each in the inputs, of shape ``(n, d)``."""
+        (mean, variance), slopes = np.empty((2, len(X))), np.empty((2, *X.shape))
+        for rows in self.blocks(len(X)):
+            mean[rows], variance[rows], white = self._moments(X[rows])
+            W = np.empty((2, *white.shape))
+            W[0], W[1] = self.weights, -2 * lower_product(self.whitener, white, transpose=True)
+            slopes[:, rows] = self.kernel.input_gradient(X[rows], self.Z, W)
+        return mean, variance, slopes[0], self.scale * (slopes[1] + self.kernel.diag_gradient(X))
+
+    def _mean(self, cross: Array) -> Array:
+        # Unlike BLAS, einsum sums each row in the same order whatever else is in the batch.
+        return self.offset + np.einsum("ik,k->i", cross, self.weights)
+
+    def _moments(self, X: Array) -> tuple[Array, Array, Array]:
+        cross, prior = self.kernel.matrix(X, self.Z), self.kernel.diag(X)
+        white = lower_product(self.whitener, cross)
+        variance = np.maximum(prior - np.einsum("ik,ik->i", white, white), _ROUNDING * prior)
+        return self._mean(cross), self.scale * variance, white

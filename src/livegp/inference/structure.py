@@ -1,0 +1,108 @@
+"""Choose a kernel by evidence when the user gives none."""
+
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from livegp.inference.exact import Data, Fit, Prior, learn
+from livegp.inference.search import Setting, fit_kernel, moved, rescued, stages
+from livegp.kernels import RBF, Additive, Kernel, Leaf, Matern, Product, Sum
+from livegp.linalg import Factor
+from livegp.parameters import changed
+
+_CHOOSING_ROWS = 700
+_FEWEST_ROWS = 8
+_REACH = {0.5: 6.0, 1.5: 1.6, 2.5: 1.0, np.inf: 0.5}  # by smoothness, length scales that fit the same data
+
+
+def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.random.Generator) -> Fit:
+    """Choose the smoothness, then whether additive terms and a second scale belong beside the full interaction.
+
+    `labels` are kernels on the columns that are not numbers; they multiply the interaction.
+    """
+    if setting.scaling.default_columns == ():
+        return fit_kernel(setting.prior(_product(labels)), data, rng)
+    rows, *later = stages(data, _CHOOSING_ROWS, rng)
+    fit = fit_kernel(setting.prior(_product([Matern(), *labels])), rows, rng)
+    if len(rows.y) >= _FEWEST_ROWS:
+        fit = _best_terms(_best_smoothness(fit, 0), setting, labels)
+    for stage in later:
+        fit = learn(fit.model.prior, stage)
+    return rescued(fit, fit.model.prior) if later else fit
+
+
+def surprise(fit: Fit) -> float:
+    """Return the negative log evidence with the hyperparameters integrated out, by Laplace's approximation."""
+    flat = fit.model.prior.flat()
+    if not flat.free.any():
+        return fit.loss
+    return fit.loss + 0.5 * (Factor.of(fit.curvature).logdet() - np.log(flat.prior_precision[flat.free]).sum())
+
+
+def _product(factors: list[Leaf]) -> Kernel:
+    return Product.of(*factors) if len(factors) > 1 else factors[0]
+
+
+def _nu(leaf: Leaf) -> float:
+    return getattr(leaf, "nu", np.inf)
+
+
+def _smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
+    """Return `kernel` with another smoothness in its leaf `target`."""
+    if isinstance(kernel, Product | Sum):
+        return type(kernel)(tuple(_smoothed(part, target, nu) for part in kernel.parts))
+    if kernel is not target:
+        return kernel
+    assert isinstance(kernel, Additive | Matern | RBF)
+    factor = _REACH[nu] / _REACH[_nu(kernel)]
+    if isinstance(kernel, Additive):
+        return changed(kernel, nu=nu, stretch=kernel.stretch.times(factor))
+    base = RBF() if nu == np.inf else Matern(nu=nu)
+    return changed(base, variance=kernel.variance, lengthscale=kernel.lengthscale.times(factor), columns=kernel.columns)
+
+
+def _best_smoothness(fit: Fit, position: int) -> Fit:
+    """Make one leaf smoother, or else rougher, for as long as the evidence grows."""
+    now = _nu(fit.model.prior.kernel.leaves()[position])
+    for path in [nu for nu in _REACH if nu > now], [nu for nu in reversed(_REACH) if nu < now]:
+        best = fit
+        for nu in path:
+            prior = best.model.prior
+            kernel = _smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
+            trial = learn(replace(prior, kernel=kernel), fit.model.data, best.loss)
+            if trial.loss >= best.loss:
+                break
+            best = trial
+        if best is not fit:
+            return best
+    return fit
+
+
+def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
+    """Try further terms beside the interaction, and keep those that clearly earn their hyperparameters."""
+    data, first = plain.model.data, plain.model.prior.kernel.leaves()[0]
+    # Laplace's approximation lets a few nats through for each parameter fitted to chance.
+    margin = 2 + 0.5 * data.X.shape[1]
+
+    def interaction(nu: float) -> Prior:
+        fresh = setting.prior(_product([Matern(), *labels]))
+        return replace(fresh, kernel=_smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
+
+    def beside(prior: Prior, extra: Kernel, rival: Fit) -> Fit | None:
+        fit = learn(replace(prior, kernel=prior.kernel + extra), data, rival.loss - margin)
+        return fit if surprise(fit) < surprise(rival) - margin else None
+
+    # A new term starts with most of the variance: started small, it never takes over from a fitted one.
+    smooth = setting.bind(RBF())
+    best = twofold = beside(moved(interaction(min(_nu(first), 2.5)), amplify=0.1), smooth, plain)
+    if data.X.shape[1] > 1:
+        effects = setting.bind(Sum.of(Additive(), *labels))
+        additive = beside(moved(interaction(_nu(first)), amplify=0.05), effects, plain)
+        additive = additive and _best_smoothness(additive, 1 + len(labels))
+        best = min(filter(None, [twofold, additive]), key=surprise, default=None)
+        if best and twofold and additive:
+            start = moved(twofold.model.prior, amplify=0.5)
+            learned = additive.model.prior.kernel.leaves()[1 + len(labels) :]
+            best = beside(start, Sum.of(*learned), best) or best
+    return best or plain
