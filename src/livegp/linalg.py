@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from livegp.arrays import Array
 from livegp.storage import storable
@@ -44,12 +44,16 @@ class Factor:
         """Return ``L⁻¹ B``."""
         return lapack.dtrtrs(self.L.T, B, trans=1)[0]
 
+    def back_solve(self, B: Array) -> Array:
+        """Return ``L⁻ᵀ B``: the second half of `solve`."""
+        return lapack.dtrtrs(self.L.T, B)[0]
+
     def solve(self, B: Array) -> Array:
         """Return ``K⁻¹ B``."""
         return lapack.dpotrs(self.L.T, B)[0]
 
     def whitener(self) -> Array:
-        """Return ``L⁻¹``."""
+        """Return ``L⁻¹``. Where `K` is nearly singular, multiplying by it is far less accurate than `whiten`."""
         return lapack.dtrtri(self.L.T)[0].T
 
     def inverse(self) -> Array:
@@ -57,38 +61,20 @@ class Factor:
         whitener = self.whitener()
         return whitener.T @ whitener
 
+    def lower_inverse(self) -> Array:
+        """Return the lower triangle of ``K⁻¹``, with zeros above."""
+        return lapack.dpotri(self.L.T)[0].T
+
     def logdet(self) -> float:
         """Return ``log det K``."""
         return 2 * float(np.log(self.L.diagonal()).sum())
 
-
-def lower_gram(R: Array) -> Array:
-    """Return the lower triangle of ``Rᵀ R`` for a lower triangular `R`: of ``K⁻¹``, when `R` is ``L⁻¹``."""
-    return lapack.dlauum(R.T)[0].T
-
-
-def lower_product(R: Array, rows: Array, transpose: bool = False) -> Array:
-    """Multiply each of `rows` by a lower triangular `R`, or by its transpose, at half the cost of ``@``."""
-    return blas.dtrmm(1.0, R.T, rows.T, trans_a=not transpose).T
-
-
-def extend_whitener(R: Array, cross: Array, corner: Array, jitter: float) -> tuple[Array, float]:
-    """Grow ``R = L⁻¹`` to that of ``[[K, crossᵀ], [cross, corner]]``, at a cost of n²m for m new rows.
-
-    `jitter` is that of `R`. Returns the new whitener and the most jitter in it.
-    """
-    below = lower_product(R, cross)
-    remainder = corner + np.diag(jitter * corner.diagonal()) - below @ below.T
-    rest = Factor.of(remainder, corner.diagonal())
-    S = rest.whitener()
-    grown = np.block([[R, np.zeros(cross.T.shape)], [-S @ lower_product(R, below, transpose=True), S]])
-    return np.ascontiguousarray(grown), max(jitter, rest.jitter)
-
-
-def square_root(K: Array) -> Array:
-    """Return ``S`` with ``S Sᵀ = K``, for a covariance that may be singular, or slightly indefinite from rounding."""
-    factor, order, rank, _ = lapack.dpstrf(K, lower=True)
-    return np.tril(factor[:, :rank])[np.argsort(order)]
+    def append(self, cross: Array, corner: Array) -> "Factor":
+        """Return the factor of ``[[K, cross], [crossᵀ, corner]]``, at a cost of n²m for m new rows."""
+        below = self.whiten(cross).T
+        rest = Factor.of(corner + np.diag(self.jitter * corner.diagonal()) - below @ below.T, corner.diagonal())
+        L = np.block([[self.L, np.zeros_like(cross)], [below, rest.L]])
+        return Factor(np.ascontiguousarray(L), max(self.jitter, rest.jitter))
 
 
 def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:

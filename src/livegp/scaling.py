@@ -41,7 +41,7 @@ class Scaling:
     levels
         By position, the labels of each text or categorical column. The inputs hold a label's index.
     doubt
-        The width of the default prior on a stationary kernel's log length scales.
+        The width of the default prior on a stationary kernel's log length scales. That on a log variance is 1 more.
     """
 
     center: Array

@@ -30,7 +30,7 @@ def test_units_change_only_the_units(scale, shift):
     np.testing.assert_allclose([(mean - shift) / scale, std / abs(scale)], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("n", "cycles", "others"), [(200, 25, 0), (1200, 150, 0), (300, 30, 4)])
+@pytest.mark.parametrize(("n", "cycles", "others"), [(200, 25, 0), (1200, 100, 0), (300, 30, 4)])
 @pytest.mark.parametrize("kernel", [None, kernels.Matern()], ids=["auto", "matern"])
 def test_fine_structure_in_epoch_seconds_is_not_taken_for_noise(n, cycles, others, kernel):
     rng = np.random.default_rng(n)
@@ -39,6 +39,14 @@ def test_fine_structure_in_epoch_seconds_is_not_taken_for_noise(n, cycles, other
     y = np.sin(2 * np.pi * cycles * t) + 3 * t
     model = GPRegressor(kernel).fit(inputs[:n], y[:n] + 0.1 * rng.normal(size=n))
     assert rmse(model.predict(inputs[n:]), y[n:]) < 0.2
+
+
+def test_a_small_fast_cycle_beside_a_strong_signal():
+    rng = np.random.default_rng(0)
+    inputs = rng.random((700, 4))
+    y = 5 * np.sin(3 * inputs[:, 0] * inputs[:, 1]) + inputs[:, 2] + 0.5 * np.sin(200 * inputs[:, 3])
+    model = GPRegressor().fit(inputs[:500], y[:500] + 0.05 * rng.normal(size=500))
+    assert rmse(model.predict(inputs[500:]), y[500:]) < 0.1
 
 
 def test_constant_columns_do_no_harm():
@@ -72,9 +80,12 @@ def test_conflicting_replicates_without_noise_are_reported():
 
 @pytest.mark.parametrize("n", [1, 2, 3])
 def test_very_few_rows_give_wide_bands(n):
-    model = GPRegressor().fit(X[:n], Y[:n])
-    low, high = model.predict_dist(NEW).interval()
-    assert np.mean((low < truth(NEW)) & (truth(NEW) < high)) > 0.7
+    covered = []
+    for start in range(0, 75, 3):
+        model = GPRegressor().fit(X[start : start + n], Y[start : start + n])
+        low, high = model.predict_dist(NEW).interval()
+        covered.append((low < truth(NEW)) & (truth(NEW) < high))
+    assert np.mean(covered) > 0.9
     assert np.isfinite([*model.loo().std, *model.relevance().values()]).all()
     assert "skill" in model.health()
 

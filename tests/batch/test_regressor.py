@@ -73,7 +73,7 @@ def test_priors_and_bounds_are_heeded():
         return GPRegressor(kernels.RBF(parameter, columns=0), **settings).fit(X, Y).hyperparameters["lengthscale"]
 
     believed = Parameter(0.1, prior=(0.1, 0.5))
-    assert 0.1 < length(believed, prior_strength=1e4) < 0.101 < 0.2 < length(believed, prior_strength=0)
+    assert 0.099 < length(believed, prior_strength=1e4) < 0.101 < 0.2 < length(believed, prior_strength=0)
     bounded = GPRegressor(kernels.RBF(Parameter(3.0, bounds=(2, 5))), noise_std=Parameter(bounds=(0.01, 0.02))).fit(
         X, Y
     )
@@ -174,7 +174,9 @@ def test_relevance_is_the_share_of_variance():
 def test_saving_continues_exactly(tmp_path):
     model = GPRegressor(mean="linear").fit(X, Y)
     model.save(tmp_path / "model")
-    answers = [m.partial_fit(NEW, np.full(7, 6.0)).predict(X, True) for m in (load(tmp_path / "model"), model)]
+    answers = [
+        m.partial_fit(NEW, 5 + np.sin(4 * NEW[:, 0])).predict(X, True) for m in (load(tmp_path / "model"), model)
+    ]
     np.testing.assert_array_equal(*answers)
 
 

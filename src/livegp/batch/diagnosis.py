@@ -7,7 +7,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.health import Health, Sign
-from livegp.inference.exact import Data, Prior, leave_one_out
+from livegp.inference.exact import Data, Prior, left_out
 from livegp.inference.posterior import Posterior
 
 _PROBES = 1024
@@ -47,11 +47,11 @@ def _at_bounds(prior: Prior) -> list[str]:
 
 
 def examine(
-    prior: Prior, posterior: Posterior, data: Data, outliers: Any, jitter: float, converged: bool, learned_from: int
+    prior: Prior, posterior: Posterior, data: Data, outliers: Any, converged: bool, learned_from: int
 ) -> Health:
     """Return the signs of an exact posterior on `data`, whose hyperparameters came from `learned_from` rows."""
-    n = len(data.y)
-    error, variance = leave_one_out(posterior)
+    n, jitter = len(data.y), posterior.factor.jitter
+    error, variance = left_out(posterior)
     skill = 1 - np.mean(error**2) / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
     coverage = np.mean(error**2 <= 1.96**2 * posterior.scale * variance) if n >= 20 else np.nan
     # The largest eigenvalues of K and its inverse are each at most the trace.

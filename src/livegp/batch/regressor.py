@@ -15,12 +15,12 @@ from livegp.batch.lognormal import LogNormalPrediction
 from livegp.batch.targets import noise_parameter, read_rows
 from livegp.health import Health
 from livegp.inference.calibration import allowance
-from livegp.inference.exact import Data, Fit, extend, leave_one_out
+from livegp.inference.exact import Data, Fit, extend, left_out
 from livegp.inference.outliers import fit_resisting, newly_gross
 from livegp.inference.search import MEANS, Setting, fit_kernel
 from livegp.inference.structure import choose_kernel
 from livegp.kernels import Kernel, Matern
-from livegp.linalg import square_root
+from livegp.linalg import Factor
 from livegp.prediction import Prediction
 from livegp.streaming.inputs import noise_variances
 
@@ -66,8 +66,6 @@ class GPRegressor(RegressorMixin, TableModel):
     ----------
     outliers_
         The positions of the rows left out.
-    jitter_
-        The share of the covariance's diagonal that was added so that it factors.
     prior_, posterior_, data_
         The learned `Prior`, its `Posterior`, and all rows given, on the modelled scale.
 
@@ -122,7 +120,7 @@ class GPRegressor(RegressorMixin, TableModel):
             scale, dof = allowance(fit)
         _warn(np.flatnonzero(out))
         self.prior_, self.posterior_, self.data_ = fit.model.prior, fit.model.posterior(scale), data
-        self.outliers_, self.jitter_, self.dof_ = np.flatnonzero(out), fit.model.jitter, dof
+        self.outliers_, self.dof_ = np.flatnonzero(out), dof
         self.log_evidence_ = float(-fit.model.loss - 0.5 * len(fit.model.alpha) * np.log(2 * np.pi))
         self.converged_, self.n_learned_, self.logged_ = fit.converged, len(fit.model.alpha), bool(self.log_target)
         self.method_, self.columns_ = "exact", columns
@@ -134,7 +132,7 @@ class GPRegressor(RegressorMixin, TableModel):
             return self.fit(X, y, noise_std)
         columns = self.columns_.seeing(X)
         new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
-        data, posterior, jitter = self.data_.joined(new), self.posterior_, self.jitter_
+        data, posterior = self.data_.joined(new), self.posterior_
         _check_rows(len(data.y))
         out = np.zeros(len(new.y), bool)
         with threads_for(len(data.y)):
@@ -143,11 +141,11 @@ class GPRegressor(RegressorMixin, TableModel):
             if not out.all():
                 kept = new.take(~out)
                 targets = np.append(self._kept().y, kept.y)
-                posterior, jitter = extend(posterior, targets, kept.X, self.prior_.noise_of(kept.known), jitter)
+                posterior = extend(posterior, targets, kept.X, self.prior_.noise_of(kept.known))
         dropped = len(self.data_.y) + np.flatnonzero(out)
         _warn(dropped)
         self.outliers_ = np.append(self.outliers_, dropped)
-        self.data_, self.posterior_, self.jitter_, self.columns_ = data, posterior, jitter, columns
+        self.data_, self.posterior_, self.columns_ = data, posterior, columns
         return self
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -207,9 +205,10 @@ class GPRegressor(RegressorMixin, TableModel):
             inputs = self._encode(X)
             kernel, offset, logged = self.prior_.kernel, self.prior_.offset, self.logged_
         _check_rows(len(inputs), "A joint sample", "Ask for fewer rows.")
-        root = square_root(kernel.matrix(inputs, inputs) if prior else self.posterior_.covariance(inputs))
+        covariance = kernel.matrix(inputs, inputs) if prior else self.posterior_.covariance(inputs)
+        root = Factor.of(covariance, np.full(len(inputs), kernel.diag(inputs).max() or 1.0)).L
         rng = np.random.default_rng(self.random_state if random_state is None else random_state)
-        draws = (offset if prior else self.posterior_.mean(inputs)) + rng.standard_normal((n, root.shape[1])) @ root.T
+        draws = (offset if prior else self.posterior_.mean(inputs)) + rng.standard_normal((n, len(root))) @ root.T
         return np.exp(draws) if logged else draws
 
     def loo(self) -> Prediction:
@@ -218,7 +217,7 @@ class GPRegressor(RegressorMixin, TableModel):
         data, out = self.data_, self.outliers_
         kept = np.delete(np.arange(len(data.y)), out)
         mean, variance = np.empty((2, len(data.y)))
-        error, total = leave_one_out(self.posterior_)
+        error, total = left_out(self.posterior_)
         mean[kept] = data.y[kept] - error
         variance[kept] = self.posterior_.scale * np.maximum(total - self.prior_.noise_of(data.known[kept]), 0.0)
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
@@ -233,14 +232,17 @@ class GPRegressor(RegressorMixin, TableModel):
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
         self._require_fit()
-        return examine(
-            self.prior_, self.posterior_, self._kept(), self.outliers_, self.jitter_, self.converged_, self.n_learned_
-        )
+        return examine(self.prior_, self.posterior_, self._kept(), self.outliers_, self.converged_, self.n_learned_)
 
     @property
     def kernel_(self) -> Kernel:
         """The learned kernel. Pass it to another model to start from it."""
         return self.prior_.kernel
+
+    @property
+    def jitter_(self) -> float:
+        """The share of the covariance's diagonal that was added so that it factors."""
+        return self.posterior_.factor.jitter
 
     @property
     def noise_std_(self) -> float:

@@ -40,7 +40,7 @@ def noise_parameter(kernel: Kernel | None, noise_std: Any) -> tuple[Kernel | Non
     white = next((part for part in parts if isinstance(part, White)), None)
     if noise_std is None:
         rest = [part for part in parts if part is not white]
-        return (kernel, Parameter()) if white is None else (Sum.of(*rest) if rest[1:] else rest[0], white.variance)
+        return (kernel, Parameter()) if white is None else (Sum.of(*rest), white.variance)
     if isinstance(noise_std, Parameter) and not np.ndim(noise_std.value):
         value, bounds, prior = noise_std.value, noise_std.bounds, noise_std.prior
         return kernel, Parameter(

@@ -11,7 +11,7 @@ from livegp.evidence import Evidence
 from livegp.inference.climb import climb
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
-from livegp.linalg import Factor, extend_whitener, lower_gram, lower_product
+from livegp.linalg import Factor
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.storage import storable
 
@@ -86,6 +86,8 @@ class Exact:
         The negative log marginal likelihood, less ``n/2 · log 2π``.
     misfit
         ``yᵀK⁻¹y / n``: the factor on all variances that the data would prefer.
+    precision, white_slopes
+        Once `evidence` has run: the diagonal of ``K⁻¹``, and ``L⁻¹ (∂K/∂θₚ) α`` in column p.
     """
 
     def __init__(self, prior: Prior, data: Data) -> None:
@@ -96,32 +98,27 @@ class Exact:
         if prior.trend is not None:
             prior.trend.accumulate(data.X, K)
         K.flat[:: n + 1] += prior.noise_of(data.known)
-        self._factor = Factor.of(K)
-        self.jitter = self._factor.jitter
+        self.factor = Factor.of(K)
         residual = data.y - prior.offset
-        self.alpha = self._factor.solve(residual)
+        self.alpha = self.factor.solve(residual)
         self.misfit = residual @ self.alpha / n
-        self.loss = 0.5 * (n * self.misfit + self._factor.logdet())
-
-    @cached_property
-    def whitener(self) -> Array:
-        """``L⁻¹``, which takes the factor's place in memory."""
-        return vars(self).pop("_factor").whitener()
+        self.loss = 0.5 * (n * self.misfit + self.factor.logdet())
 
     def evidence(self) -> Evidence:
         """Return what `livegp.evidence.evidence` does, working on one triangle."""
-        W = lower_gram(self.whitener)
+        W = self.factor.lower_inverse()
+        self.precision = W.diagonal().copy()
         W.flat[:: len(W) + 1] *= 0.5  # so that a sum over the triangle is half of the trace
         learned = np.isnan(self.data.known) * self.prior.noise.value
         noise = np.concatenate([[W.diagonal() @ learned], learned * self.alpha])
         rows = np.concatenate([self._derivatives(W, self.alpha), noise[None]])
-        self.white_slopes = lower_product(self.whitener, rows[:, 1:])  # L⁻¹ (∂K/∂θₚ) α
+        self.white_slopes = self.factor.whiten(rows[:, 1:].T)
         gradient = rows[:, 0] - 0.5 * rows[:, 1:] @ self.alpha
-        return Evidence(self.loss, gradient, 0.5 * self.white_slopes @ self.white_slopes.T)
+        return Evidence(self.loss, gradient, 0.5 * self.white_slopes.T @ self.white_slopes)
 
     def posterior(self, scale: float = 1.0) -> Posterior:
         """Return the posterior of the function."""
-        return Posterior(self.prior.covariance(), self.data.X, self.alpha, self.whitener, self.prior.offset, scale)
+        return Posterior(self.prior.covariance(), self.data.X, self.alpha, self.factor, self.prior.offset, scale)
 
 
 class Fit(NamedTuple):
@@ -148,20 +145,27 @@ def learn(prior: Prior, data: Data, rival: float = np.inf) -> Fit:
     return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
 
-def extend(posterior: Posterior, y: Array, X: Array, noise: Array, jitter: float) -> tuple[Posterior, float]:
-    """Condition an exact posterior on further rows `X` with variances `noise`. `y` holds all targets, old and new.
+def surprise(fit: Fit) -> float:
+    """Return the negative log evidence with the hyperparameters integrated out, by Laplace's approximation."""
+    flat = fit.model.prior.flat()
+    if not flat.free.any():
+        return fit.loss
+    return fit.loss + 0.5 * (Factor.of(fit.curvature).logdet() - np.log(flat.prior_precision[flat.free]).sum())
 
-    Returns the posterior and the most jitter in it.
-    """
+
+def extend(posterior: Posterior, y: Array, X: Array, noise: Array) -> Posterior:
+    """Condition an exact posterior on further rows `X` with variances `noise`. `y` holds all targets, old and new."""
     kernel = posterior.kernel
-    corner = kernel.evaluate(X)[0] + np.diag(noise)
-    R, jitter = extend_whitener(posterior.whitener, kernel.matrix(X, posterior.Z), corner, jitter)
-    added = R[-len(X) :]
-    weights = np.append(posterior.weights, np.zeros(len(X))) + added @ (y - posterior.offset) @ added
-    return replace(posterior, Z=np.concatenate([posterior.Z, X]), weights=weights, whitener=R), jitter
+    factor = posterior.factor.append(kernel.matrix(posterior.Z, X), kernel.evaluate(X)[0] + np.diag(noise))
+    Z = np.concatenate([posterior.Z, X])
+    return replace(posterior, Z=Z, weights=factor.solve(y - posterior.offset), factor=factor)
 
 
-def leave_one_out(posterior: Posterior) -> tuple[Array, Array]:
-    """Return each training row's error when the others predict it, and its variance with noise, before `scale`."""
-    variance = 1 / np.einsum("ki,ki->i", posterior.whitener, posterior.whitener)
-    return posterior.weights * variance, variance
+def leave_one_out(weights: Array, precision: Array) -> tuple[Array, Array]:
+    """Return each row's error when the others predict it, and its variance, from ``K⁻¹y`` and ``diag(K⁻¹)``."""
+    return weights / precision, 1 / precision
+
+
+def left_out(posterior: Posterior) -> tuple[Array, Array]:
+    """Return `leave_one_out` for an exact posterior. The variances include the noise and not `scale`."""
+    return leave_one_out(posterior.weights, np.square(posterior.factor.whitener()).sum(axis=0))

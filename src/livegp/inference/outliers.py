@@ -28,7 +28,7 @@ def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
     found = fit(data.take(~out))
     for _ in range(_ROUNDS if n >= _FEWEST_ROWS else 0):
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
-        error, variance = leave_one_out(posterior)
+        error, variance = leave_one_out(found.model.alpha, found.model.precision)
         suspects[~out] = _far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
         wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out)
         if (suspects & ~tried).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.kernels import Kernel
-from livegp.linalg import lower_product
+from livegp.linalg import Factor
 from livegp.storage import storable
 
 _ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
@@ -16,16 +16,16 @@ _BLOCK = 2**17  # covariances held at once
 @storable
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − k(·,Z) RᵀR k(Z,·))``.
+    """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − k(·,Z) A⁻¹ k(Z,·))``.
 
     Attributes
     ----------
     kernel
         Bound, and including the terms that stand for an unknown mean.
     Z
-        The training rows, or inducing points.
-    whitener
-        ``R``, lower triangular and C-ordered. Exact inference has ``L⁻¹``.
+        The training rows.
+    factor
+        Of ``A``. In exact inference that is the covariance of the targets.
     scale
         The allowance for uncertain hyperparameters.
     """
@@ -33,7 +33,7 @@ class Posterior:
     kernel: Kernel
     Z: Array
     weights: Array
-    whitener: Array
+    factor: Factor
     offset: float = 0.0
     scale: float = 1.0
 
@@ -71,7 +71,7 @@ class Posterior:
         for rows in self.blocks(len(X)):
             mean[rows], variance[rows], white = self._moments(X[rows])
             W = np.empty((2, *white.shape))
-            W[0], W[1] = self.weights, -2 * lower_product(self.whitener, white, transpose=True)
+            W[0], W[1] = self.weights, -2 * self.factor.back_solve(white.T).T
             slopes[:, rows] = self.kernel.input_gradient(X[rows], self.Z, W)
         return mean, variance, slopes[0], self.scale * (slopes[1] + self.kernel.diag_gradient(X))
 
@@ -81,6 +81,6 @@ class Posterior:
 
     def _moments(self, X: Array) -> tuple[Array, Array, Array]:
         cross, prior = self.kernel.matrix(X, self.Z), self.kernel.diag(X)
-        white = lower_product(self.whitener, cross)
+        white = self.factor.whiten(cross.T).T
         variance = np.maximum(prior - np.einsum("ik,ik->i", white, white), _ROUNDING * prior)
         return self._mean(cross), self.scale * variance, white

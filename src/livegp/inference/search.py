@@ -6,12 +6,13 @@ import numpy as np
 
 from livegp import kernels
 from livegp.arrays import Array
-from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out
+from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, surprise
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter, changed, fixed
 from livegp.scaling import Scaling, center_and_spread
 
 MEANS = ("constant", "linear", "zero")
+SHORT_SPANS = (4, 16, 64)  # about how many rows lie within a short length scale
 _FIRST_ROWS = 200
 
 
@@ -34,22 +35,17 @@ class Setting:
         center, spread = center_and_spread(y)
         self.offset = 0.0 if mean == "zero" else float(center)
         self.variance = float(spread**2 + (center - self.offset) ** 2)
-        self.noise = self._weighed(noise.completed(1e-2 * spread**2, 5.0, (1e-10, 1e3), start=0.05 * spread**2))
+        self.noise = _narrowed(noise.completed(1e-2 * spread**2, 5.0, (1e-10, 1e3), start=0.05 * spread**2), strength)
         broad = fixed(100 * self.variance)
         trend: Kernel = kernels.Constant(broad)
         if mean == "linear" and scaling.default_columns != ():
             trend += kernels.Linear(variance=broad)
         self.trend = None if mean == "zero" else trend.bind(scaling, None)
 
-    def _weighed(self, parameter: Parameter) -> Parameter:
-        assert parameter.prior is not None
-        median, width = parameter.prior
-        return changed(parameter, prior=(median, width / np.sqrt(max(self.strength, 1e-8))))
-
     def bind(self, kernel: Kernel) -> Kernel:
         """Complete a kernel from the data."""
         kernel = kernel.bind(self.scaling, self.variance)
-        return kernel.with_parameters([self._weighed(parameter) for parameter in kernel.parameters().values()])
+        return kernel.with_parameters([_narrowed(p, self.strength) for p in kernel.parameters().values()])
 
     def prior(self, kernel: Kernel) -> Prior:
         """Return the prior with this kernel, at its starting values."""
@@ -63,7 +59,28 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
         fit = learn(fit.model.prior, stage)
-    return rescued(fit, prior)
+    return _restrained(rescued(fit, prior), prior)
+
+
+def _restrained(fit: Fit, start: Prior) -> Fit:
+    """Hold the length scales near their prior if, set free, they have only found patterns in noise.
+
+    With many inputs and few rows, some choice of length scales always seems to explain a target.
+    """
+    data = fit.model.data
+    if data.X.shape[1] < 2 or not np.ptp(data.y) or surprise(fit) < 0.5 * len(data.y) * (np.log(data.y.var()) + 1) + 5:
+        return fit
+    named = start.kernel.parameters().items()
+    held = [_narrowed(parameter, 150.0) if name.endswith("lengthscale") else parameter for name, parameter in named]
+    retry = learn(replace(start, kernel=start.kernel.with_parameters(held)), data)
+    return min(fit, retry, key=surprise)
+
+
+def _narrowed(parameter: Parameter, strength: float) -> Parameter:
+    """Multiply a parameter's log prior by `strength`."""
+    assert parameter.prior is not None
+    median, width = parameter.prior
+    return changed(parameter, prior=(median, width / np.sqrt(max(strength, 1e-8))))
 
 
 def stages(data: Data, least: int, rng: np.random.Generator) -> list[Data]:
@@ -105,22 +122,30 @@ def _best_start(starts: list[Prior], data: Data) -> tuple[float, Prior]:
     return loss, moved(start, amplify=amplify)
 
 
+def hidden_column(fit: Fit) -> int | None:
+    """Return the column, if any, along which errors resemble their neighbours: it hides a signal."""
+    X = fit.model.data.X
+    error, variance = leave_one_out(fit.model.alpha, fit.model.precision)
+    z = (error / np.sqrt(variance))[np.argsort(X, axis=0, kind="stable")]
+    likeness = (z[1:] * z[:-1]).sum(axis=0) * np.sqrt(len(X)) * (np.ptp(X, axis=0) > 0)
+    return int(likeness.argmax()) if likeness.max() > 3.5 * z[:, 0] @ z[:, 0] else None
+
+
+def retried(fit: Fit, starts: list[Prior]) -> Fit:
+    """Climb from the best of `starts`, unless it is out of reach, and return the better fit."""
+    data = fit.model.data
+    loss, start = _best_start(starts, data)
+    if loss > fit.loss + 0.75 * len(data.y):
+        return fit
+    return min(fit, learn(start, data, fit.loss), key=surprise)
+
+
 def rescued(fit: Fit, start: Prior) -> Fit:
     """Climb again from short length scales if the fit has taken fine structure for noise."""
-    data = fit.model.data
-    n, d = data.X.shape
-    error, variance = leave_one_out(fit.model.posterior())
-    if n < 20 or not error.any():
-        return fit
-    z = (error / np.sqrt(variance))[np.argsort(data.X, axis=0)]
-    # Errors that resemble their neighbours along a column hide a signal there.
-    likeness = (z[1:] * z[:-1]).sum(axis=0) / (z[:, 0] @ z[:, 0]) * np.sqrt(n)
+    n, d = fit.model.data.X.shape
     stretches: list[float | Array] = []
-    if likeness.max() > 3.5:
-        stretches += [np.where(np.arange(d) == likeness.argmax(), rows / n, 1.0) for rows in (4, 16, 64)]
-    if d <= 4 and error.var() > 0.5 * data.y.var():
+    if (column := hidden_column(fit)) is not None:
+        stretches += [np.where(np.arange(d) == column, rows / n, 1.0) for rows in SHORT_SPANS]
+    if d <= 4 and n >= 20 and (fit.model.alpha / fit.model.precision).var() > 0.5 * fit.model.data.y.var():
         stretches += [rows * n ** (-1 / d) for rows in (1, 3)]
-    if not stretches:
-        return fit
-    retry = learn(_best_start([moved(start, stretch) for stretch in stretches], data)[1], data, fit.loss)
-    return retry if retry.loss < fit.loss else fit
+    return retried(fit, [moved(start, stretch) for stretch in stretches]) if stretches else fit

@@ -5,10 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from livegp.inference.exact import Data, Fit, Prior, learn
-from livegp.inference.search import Setting, fit_kernel, moved, rescued, stages
+from livegp.inference.exact import Data, Fit, Prior, learn, surprise
+from livegp.inference.search import SHORT_SPANS, Setting, fit_kernel, hidden_column, moved, rescued, retried, stages
 from livegp.kernels import RBF, Additive, Kernel, Leaf, Matern, Product, Sum
-from livegp.linalg import Factor
 from livegp.parameters import changed
 
 _CHOOSING_ROWS = 700
@@ -22,26 +21,27 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     `labels` are kernels on the columns that are not numbers; they multiply the interaction.
     """
     if setting.scaling.default_columns == ():
-        return fit_kernel(setting.prior(_product(labels)), data, rng)
+        return fit_kernel(setting.prior(Product.of(*labels)), data, rng)
     rows, *later = stages(data, _CHOOSING_ROWS, rng)
-    fit = fit_kernel(setting.prior(_product([Matern(), *labels])), rows, rng)
+    first = setting.prior(Product.of(Matern(), *labels))
+    fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
         fit = _best_terms(_best_smoothness(fit, 0), setting, labels)
     for stage in later:
         fit = learn(fit.model.prior, stage)
-    return rescued(fit, fit.model.prior) if later else fit
+    return _with_fine_structure(rescued(fit, first) if later else fit, setting)
 
 
-def surprise(fit: Fit) -> float:
-    """Return the negative log evidence with the hyperparameters integrated out, by Laplace's approximation."""
-    flat = fit.model.prior.flat()
-    if not flat.free.any():
-        return fit.loss
-    return fit.loss + 0.5 * (Factor.of(fit.curvature).logdet() - np.log(flat.prior_precision[flat.free]).sum())
-
-
-def _product(factors: list[Leaf]) -> Kernel:
-    return Product.of(*factors) if len(factors) > 1 else factors[0]
+def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
+    """Add a term of short length scale on a column that still hides a signal, such as a daily cycle in dates."""
+    column, prior = hidden_column(fit), fit.model.prior
+    if column not in (setting.scaling.default_columns or ()):
+        return fit
+    term = setting.bind(Matern(columns=column))
+    assert isinstance(term, Matern)
+    term = changed(term, variance=term.variance.at(np.mean((fit.model.alpha / fit.model.precision) ** 2)))
+    terms = [changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in SHORT_SPANS]
+    return retried(fit, [replace(prior, kernel=prior.kernel + term, noise=prior.noise.times(0.3)) for term in terms])
 
 
 def _nu(leaf: Leaf) -> float:
@@ -86,7 +86,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
     margin = 2 + 0.5 * data.X.shape[1]
 
     def interaction(nu: float) -> Prior:
-        fresh = setting.prior(_product([Matern(), *labels]))
+        fresh = setting.prior(Product.of(Matern(), *labels))
         return replace(fresh, kernel=_smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
 
     def beside(prior: Prior, extra: Kernel, rival: Fit) -> Fit | None:
@@ -100,9 +100,14 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         effects = setting.bind(Sum.of(Additive(), *labels))
         additive = beside(moved(interaction(_nu(first)), amplify=0.05), effects, plain)
         additive = additive and _best_smoothness(additive, 1 + len(labels))
-        best = min(filter(None, [twofold, additive]), key=surprise, default=None)
-        if best and twofold and additive:
-            start = moved(twofold.model.prior, amplify=0.5)
-            learned = additive.model.prior.kernel.leaves()[1 + len(labels) :]
-            best = beside(start, Sum.of(*learned), best) or best
+        if additive:
+            learned = Sum.of(*additive.model.prior.kernel.leaves()[1 + len(labels) :])
+            # An interaction that the data do not need would be tuned to the noise, and narrow the bands.
+            alone = learn(
+                replace(additive.model.prior, kernel=learned, noise=setting.noise), data, additive.loss + 2 * margin
+            )
+            additive = additive if surprise(additive) < surprise(alone) - margin else alone
+            best = min(additive, twofold or additive, key=surprise)
+            if twofold and additive is not alone:
+                best = beside(moved(twofold.model.prior, amplify=0.5), learned, best) or best
     return best or plain

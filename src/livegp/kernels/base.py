@@ -149,7 +149,7 @@ class Leaf(Kernel):
         placed = changed(
             self,
             columns=scaling.positions(self.columns),
-            variance=amplitude.completed(variance or 1.0, 2.5, (1e-10, 1e6)),
+            variance=amplitude.completed(variance or 1.0, 1 + scaling.doubt, (1e-10, 1e6)),
         )
         return changed(placed, **placed.defaults(scaling))
 
@@ -235,15 +235,15 @@ class Combination(Kernel):
     parts: tuple[Kernel, ...]
 
     @classmethod
-    def of(cls, *operands: Any) -> Self:
-        """Join kernels and numbers. A number is a fixed constant."""
+    def of(cls, *operands: Any) -> Kernel:
+        """Join kernels and numbers. A number is a fixed constant, and a single kernel stays as it is."""
         parts: list[Kernel] = []
         for operand in operands:
             if not isinstance(operand, Kernel | Real):
                 raise TypeError(f"A kernel combines with a kernel or a positive number, got {operand!r}.")
             kernel = operand if isinstance(operand, Kernel) else Constant(fixed(operand))
             parts += kernel.parts if isinstance(kernel, cls) else [kernel]
-        return cls(tuple(parts))
+        return cls(tuple(parts)) if len(parts) > 1 else parts[0]
 
     def leaves(self) -> list[Leaf]:
         return [leaf for part in self.parts for leaf in part.leaves()]
