@@ -93,6 +93,11 @@ class StreamingModel(Saveable, ABC):
 
     def predict_many(self, X: Any = None, t: Any = None) -> Prediction:
         """Predict many rows, as `predict_one` would each: without `t`, all are for the next row's time."""
+        model, table, times = self._query(X, t)
+        return Prediction(*model._predict(table, times))
+
+    def _query(self, X: Any, t: Any) -> tuple[Any, Array, Array]:
+        """Return a started model, and the checked rows and times to predict."""
         inputs = self._inputs or Inputs.of_table(X)
         table = inputs.table(X, len(t) if np.ndim(t) else None)
         if np.ndim(t):
@@ -100,7 +105,7 @@ class StreamingModel(Saveable, ABC):
         else:
             time, dated = self._clock.read_one(t)
             times = np.full(len(table), time)
-        return Prediction(*self._started(inputs, dated)._predict(table, times))
+        return self._started(inputs, dated), table, times
 
     def learn_one(self, x: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
         """Learn one row, and return the prediction made before it, with `z`, `alarm` and `shift`.
