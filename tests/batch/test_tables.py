@@ -122,7 +122,7 @@ def test_a_bad_table_is_named(table, message):
     ("table", "message"),
     [
         (TABLE[["load", "when"]], "lacks the columns"),
-        (TABLE.assign(when=1.0), "held a time"),
+        (TABLE.assign(when=1.0), "held a date"),
         (TABLE.assign(pump=1), "held labels"),
     ],
 )

@@ -14,7 +14,7 @@ from livegp.scaling import Scaling
 @dataclass(frozen=True, eq=False, repr=False)
 class Shifted(kernels.Custom):
     hyperparameters = ("variance", "offset", "width")
-    offset: object = Parameter(-0.5, positive=False)  # noqa: RUF009
+    offset: object = Parameter(-0.5, positive=False)
     width: object = (2.0, 3.0)
 
     def formula(self, A, B, offset, width):

@@ -28,7 +28,8 @@ class Columns:
     Attributes
     ----------
     kinds
-        For each column ``"number"``, ``"time"`` (held as seconds), ``"label"`` or ``"ordered label"``.
+        For each column ``"number"``, ``"date"``, ``"duration"``, ``"label"`` or ``"ordered label"``.
+        Dates and durations are held as seconds.
     levels
         By position, a label column's labels. The array holds a label's index, and -1 for an unseen one.
     """
@@ -83,6 +84,14 @@ class Columns:
             )
         return encoded
 
+    def decode(self, position: int, values: Array) -> Any:
+        """Undo `encode` for one column."""
+        if position in self.levels:
+            return np.array(self.levels[position], object)[values.astype(int)]
+        if self.kinds[position] == "number":
+            return values
+        return np.rint(values * 1e6).astype(np.int64).astype("M8[us]" if self.kinds[position] == "date" else "m8[us]")
+
     def _matched(self, X: Any, model: str = "the model") -> Any:
         names, table = _split(X)
         if names and self.names:
@@ -108,7 +117,7 @@ class Columns:
         kind = _plain_kind(column, title)
         if kind != self.kinds[j]:
             raise ValueError(f"{title} held a {self.kinds[j]} in each row when fitted, but now a {kind}. Convert it.")
-        if kind == "time":
+        if kind != "number":
             return _seconds(column)
         values = np.asarray(column)
         return [np.nan if _missing(value) else value for value in values] if values.dtype == object else values
@@ -145,7 +154,7 @@ def _split(X: Any) -> tuple[tuple[str, ...] | None, Any]:
 
 def _array(X: Any) -> Any:
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiubMm":
         return X
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
@@ -183,11 +192,11 @@ def _plain_kind(column: Any, title: str) -> str:
     values = column if code in "fiubMm" else np.asarray(column)
     code = values.dtype.kind
     if code in "fiubMm":
-        return "time" if code in "Mm" else "number"
+        return {"M": "date", "m": "duration"}.get(code, "number")
     kinds = set()
     for cls in {type(value) for value in values.tolist() if not _missing(value)}:
         if issubclass(cls, date | timedelta | np.datetime64 | np.timedelta64):
-            kinds.add("time")
+            kinds.add("date" if issubclass(cls, date | np.datetime64) else "duration")
         elif issubclass(cls, Real | Decimal | np.bool_ | str):
             kinds.add("label" if issubclass(cls, str) else "number")
         else:

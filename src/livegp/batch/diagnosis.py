@@ -30,7 +30,7 @@ def listed(rows: Any) -> str:
     return ", ".join(map(str, rows[:10])) + (f" and {len(rows) - 10} more" if len(rows) > 10 else "")
 
 
-def _sign(name: str, value: float, ok: Any, meaning: str, remedy: str) -> Sign:
+def _sign(name: str, value: Any, ok: Any, meaning: str, remedy: str) -> Sign:
     return Sign(name, value, ok, meaning if ok else f"{meaning} {remedy}")
 
 

@@ -20,7 +20,7 @@ def read_rows(X: Array, y: Any, noise_std: Any, log: bool) -> Data:
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
     if np.ma.isMaskedArray(y):
-        y = y.astype(float).filled(np.nan)
+        y = np.ma.filled(y.astype(float), np.nan)
     y = np.array(numbers(y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True), "y"))
     if len(y) != len(X):
         raise ValueError(f"X has {len(X)} rows and y has {len(y)}. They must match.")

@@ -49,7 +49,7 @@ def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float =
     curvature, gained = found.curvature, np.inf
     for _ in range(_MOST_STEPS):
         step = scoring_step(found._replace(curvature=curvature), flat, theta, radius) - theta
-        promised = -(found.gradient + 0.5 * curvature @ step) @ step
+        promised = -float((found.gradient + 0.5 * curvature @ step) @ step)
         hopeless = found.loss - 8 * max(promised, gained) > rival
         if hopeless or (abs(promised) < tolerance and (gained == np.inf or gained < 4 * tolerance)):
             return Summit(point, found, True)

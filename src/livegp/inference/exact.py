@@ -101,7 +101,7 @@ class Exact:
         self.factor = Factor.of(K)
         residual = data.y - prior.offset
         self.alpha = self.factor.solve(residual)
-        self.misfit = residual @ self.alpha / n
+        self.misfit = float(residual @ self.alpha) / n
         self.loss = 0.5 * (n * self.misfit + self.factor.logdet())
 
     def evidence(self) -> Evidence:

@@ -80,7 +80,7 @@ def unsupported(data: Data, suspects: Any) -> Any:
 
 
 def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any) -> Any:
-    """Return the suspects, none of which `posterior` has seen, that lie far outside its band and the target's spread."""
+    """Return the suspects, none of which `posterior` has seen, that lie far outside its band and y's spread."""
     confirmed = suspects.copy()
     if suspects.any():
         mean, variance = posterior.moments(data.X[suspects])

@@ -1,7 +1,6 @@
 """Choose a kernel by evidence when the user gives none."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 

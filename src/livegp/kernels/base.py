@@ -60,7 +60,7 @@ class Kernel(Saveable, ABC):
 
     def matrix(self, X: Array, Z: Array) -> Array:
         """Return a bound kernel's matrix alone, as a new array."""
-        return np.require(self.evaluate(X, Z)[0], float, "CWO")
+        return np.require(self.evaluate(X, Z)[0], float, ["C", "W", "O"])
 
     def accumulate(self, X: Array, K: Array) -> Derivatives:
         """Add a bound kernel's matrix on `X` to the lower triangle of `K`: the fast form of `evaluate`, for fitting.
@@ -80,7 +80,7 @@ class Kernel(Saveable, ABC):
         """Return the hyperparameters by name: ``lengthscale``, or ``matern.lengthscale`` in a combination."""
         leaves = self.leaves()
         seen: Counter[str] = Counter()
-        named = {}
+        named: dict[str, Parameter] = {}
         for leaf in leaves:
             label = leaf.name or type(leaf).__name__.lower()
             seen[label] += 1
@@ -141,7 +141,7 @@ class Leaf(Kernel):
             object.__setattr__(self, "columns", (self.columns,) if np.isscalar(self.columns) else tuple(self.columns))
             if not self.columns or len(set(self.columns)) < len(self.columns):
                 raise ValueError(
-                    f"{type(self).__name__} got columns {self.columns}. Name at least one and each once, or leave them out."
+                    f"{type(self).__name__} got columns {self.columns}. Name some, each once, or leave them out."
                 )
 
     def bind(self, scaling: Scaling, variance: float | None) -> Self:
@@ -199,7 +199,7 @@ class Leaf(Kernel):
 
     def __repr__(self) -> str:
         given = (item for item in fields(self) if item.init and item.repr)
-        values = ((item.name, getattr(self, item.name)) for item in sorted(given, key=lambda f: f.kw_only))
+        values = ((item.name, getattr(self, item.name)) for item in sorted(given, key=lambda f: bool(f.kw_only)))
         shown = (f"{k}={v!r}" for k, v in values if (v.value if isinstance(v, Parameter) else v) is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 

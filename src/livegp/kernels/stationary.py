@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Stationary(Leaf):
         None learns one per column. A single number is shared by all columns; a sequence gives one each.
     """
 
-    hyperparameters = ("variance", "lengthscale")
+    hyperparameters: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
 
     lengthscale: Any = None
 
@@ -48,7 +48,7 @@ class Stationary(Leaf):
 
         def pullback(W: Array) -> Array:
             rows = np.empty((len(A), 1 + A.shape[1]))
-            profiles.pull_distances(np.require(W, float, "CW"), K, slope, A, Bt, rows)
+            profiles.pull_distances(np.require(W, float, ["C", "W"]), K, slope, A, Bt, rows)
             lengths = rows[:, 1:] if self.lengthscale.value.ndim else rows[:, 1:].sum(axis=1, keepdims=True)
             return np.hstack([rows[:, :1], -2 * self.variance.value * lengths, *self._pull_shape(W, K)])
 

@@ -51,7 +51,7 @@ class Terms(NamedTuple):
         """Return what `Kernel.input_gradient` does."""
         A = self._scaled(X, Z)
         pulled = np.empty((len(W), len(X), *A.shape[:2]))
-        fused.pull_inputs(*self.profile, A, self._scaled(Z, Z), np.require(W, float, "CW"), pulled)
+        fused.pull_inputs(*self.profile, A, self._scaled(Z, Z), np.require(W, float, ["C", "W"]), pulled)
         pulled *= self.variances[:, None]
         gradient = np.zeros((len(W), *X.shape))
         gradient[:, :, self.columns] = pulled.reshape(len(W), len(X), len(self.columns)) / self.lengthscale

@@ -1,0 +1,175 @@
+"""GPRegressor beside gpflash and scikit-learn: accuracy, coverage, speed and memory.
+
+Times are CPU seconds on one thread, for fitting and then predicting 1,000 rows with their variance.
+"""
+
+import json
+import os
+import time
+import tracemalloc
+import warnings
+from functools import partial
+from pathlib import Path
+
+import gpflash
+import numpy as np
+from scipy.stats import gmean
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from threadpoolctl import threadpool_limits
+
+from livegp import GPRegressor, Prediction, kernels
+
+SEEDS = range(100, 109)
+
+
+def sines(U):
+    j = np.arange(U.shape[1])
+    return ((j + 1) * np.sin(3 * U + 0.1 * j) + 0.2 * U**2).sum(axis=1)
+
+
+def rotated(U):
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(U.shape[1], U.shape[1])))[0]
+    return sines((U - 0.5) @ rotation + 0.5)
+
+
+def friedman(U):
+    return 10 * np.sin(np.pi * U[:, 0] * U[:, 1]) + 20 * (U[:, 2] - 0.5) ** 2 + 10 * U[:, 3] + 5 * U[:, 4]
+
+
+def stretched(U, low, high):
+    return (low + U * np.subtract(high, low)).T
+
+
+def borehole(U):
+    rw, r, Tu, Hu, Tl, Hl, L, Kw = stretched(
+        U, [0.05, 100, 63070, 990, 63.1, 700, 1120, 9855], [0.15, 50000, 115600, 1110, 116, 820, 1680, 12045]
+    )
+    return 2 * np.pi * Tu * (Hu - Hl) / (np.log(r / rw) * (1 + Tu / Tl) + 2 * L * Tu / (rw**2 * Kw))
+
+
+def wing_weight(U):
+    area, fuel, aspect, sweep, pressure, taper, thickness, load, weight, paint = stretched(
+        U, [150, 220, 6, -10, 16, 0.5, 0.08, 2.5, 1700, 0.025], [200, 300, 10, 10, 45, 1, 0.18, 6, 2500, 0.08]
+    )
+    cosine = np.cos(np.radians(sweep))
+    shape = (aspect / cosine**2) ** 0.6 * taper**0.04 * (100 * thickness / cosine) ** -0.3
+    return 0.036 * area**0.758 * fuel**0.0035 * pressure**0.006 * shape * (load * weight) ** 0.49 + area * paint
+
+
+def draw(function, n, d, noise, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((n + 1000, d))
+    y = function(X) + noise * rng.normal(size=len(X))
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def livegp(X, y, new, kernel=None):
+    return GPRegressor(kernel).fit(X, y).predict(new, return_std=True)
+
+
+def flash(X, y, new, kernel=gpflash.KernelId.Matern52):
+    options = gpflash.OptzOptions()
+    options.model_options.kernel_id = kernel
+    model = gpflash.GaussianProcess(options).fit(X, y, sig2_f_val=-1.0)
+    found = model.predict(new)
+    return found.mean_post_vec, np.sqrt(np.maximum(found.var_post_vec, 0) + model.hp_val_struct().hp_sig2_f_val)
+
+
+def scikit(X, y, new):
+    kernel = ConstantKernel() * Matern(np.ones(X.shape[1]), nu=2.5) + WhiteKernel(0.01, (1e-10, 10))
+    return GaussianProcessRegressor(kernel, normalize_y=True).fit(X, y).predict(new, return_std=True)
+
+
+PEERS = {"gpflash Matérn": flash, "gpflash RBF": partial(flash, kernel=gpflash.KernelId.SqExp), "scikit-learn": scikit}
+
+
+def measure(model, problem, seeds):
+    """Return the median seconds, RMSE and coverage."""
+    found = []
+    for seed in seeds:
+        X, y, new, truth = draw(*problem, seed)
+        start = time.process_time()
+        mean, std = model(X, y, new)
+        error = mean - truth
+        found.append((time.process_time() - start, np.sqrt(np.mean(error**2)), np.mean(np.abs(error) < 1.96 * std)))
+    return np.median(found, axis=0)
+
+
+def accuracy():
+    print("Accuracy, median of 9 draws: RMSE and coverage (target: at least 90%)")
+    problems = {(sines, 120, d, 0.05): limit for d, limit in {6: 0.08, 10: 0.1, 15: 0.15, 20: 0.22, 30: 1.0}.items()}
+    others = [(borehole, 80, 8, 0), (wing_weight, 100, 10, 0), *((rotated, 120, d, 0.05) for d in (6, 10, 20))]
+    for problem in [*problems, *others]:
+        _, error, coverage = measure(livegp, problem, SEEDS)
+        best, name = min((measure(peer, problem, SEEDS)[1], name) for name, peer in PEERS.items())
+        print(
+            f"  {problem[0].__name__:11} n={problem[1]:<3} d={problem[2]:<2} livegp {error:<7.3g} {coverage:.1%}"
+            f"  target {problems.get(problem, 1.05 * best):<6.3g} best peer {best:.3g} ({name})"
+        )
+
+
+def speed(title, model, peer, sizes):
+    print(title)
+    ratios = []
+    for n in sizes:
+        for d in 5, 15, 30:
+            for function, noise in (sines, 0.05), (friedman, 0.5):
+                ours, theirs = (measure(m, (function, n, d, noise), SEEDS[: max(1, 500 // n)]) for m in (model, peer))
+                ratios.append((theirs[0] / ours[0], ours[1] / theirs[1]))
+                print(
+                    f"  {function.__name__:9} n={n:<4} d={d:<2} {ours[0]:7.4f} s against {theirs[0]:8.4f} s:"
+                    f" {ratios[-1][0]:5.1f}x, error ratio {ratios[-1][1]:.2f}"
+                )
+    print("  geometric mean: {:.1f}x, error ratio {:.2f}".format(*gmean(ratios)))
+
+
+def memory():
+    print("Peak memory of a default fit to 1,000 rows, in n×n matrices (target: a few)")
+    for d in 5, 50:
+        X, y, _, _ = draw(friedman, 1000, d, 0.5, 0)
+        tracemalloc.start()
+        GPRegressor().fit(X, y)
+        print(f"  d={d:<2} {tracemalloc.get_traced_memory()[1] / 8e6:.1f}")
+        tracemalloc.stop()
+
+
+def tables(folder):
+    print("Real tables: CRPS over the best peer's recorded one (targets: mean 0.97, worst 1.10, coverage 93-97%)")
+    ratios, coverages = [], []
+    for name, peers in json.loads((folder / "peers.json").read_text())["tables"].items():
+        rows = np.loadtxt(folder / "tables" / f"{name}.csv", delimiter=",", skiprows=1)
+        rows, index = rows[np.random.default_rng(0).permutation(len(rows))], np.arange(len(rows))
+        folds = (
+            [(index % 5 != k, index % 5 == k) for k in range(5)]
+            if len(rows) <= 400
+            else [(index[:600], index[600:2600])]
+        )
+        truth, mean, std = np.hstack(
+            [(rows[b, -1], *livegp(rows[a, :-1], rows[a, -1], rows[b, :-1])) for a, b in folds]
+        )
+        ratios.append(Prediction(mean, std, std).crps(truth).mean() / min(peers.values()))
+        coverages.append(np.mean(np.abs(mean - truth) < 1.96 * std))
+        print(f"  {name:10} {ratios[-1]:.3f}  coverage {coverages[-1]:.1%}")
+    print(f"  geometric mean {gmean(ratios):.3f}, worst {max(ratios):.3f}, median coverage {np.median(coverages):.1%}")
+
+
+def main():
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    with threadpool_limits(1):
+        livegp(*draw(sines, 30, 3, 0.05, 0)[:3])  # loads the compiled code
+        accuracy()
+        matern = partial(livegp, kernel=kernels.Matern(nu=2.5))
+        speed("Matérn 5/2 against gpflash (target: 2x at equal error)", matern, flash, (100, 300, 1000, 2000))
+        # scikit-learn takes minutes and gigabytes for each larger fit.
+        speed("Defaults against scikit-learn (target: 3x)", livegp, scikit, (100, 300, 600))
+        memory()
+        if "LIVEGP_DATA" in os.environ:
+            tables(Path(os.environ["LIVEGP_DATA"]))
+        else:
+            print("Real tables skipped: set LIVEGP_DATA to their folder.")
+
+
+if __name__ == "__main__":
+    main()
