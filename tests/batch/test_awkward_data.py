@@ -151,6 +151,14 @@ def test_a_run_of_error_codes_is_resisted():
     assert rmse(model.predict(t[:, None]), np.sin(t)) < 0.01
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_heavy_tail_is_no_accident(seed):
+    rng = np.random.default_rng(seed)
+    inputs = rng.random((200, 3))
+    for y in rng.lognormal(size=200), (rng.random(200) < 0.1) * rng.lognormal(3, 1, 200):
+        assert not len(GPRegressor().fit(inputs, y).outliers_)
+
+
 def test_partial_fit_resists_an_outlier():
     model = GPRegressor().fit(X, Y)
     with pytest.warns(OutlierWarning, match="row 81"):

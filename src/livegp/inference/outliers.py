@@ -13,6 +13,7 @@ from livegp.scaling import center_and_spread
 _FEWEST_ROWS = 8
 _IMPROBABLE = 8.0  # standard deviations
 _MOST = 0.2  # a larger share of the rows is a regime, not an accident
+_GAP = 6.0
 _ROUNDS = 4
 
 
@@ -30,7 +31,7 @@ def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
         error, variance = leave_one_out(found.model.alpha, found.model.precision)
         suspects[~out] = _far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
-        wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out)
+        wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out, np.abs(error).max())
         if (suspects & ~tried).any():
             wanted |= unsupported(data, suspects | wanted) & ~tried
         if (wanted == out).all():
@@ -41,16 +42,17 @@ def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
 
 
 def _spread(values: Array) -> float:
-    """Return a standard deviation that a tenth of the values cannot move."""
+    """Return a standard deviation that a quarter of the values cannot move. It is zero only if all are equal."""
     deviations = np.sort(np.abs(values - np.median(values)))
-    return float(max(deviations[len(values) // 2] / 0.674, deviations[int(0.75 * (len(values) - 1))] / 1.15))
+    spread = max(deviations[len(values) // 2] / 0.674, deviations[int(0.75 * (len(values) - 1))] / 1.15)
+    return float(spread if spread or not deviations[-1] else np.median(deviations[deviations > 0]))
 
 
 def _far(values: Array) -> Any:
     """Mark values that lie improbably far from the rest."""
-    spread = _spread(values)
-    far = np.abs(values - np.median(values)) > 0.75 * _IMPROBABLE * spread
-    return far & (spread > 0 and len(values) >= _FEWEST_ROWS and far.mean() <= _MOST)
+    deviations = np.abs(values - np.median(values))
+    limit = max(0.75 * _IMPROBABLE * _spread(values), np.sort(deviations)[-1 - int(_MOST * len(values))])
+    return (deviations > limit) & (len(values) >= _FEWEST_ROWS)
 
 
 def unsupported(data: Data, suspects: Any) -> Any:
@@ -79,13 +81,20 @@ def unsupported(data: Data, suspects: Any) -> Any:
             return suspects
 
 
-def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any) -> Any:
-    """Return the suspects, none of which `posterior` has seen, that lie far outside its band and y's spread."""
+def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst: float = 0.0) -> Any:
+    """Return the suspects, none of which `posterior` has seen, that lie far outside its band and y's spread.
+
+    `worst` is the largest error among the other rows. Errors that follow on from it without a gap are a heavy tail.
+    """
     confirmed = suspects.copy()
     if suspects.any():
         mean, variance = posterior.moments(data.X[suspects])
-        limit = np.maximum(_IMPROBABLE * np.sqrt(variance + noise[suspects]), 2 * data.y[~suspects].std())
-        confirmed[suspects] = np.abs(data.y[suspects] - mean) > limit
+        errors, others = np.abs(data.y[suspects] - mean), data.y[~suspects]
+        # Few rows say little about how far the target can go.
+        limits = np.maximum(_IMPROBABLE * np.sqrt(variance + noise[suspects]), (2 + 200 / len(others)) * others.std())
+        for error, limit, row in sorted(zip(errors, limits, np.flatnonzero(suspects), strict=True)):
+            if error <= max(limit, _GAP * worst):
+                confirmed[row], worst = False, max(worst, error)
     return confirmed
 
 
