@@ -1,6 +1,6 @@
 """Saving and loading: one versioned file, written atomically, with no pickle inside."""
 
-from livegp.storage.archive import FORMAT_VERSION, Archive, Saveable, load, read_archive, write_archive
+from livegp.storage.archive import FORMAT_VERSION, Archive, Saveable, is_archive, load, read_archive, write_archive
 from livegp.storage.atomic import atomic_write
 from livegp.storage.registry import StorageError, storable
 
@@ -10,6 +10,7 @@ __all__ = [
     "Saveable",
     "StorageError",
     "atomic_write",
+    "is_archive",
     "load",
     "read_archive",
     "storable",

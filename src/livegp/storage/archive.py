@@ -52,6 +52,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read_archive(path).model
 
 
+def is_archive(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` starts like a saved file. It may still be damaged."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        head = file.read(64)
+    return head.startswith(b"PK") and _MANIFEST.encode() in head
+
+
 def write_archive(path: str | os.PathLike[str], model: Any, notes: Any = None) -> None:
     """Save `model`, and beside it `notes`, which `load` leaves out. Equal contents give equal bytes."""
     encoder = Encoder()
@@ -69,8 +78,7 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
         except StorageError as error:
             raise StorageError(f"Cannot load {path}: {error}") from None
         except Exception as error:  # arbitrary bytes can fail in any way inside zipfile, json or NumPy
-            file.seek(0)
-            if _MANIFEST.encode() in file.read(64):
+            if is_archive(path):
                 raise StorageError(f"Cannot load {path}: it is damaged ({error}). Restore it from a backup.") from error
             raise StorageError(f"Cannot load {path}: it is not a file saved by livegp. Check the path.") from error
 

@@ -1,0 +1,90 @@
+"""``livegp inspect``."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import click
+import numpy as np
+
+from livegp.cli.options import command
+from livegp.running.state import State
+from livegp.storage import read_archive
+from livegp.tables.names import listing, matches
+from livegp.tables.options import quoted
+
+
+@command(example="livegp inspect pump.lgp\nlivegp inspect fleet.lgp --key boiler-2")
+@click.argument("file")
+@click.option("--key", metavar="VALUE", help="Show this sensor's model in full.")
+def inspect(file: str, key: str | None) -> None:
+    """Show what a saved model or state holds. It is safe to use on the state of a live run."""
+    archive = read_archive(file)
+    click.echo(_line("File", f"{file}, {os.path.getsize(file):,} bytes, format version {archive.format_version}"))
+    if isinstance(archive.notes, State):
+        click.echo("\n".join(_describe_run(archive.notes)))
+    model = archive.model
+    if key is not None:
+        keys = list(model) if isinstance(model, dict) else []
+        found = matches(key, keys)
+        if not found:
+            raise ValueError(f"{file} has no model for {quoted(key)}. Its keys are: {listing(keys) or 'none'}.")
+        model = model[keys[found[0]]]
+    click.echo("\n".join(_describe_fleet(model) if isinstance(model, dict) else _describe_model(model)))
+
+
+def _line(name: str, text: object) -> str:
+    return f"{name:10}{text}"
+
+
+def _describe_run(state: State) -> Iterator[str]:
+    if columns := state.columns:
+        yield _line("Target", columns.target)
+        yield _line("Time", ", ".join(columns.time) or "the row count")
+        yield _line("Inputs", ", ".join(columns.inputs) or "none")
+        if columns.key:
+            yield _line("Key", columns.key)
+    yield _line("Engine", ", ".join([state.engine, *(f"{name}={value}" for name, value in state.settings.items())]))
+    yield _line("Saved", f"{np.datetime64(state.generation, 'ns').astype('datetime64[s]')} UTC")
+    yield _line("Rows", f"{sum(sensor.rows for sensor in state.sensors.values()):,}")
+    if periods := state.ledger.periods.values():
+        ends = np.array([min(first for first, _ in periods), max(last for _, last in periods)])
+        dated = columns and columns.is_dated
+        first, last = ends.astype(np.int64).astype("datetime64[us]").astype("datetime64[s]") if dated else ends
+        yield _line("Period", f"{first} to {last}")
+    if sources := state.ledger.sources:
+        ending = "to its end" if sources[-1].is_finished else "so far"
+        yield _line("Source", f"{sources[-1].rows:,} rows read {ending}")
+    if state.results:
+        yield _line("Results", f"{state.results.length:,} bytes of {state.results.path}")
+
+
+def _describe_fleet(models: dict[str, Any]) -> Iterator[str]:
+    yield _line("Models", f"{len(models):,} (--key shows one in full)")
+    for key, model in models.items():
+        faults = ", ".join(sign.name for sign in model.health() if not sign.ok)
+        yield f"  {key}: {_scores(model)}" + (f"; check {faults}" if faults else "")
+
+
+def _scores(model: Any) -> str:
+    scores = model.scores()
+    if not scores.rows:
+        return "no readings yet"
+    return f"{scores.rows:,} readings, RMSE {scores.rmse:.4g}, CRPS {scores.crps:.4g}, coverage {scores.coverage:.1%}"
+
+
+def _describe_model(model: Any) -> Iterator[str]:
+    yield _line("Model", " ".join(repr(model).split()))
+    if hasattr(model, "scores"):
+        yield _line("Scores", _scores(model))
+    if names := list(getattr(model, "feature_names_in_", ())):
+        yield _line("Inputs", ", ".join(names))
+    if hyperparameters := getattr(model, "hyperparameters", None) or getattr(model, "hyperparameters_", None):
+        yield "\nHyperparameters"
+        width = max(map(len, hyperparameters))
+        for name, value in hyperparameters.items():
+            text = np.array2string(np.asarray(value), formatter={"float_kind": "{:.4g}".format}, max_line_width=10**6)
+            yield f"  {name:{width}}  {text}"
+    if hasattr(model, "health") and (hasattr(model, "scores") or hasattr(model, "n_features_in_")):
+        yield "\nHealth"
+        yield from (f"  {line}" for line in str(model.health()).splitlines())

@@ -1,0 +1,120 @@
+"""``livegp run``."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import click
+
+from livegp.cli.config import option_names
+from livegp.cli.options import check_outputs, column_options, command, key_option, stream_options, table_options
+from livegp.feeds.address import Address, is_mqtt
+from livegp.running.columns import Request
+from livegp.running.run import Job, Run
+from livegp.running.state import State, StateFile
+from livegp.running.tally import Tally
+from livegp.settings import engine_class, model_arguments
+from livegp.tables import ReadOptions
+from livegp.tables.writer import is_json_path
+
+
+@command(
+    example="livegp run log.csv --time timestamp --target pressure --report log.html\n"
+    "livegp run log.csv --follow --time timestamp --target pressure --state pump.lgp --out results.csv\n"
+    "livegp run mqtt://broker/plant/+ --key topic --target value --out mqtt://broker/results"
+)
+@click.argument("source")
+@column_options
+@key_option
+@click.option("--out", metavar="FILE", help="A .csv or .jsonl file, or mqtt://host/topic. Default: standard output.")
+@click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
+@click.option("--state", metavar="FILE", help="Keep the model here. The same command then resumes where it stopped.")
+@click.option(
+    "--checkpoint-every",
+    metavar="SECONDS",
+    type=click.FloatRange(0),
+    default=Job.checkpoint_seconds,
+    show_default=True,
+    help="How often the state is saved.",
+)
+@click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
+@stream_options
+@table_options
+def run(
+    source: str,
+    out: str | None,
+    report: str | None,
+    state: str | None,
+    checkpoint_every: float,
+    follow: bool,
+    engine: str | None,
+    settings: dict[str, Any],
+    reading: ReadOptions,
+    **columns: Any,
+) -> None:
+    """Predict each row of a file or live feed, then learn from it.
+
+    SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or mqtt://host/topic.
+    Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
+    """
+    _check_paths(source, out, report, state)
+    job = Job(source, Request(**columns), reading, out, report, follow, checkpoint_every)
+    # A bar would be torn by results scrolling on the same terminal.
+    tally = Tally(shows_progress=sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty()))
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(StateFile(state))) if state else None
+        progress = store.read() if store else State()
+        configure(progress, engine, settings, state)
+        execution = Run(job, progress, store, tally)
+        with closing(tally), _stopping_on_signals(execution) as signals:
+            execution.execute()
+    if tally.source:
+        click.echo(tally.summary(progress), err=True)
+    if execution.was_stopped and tally.source and not tally.is_live:
+        click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
+        sys.exit(128 + signals[0])
+
+
+def configure(state: State, engine: str | None, settings: dict[str, Any], path: str | None) -> None:
+    """Give `state` its model's options. A mistyped name may have meant one of the command's own."""
+    own_options = option_names(click.get_current_context().command)
+    model_arguments(engine_class(engine or state.engine), settings, own_options)
+    state.configure(engine, settings, path)
+
+
+def _check_paths(source: str, out: str | None, report: str | None, state: str | None) -> None:
+    addresses = [Address.parse(text) for text in (source, out) if text and is_mqtt(text)]
+    if len(addresses) == 2:
+        from livegp.feeds.mqtt import feeds_itself
+
+        if feeds_itself(*addresses):
+            raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")
+    if out and not is_mqtt(out):
+        is_json_path(out)
+    if "-" in (state, report) or is_mqtt(state) or is_mqtt(report):
+        raise ValueError("--state and --report need paths of files.")
+    if report and os.path.isdir(report):
+        raise ValueError(f"{report} is a folder. Give --report a file name.")
+    companions = [f"{state}.{kind}" for kind in ("lock", "journal", "history")] if state else []
+    check_outputs([source], [out or "-", report, state, *companions])
+
+
+@contextmanager
+def _stopping_on_signals(execution: Run) -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def stop(number: int, frame: Any) -> None:
+        if received.count(signal.SIGINT) >= 2:
+            raise KeyboardInterrupt  # the user insists, and the last checkpoint stands
+        received.append(number)
+        execution.stop()
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Data bundled for ``livegp example``. README.md here gives its source."""

@@ -1,0 +1,173 @@
+"use strict";
+// Axes and marks on a canvas. Long series are drawn as one extent per pixel column, so cost does not grow with ink.
+
+const MARGIN = { left: 62, right: 14, top: 8, bottom: 22 };
+const DAY = 864e5;
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const short = (value, digits = 4) => {
+  if (!Number.isFinite(value)) return "–";
+  const rounded = Number(value.toPrecision(digits));
+  const size = Math.abs(rounded);
+  return size && (size < 1e-4 || (size >= 1e7 && digits < 8)) ? rounded.toExponential() : String(rounded);
+};
+const isoTime = (time) => new Date(time).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+
+function multiples(low, high, step) {
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.min(50, Math.floor(high / step) - first + 1) }, (_, i) => (first + i) * step);
+}
+
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+}
+
+function numberTicks(low, high, count) {
+  const step = roundStep((high - low) / count);
+  const digits = Math.min(16, Math.ceil(Math.log10(Math.max(-low, high) / step)) + 2);
+  return multiples(low, high, step).map((value) => [value, short(value, Math.max(1, digits))]);
+}
+
+function logTicks(low, high, count) {
+  if (high / low < 30) return numberTicks(low, high, count);
+  const step = Math.ceil(Math.log10(high / low) / count);
+  return multiples(Math.log10(low), Math.log10(high), step).map((power) => [10 ** power, short(10 ** power)]);
+}
+
+function dateTicks(low, high, count) {
+  const least = (high - low) / count;
+  if (least > 14 * DAY) {
+    const months = [1, 2, 3, 6].find((n) => n * 30.5 * DAY >= least) ?? 12 * Math.max(1, roundStep(least / (365.25 * DAY)));
+    const month = (time) => new Date(time).getUTCFullYear() * 12 + new Date(time).getUTCMonth();
+    return multiples(month(low) + 1, month(high), months)
+      .map((n) => new Date(0).setUTCFullYear(0, n))
+      .map((time) => [time, isoTime(time).slice(0, months < 12 ? 7 : 4)]);
+  }
+  const seconds = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200];
+  const steps = [...seconds.map((n) => n * 1e3), DAY, 2 * DAY, 7 * DAY, 14 * DAY];
+  const step = least < 500 ? Math.max(1, roundStep(least)) : steps.find((n) => n >= least);
+  const [start, end] = step >= DAY ? [0, 10] : step >= 6e4 ? [5, 16] : [11, 23];
+  return multiples(low, high, step).map((time) => [time, isoTime(time).slice(start, end)]);
+}
+
+// The first index at which the sorted `values` reach `target`.
+function search(values, target) {
+  let [low, high] = [0, values.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] < target) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+class Chart {
+  // Clears `canvas` and draws axes for the ranges `x` and `y`. `shade` is a range of y to mark as healthy.
+  constructor(canvas, { x, y, isDated = false, isLog = false, shade = null }) {
+    const ratio = window.devicePixelRatio || 1;
+    [canvas.width, canvas.height] = [canvas.clientWidth * ratio, canvas.clientHeight * ratio];
+    const pen = (this.pen = canvas.getContext("2d"));
+    pen.scale(ratio, ratio);
+    pen.font = "11px system-ui, sans-serif";
+    const height = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
+    const yTicks = (isLog ? logTicks : numberTicks)(...y, height / 32);
+    const width = Chart.width(canvas);
+    const warp = isLog ? Math.log : (value) => value;
+    const [bottom, top] = y.map(warp);
+    Object.assign(this, { range: x, width, height });
+    this.x = (value) => MARGIN.left + (width * (value - x[0])) / (x[1] - x[0]);
+    this.y = (value) => MARGIN.top + height * Math.max(-1, Math.min(2, (top - warp(value)) / (top - bottom)));
+    if (shade) this.box("healthy", MARGIN.left, width, this.inside(shade[1]), this.inside(shade[0]));
+    pen.textAlign = "right";
+    for (const [value, label] of yTicks) {
+      this.box("rule", MARGIN.left, width, this.y(value), this.y(value));
+      this.label(label, MARGIN.left - 6, this.y(value) + 4, MARGIN.left - 6);
+    }
+    pen.textAlign = "center";
+    for (const [value, label] of (isDated ? dateTicks : numberTicks)(...x, Math.max(2, width / 85))) {
+      this.box("rule", this.x(value), 1, MARGIN.top, MARGIN.top + height);
+      const half = pen.measureText(label).width / 2;
+      this.label(label, Math.min(this.x(value), canvas.clientWidth - half), MARGIN.top + height + 15);
+    }
+    pen.rect(MARGIN.left - 5, 0, width + 10, height + MARGIN.top + 4);
+    pen.clip();
+  }
+
+  static width(canvas) {
+    return Math.max(1, canvas.clientWidth - MARGIN.left - MARGIN.right);
+  }
+
+  // The pixel of `value`, or of the nearer edge if it is off the chart.
+  inside(value) {
+    return Math.max(MARGIN.top, Math.min(MARGIN.top + this.height, this.y(value)));
+  }
+
+  label(text, x, y, widest) {
+    this.pen.fillStyle = colour("faint");
+    this.pen.fillText(text, x, y, widest);
+  }
+
+  box(name, left, width, top, bottom) {
+    this.pen.fillStyle = colour(name);
+    this.pen.fillRect(left, top, width, Math.max(1, bottom - top));
+  }
+
+  trace(points) {
+    this.pen.beginPath();
+    for (const [x, y] of points) this.pen.lineTo(this.x(x), this.y(y));
+  }
+
+  line(style, points, width = 1.3) {
+    this.trace(points);
+    Object.assign(this.pen, { strokeStyle: style, lineWidth: width, lineJoin: "bevel" });
+    this.pen.stroke();
+  }
+
+  // [time, least, greatest] of `low` and `high` over each pixel column, or of each row where they are few.
+  extents(time, low, high = low) {
+    const first = Math.max(0, search(time, this.range[0]) - 1);
+    const last = Math.min(time.length, search(time, this.range[1]) + 1);
+    const pixel = last - first > 3 * this.width ? (this.range[1] - this.range[0]) / this.width : 0;
+    const found = [];
+    for (let row = first; row < last; ) {
+      const start = time[row];
+      let [least, greatest] = [Infinity, -Infinity];
+      do {
+        if (low[row] < least) least = low[row];
+        if (high[row] > greatest) greatest = high[row];
+      } while (++row < last && time[row] < start + pixel);
+      if (least <= greatest) found.push([start, least, greatest]);
+    }
+    return found;
+  }
+
+  band(name, extents) {
+    this.trace([...extents.map(([t, low]) => [t, low]), ...extents.map(([t, , high]) => [t, high]).reverse()]);
+    this.pen.fillStyle = colour(name);
+    this.pen.fill();
+  }
+
+  dots(name, extents) {
+    const size = extents.length > this.width / 2 ? 1.5 : 3;
+    this.pen.fillStyle = colour(name);
+    for (const [time, low, high] of extents) {
+      this.pen.fillRect(this.x(time) - size / 2, this.y(high) - size / 2, size, this.y(low) - this.y(high) + size);
+    }
+  }
+
+  // Discs at `points`, each spot once. One that is off the chart stands at its edge.
+  discs(name, points) {
+    const drawn = new Set();
+    this.pen.fillStyle = colour(name);
+    for (const [time, value] of points) {
+      const [x, y] = [this.x(time), this.inside(value)];
+      const spot = (x >> 1) * 4096 + (y >> 1);
+      if (drawn.has(spot)) continue;
+      drawn.add(spot);
+      this.pen.beginPath();
+      this.pen.arc(x, y, 3.5, 0, 2 * Math.PI);
+      this.pen.fill();
+    }
+  }
+}

@@ -1,0 +1,56 @@
+"""From what the user names as a source to the tables that it gives."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import partial
+
+from livegp.feeds.address import Address, is_mqtt
+from livegp.feeds.files import Tick, growing_chunks, pipe_chunks, rotating_files
+from livegp.running.state import State
+from livegp.tables import ReadOptions, Table, open_table
+from livegp.tables.jsonlines import read_objects
+from livegp.tables.table import read_text
+
+
+def open_source(
+    source: str,
+    options: ReadOptions,
+    wanted: Sequence[str],
+    follow: bool,
+    state: State,
+    session: str | None,
+    tick: Tick,
+    say: Callable[[str], None],
+) -> Generator[Table, None, None]:
+    """Yield one table or, when following a file, a new one after each rotation.
+
+    `session` names the state to an MQTT broker.
+    """
+    if is_mqtt(source):
+        from livegp.feeds.mqtt import Subscriber
+
+        address = Address.parse(source)
+        with closing(Subscriber(address, session, say)) as subscriber:
+            yield Table(str(address), read_objects(subscriber.batches(tick)), options, is_live=True)
+    elif _is_pipe(source):
+        with open(sys.stdin.fileno() if source == "-" else source, "rb", buffering=0, closefd=source != "-") as pipe:
+            contents = read_text(pipe_chunks(pipe.fileno(), tick), options, wanted, state.header)
+            yield Table("standard input" if source == "-" else source, contents, options, is_live=True)
+    elif follow and source != "-":
+        for file in rotating_files(source, state.inode, tick):
+            contents = read_text(growing_chunks(file, source, tick), options, wanted, state.header)
+            reopen = partial(open_table, file.name, options, wanted, state.header)
+            table = Table(file.name, contents, options, reopen, is_live=True)
+            table.inode = os.fstat(file.fileno()).st_ino
+            yield table
+    else:
+        with open_table(source, options, wanted, state.header) as table:
+            yield table
+
+
+def _is_pipe(source: str) -> bool:
+    mode = os.stat(sys.stdin.fileno() if source == "-" else source).st_mode
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))

@@ -1,0 +1,83 @@
+"""JSON Lines: one object per line. Nested objects give columns such as ``sensor.temperature``."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from livegp.tables.names import fold
+from livegp.tables.options import TableError
+from livegp.tables.rows import Contents, Rows
+
+# Numbers stay text, so that they pass through the same reader as every other format's.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_MAX_NAMES = 20_000
+
+Fields = dict[str, str]
+
+
+def parse_object(text: str) -> Fields | None:
+    """The fields of a JSON object, as text; None if `text` is anything else."""
+    try:
+        value = _DECODER.decode(text)
+        if not isinstance(value, dict):
+            return None
+        return value if set(map(type, value.values())) == {str} else dict(_flatten(value, ""))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _flatten(value: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for name, item in value.items():
+        if isinstance(item, dict):
+            yield from _flatten(item, f"{prefix}{name}.")
+        else:
+            yield prefix + name, "" if item is None else str(item)
+
+
+def read_json_lines(batches: Iterator[list[str]]) -> Contents:
+    """Open a table from batches of lines."""
+
+    def numbered() -> Iterator[list[tuple[int, Fields | None]]]:
+        first_line = 1
+        for lines in batches:
+            # An array written with one object to a line differs only by its brackets and commas.
+            texts = enumerate((line.strip("[], \t") for line in lines), first_line)
+            yield [(line, parse_object(text)) for line, text in texts if text and not text.startswith(("#", "```"))]
+            first_line += len(lines)
+
+    return read_objects(numbered())
+
+
+def read_objects(batches: Iterator[list[tuple[int, Fields | None]]]) -> Contents:
+    """Open a table from batches of numbered objects. Its columns are the fields of the first batch that has any."""
+    names: list[str] = []
+    opening = []
+    for batch in batches:
+        opening += batch
+        names += dict.fromkeys(name for _, fields in batch for name in fields or ())
+        if names or len(opening) > 1000:
+            break
+    if opening and not names:
+        raise TableError('No line is a JSON object. Write one object to a line, such as {"t": 1, "y": 2.5}.')
+    if len(names) > _MAX_NAMES:
+        raise TableError(f"The objects have more than {_MAX_NAMES:,} different fields. Use the same fields in each.")
+    blocks = (_rows(batch, names) for batch in chain([opening], batches))
+    return Contents(names, blocks, self_describing=True)
+
+
+def _rows(batch: list[tuple[int, Fields | None]], names: list[str]) -> Rows:
+    objects = [fields for _, fields in batch if fields is not None]
+
+    def cells(column: int) -> list[str]:
+        name = names[column]
+        if not all(name in fields for fields in objects):
+            # The field may be spelled in another case, unless that spelling is a column of its own.
+            others = {other for other in set().union(*objects) if fold(other) == fold(name) and other not in names}
+            if others:
+                spellings = [name, *sorted(others)]
+                return [next((fields[key] for key in spellings if key in fields), "") for fields in objects]
+        return [fields.get(name, "") for fields in objects]
+
+    rejected = [(line, "it is not a JSON object") for line, fields in batch if fields is None]
+    return Rows([line for line, fields in batch if fields is not None], cells, rejected)

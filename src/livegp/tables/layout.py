@@ -1,0 +1,187 @@
+"""Where a table starts among title, comment and unit rows, and which later rows belong to it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from livegp.tables.names import fold, without_unit
+from livegp.tables.numbers import is_missing, is_number
+from livegp.tables.rows import Rejection, Rows
+from livegp.tables.times import is_clock, is_moment
+
+Record = list[str]
+
+SAMPLE_LINES = 1000
+_PROBED_ROWS = 25
+
+
+@lru_cache(maxsize=4096)
+def is_value(cell: str) -> bool:
+    """Whether `cell` is a number, date or time, and so unlikely to be a name."""
+    return len(cell) < 64 and (is_number(cell) or is_clock(cell) or is_moment(cell))
+
+
+def is_comment(cell: str) -> bool:
+    """Whether a row that starts with `cell` may be a comment."""
+    return cell.lstrip().startswith(("#", "//", "```")) and not is_missing(cell)
+
+
+def filled_width(record: Record) -> int:
+    """The number of cells up to the last that holds anything."""
+    return next((end for end in range(len(record), 0, -1) if record[end - 1].strip()), 0)
+
+
+@dataclass
+class Layout:
+    """The shape of a table.
+
+    Attributes
+    ----------
+    names
+        One per column; empty strings where there is no header.
+    start
+        The index of the first record that is not title, header or units.
+    least_width
+        The fewest cells that a complete row has.
+    numeric_first
+        Whether the first column holds values, so that ``#1`` there is a comment and not a label.
+    is_confirmed
+        Whether the header holds a name that the user asked for.
+    heading
+        The header and unit rows, which a restarted logger writes again.
+    """
+
+    names: list[str]
+    start: int
+    least_width: int
+    numeric_first: bool = False
+    is_confirmed: bool = False
+    heading: list[Record] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def is_plain(self, first_cells: Sequence[str]) -> bool:
+        """A quick proof, from their first cells, that none of some rows is blank, a comment or a header."""
+        return (
+            min(first_cells) >= "$"
+            and not (max(first_cells) >= "/" and any(mark in "".join(first_cells) for mark in ("//", "```")))
+            and not any(record[0] in first_cells for record in self.heading)
+        )
+
+    def rows(self, records: Iterable[tuple[int, Record]], rejected: list[Rejection]) -> Rows:
+        """Sort numbered records into rows, rejections, and lines that hold no data."""
+        width, lines, kept = len(self.names), [], []
+        for line, record in records:
+            filled = filled_width(record)
+            if not filled or record in self.heading:
+                continue
+            fits = self.least_width <= len(record) and filled <= width
+            if is_comment(record[0]) and (self.numeric_first or not fits or record[0].startswith("# ")):
+                continue
+            if fits:
+                lines.append(line)
+                kept.append(record + [""] * (width - len(record)))
+            else:
+                rejected.append((line, f"it has {len(record)} cells where {width} are expected"))
+        return Rows(lines, lambda column: [record[column] for record in kept], sorted(rejected))
+
+
+def probe(records: Sequence[Record]) -> list[Record]:
+    """Some records from the later half of a sample, where the data are."""
+    filled = [record for record in records if filled_width(record)]
+    plain = [record for record in filled if not is_comment(record[0])] or filled
+    return plain[len(plain) // 2 :][-_PROBED_ROWS:]
+
+
+def find_layout(records: Sequence[Record], wanted: Sequence[str]) -> Layout:
+    """Find the header in the first records of a table. `wanted` are names that the user expects in it."""
+    probed = probe(records)
+    if not probed:
+        return Layout([], len(records), 0)
+    valued = [record for record in probed if any(map(is_value, record))] or probed
+    width = Counter(map(len, valued)).most_common(1)[0][0]
+    probed = [record for record in valued if len(record) == width]
+    filled = max(map(filled_width, probed))
+    numeric = [column for column in range(width) if _holds_values([record[column] for record in probed])]
+    header, is_confirmed = _find_header(records, numeric, range(filled, width + 1), wanted)
+    if header is None:
+        start = next((index for index, record in enumerate(records) if _tally(record, numeric)[0]), 0)
+        layout = Layout([""] * width, start, filled, 0 in numeric)
+    else:
+        start = header + 1
+        while start < len(records) and _is_units(records[start], numeric):
+            start += 1
+        names = _uncommented(records[header])
+        names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
+        # Some loggers leave empty cells off the end of every row.
+        least_width = min(len(names), width) if len(probed) > 2 else len(names)
+        heading = [record for record in records[header:start] if filled_width(record)]
+        layout = Layout(names, start, least_width, 0 in numeric, is_confirmed, heading)
+        if len(heading) > 1:
+            layout.notes.append(f"{len(heading) - 1} row(s) of text below the header")
+    above = sum(filled_width(record) > 0 for record in records[: start if header is None else header])
+    if above:
+        layout.notes.insert(0, f"{above} line(s) above the table")
+    return layout
+
+
+def _holds_values(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if not is_missing(cell)]
+    return bool(present) and 2 * sum(map(is_value, present)) >= len(present)
+
+
+def _tally(record: Record, numeric: Sequence[int]) -> tuple[int, int]:
+    """How many values and how many words `record` has in the columns that hold values."""
+    cells = [record[column] for column in numeric if column < len(record) and not is_missing(record[column])]
+    values = 0 if record and is_comment(record[0]) and 0 in numeric else sum(map(is_value, cells))
+    return values, len(cells) - values
+
+
+def _is_units(record: Record, numeric: Sequence[int]) -> bool:
+    values, words = _tally(record, numeric)
+    return not filled_width(record) or (words > 0 and values == 0)
+
+
+def _uncommented(record: Record) -> Record:
+    first = re.sub(r"^\s*(#+|//)\s*", "", record[0])
+    return [first or record[0], *record[1:]]
+
+
+def _ends_comments(records: Sequence[Record], index: int) -> bool:
+    following = next((record for record in records[index + 1 :] if any(map(str.isalnum, "".join(record)))), [""])
+    return not is_comment(following[0])
+
+
+def _find_header(
+    records: Sequence[Record], numeric: Sequence[int], widths: range, wanted: Sequence[str]
+) -> tuple[int | None, bool]:
+    """The index of the record with the most wanted names, then the most distinct names; and whether it has any."""
+    asked = {fold(name) for text in wanted for name in (text, *text.split(",")) if not name.isdecimal()}
+    best, best_score, data_began, paragraph = None, (0, False, 0, 0), False, 0
+    for index, record in enumerate(records):
+        if not filled_width(record):
+            paragraph += 1
+            continue
+        if len(record) > 1 and record == list(map(str, range(len(record)))) and index == 0 and not asked:
+            return 0, False  # how pandas names unnamed columns
+        names = {cell for cell in _uncommented(record) if cell.strip()}
+        values, words = _tally(record, numeric)
+        is_data = 2 * values > len(numeric) or not numeric
+        hits = (
+            len(asked & {spelling(name) for name in names for spelling in (fold, without_unit)})
+            if words or not numeric
+            else 0
+        )
+        commented = is_comment(record[0])
+        if commented and (filled_width(record) not in widths or not (hits or _ends_comments(records, index))):
+            continue
+        if hits or (not data_began and ((words and not is_data) or not numeric)):
+            # Ties go to the first row of the last paragraph: names come after titles and before units.
+            score = (hits, not commented, len(names), paragraph if not commented else index)
+            if score > best_score and 2 * len(names) >= widths.start:
+                best, best_score = index, score
+        data_began = data_began or is_data
+        if data_began and (best_score[0] or not asked or index > 100):
+            break
+    return best, best_score[0] > 0

@@ -1,0 +1,36 @@
+"""What a user can tell the reader, and the error it raises."""
+
+from dataclasses import dataclass
+
+
+class TableError(ValueError):
+    """A table cannot be read without guessing."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Overrides for what the reader otherwise settles from the data.
+
+    Attributes
+    ----------
+    missing
+        Further cells that mean "no reading", such as ``"-200"``.
+    encoding, delimiter, decimal
+        Of a text file. A space as delimiter stands for any run of whitespace.
+    date_order
+        ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+    sheet
+        The worksheet's name.
+    """
+
+    missing: tuple[str, ...] = ()
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+
+
+def quoted(cell: str) -> str:
+    """A user's text as it appears in a message: short, and with control characters escaped."""
+    return repr(cell if len(cell) <= 60 else cell[:57] + "...")

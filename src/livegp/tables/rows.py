@@ -1,0 +1,58 @@
+"""What every format's reader produces: column names, and blocks of rows as text."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from livegp.arrays import Array
+
+BLOCK_ROWS = 16_384
+
+Rejection = tuple[int, str]  # a line number, and what is wrong with that line
+
+
+@dataclass
+class Rows:
+    """A block of rows.
+
+    Attributes
+    ----------
+    lines
+        Each row's line number in its source.
+    cells
+        Gives the text of a column, by position. Columns that nobody asks for are never converted.
+    rejected
+        Lines among these that are not rows of the table.
+    floats
+        Gives a column that the format already holds as numbers, else None.
+    """
+
+    lines: Sequence[int]
+    cells: Callable[[int], Sequence[str]]
+    rejected: list[Rejection] = field(default_factory=list)
+    floats: Callable[[int], Array | None] = lambda column: None
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
+@dataclass
+class Contents:
+    """An opened source.
+
+    Attributes
+    ----------
+    names
+        The column names; empty where the source gives none.
+    notes
+        What was passed over, in words for the user.
+    self_describing
+        Whether each row names its own fields, so that a name may first appear in a later row.
+    decimal
+        The decimal mark, where the format fixes it.
+    """
+
+    names: list[str]
+    blocks: Iterator[Rows]
+    notes: list[str] = field(default_factory=list)
+    self_describing: bool = False
+    decimal: str | None = None

@@ -1,0 +1,100 @@
+"""A table held in memory, for commands that need all rows at once."""
+
+import os
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.tables.names import split_list
+from livegp.tables.numbers import Problems
+from livegp.tables.options import ReadOptions, TableError, quoted
+from livegp.tables.rows import Rows
+from livegp.tables.table import Kind, Table, open_table
+
+MAX_CELLS = 50_000_000
+
+
+class WholeTable:
+    """Columns by name. A cell that cannot be read is an error that names its line."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.names = table.names
+        self.lines = np.asarray(table.sample.lines, int)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of `name`."""
+        return self.names[self._table.locate(name)]
+
+    def find_all(self, names: str) -> list[str]:
+        """The table's own spellings of names separated by commas."""
+        return [self.find(name) for name in split_list(names, self.names)]
+
+    def kind(self, name: str) -> Kind:
+        """``"number"``, ``"time"``, ``"text"`` or ``"empty"``."""
+        return self._table.kind(self._table.locate(name))
+
+    def numbers(self, name: str) -> Array:
+        """Floats, NaN where missing."""
+        values, problems = self._table.read_numbers(self._table.sample, self._table.locate(name))
+        self._refuse(problems, name)
+        return values
+
+    def times(self, names: Sequence[str]) -> np.ndarray:
+        """``datetime64[us]`` or floats, from one column or from several that together give the time."""
+        columns = [self._table.locate(name) for name in names]
+        values, _, problems = self._table.time_reader(columns)(self._table.sample)
+        self._refuse(problems, ",".join(names))
+        return values
+
+    def texts(self, name: str) -> list[str | None]:
+        """The cells without padding, None where blank or named by ``--missing``. ``"None"`` may be a level."""
+        column = self._table.locate(name)
+        missing = {"", *self._table.options.missing}
+        return [None if cell in missing else cell for cell in map(str.strip, self._table.sample.cells(column))]
+
+    def column(self, name: str) -> np.ndarray:
+        """Numbers, times or an object array of texts, as its kind says."""
+        kind = self.kind(name)
+        if kind == "text":
+            return np.array(self.texts(name), object)
+        return self.times([name]) if kind == "time" else self.numbers(name)
+
+    def _refuse(self, problems: Problems, name: str) -> None:
+        if problems:
+            position = min(problems)
+            raise TableError(
+                f"{self._table.source}, line {self.lines[position]}, column {quoted(name)}: {problems[position]}. "
+                "Correct it, or name it with --missing."
+            )
+
+
+def read_table(
+    path: str | os.PathLike[str], options: ReadOptions | None = None, wanted: Sequence[str] = ()
+) -> WholeTable:
+    """Read all of a file, or of standard input as ``"-"``. `wanted` names help to find the header."""
+    with open_table(path, options, wanted) as table:
+        blocks, count = [], 0
+        for rows in table:
+            for line, reason in rows.rejected:
+                raise TableError(f"{table.source}, line {line}: {reason}. Correct or remove it.")
+            blocks.append(rows)
+            count += len(rows)
+            if count * len(table.names) > MAX_CELLS:
+                raise TableError(f"{table.source} has more than {MAX_CELLS:,} cells. Keep fewer rows or columns.")
+    if not count:
+        raise TableError(f"{table.source} has no rows of data.")
+
+    def floats(column: int) -> Array | None:
+        parts = [values for rows in blocks if (values := rows.floats(column)) is not None]
+        return np.concatenate(parts) if len(parts) == len(blocks) else None
+
+    lines = list(chain.from_iterable(rows.lines for rows in blocks))
+    table.sample = Rows(lines, lambda column: [cell for rows in blocks for cell in rows.cells(column)], floats=floats)
+    table.reopen = None  # the sample is now everything
+    return WholeTable(table)
