@@ -144,6 +144,18 @@ def test_gross_outliers_are_resisted_and_named(bad):
     assert not len(GPRegressor(outliers="keep").fit(X, y).outliers_)
 
 
+@pytest.mark.parametrize("wild", [-999, 1e9])
+def test_a_wild_input_does_no_harm(wild):
+    inputs = X.copy()
+    inputs[3, 0] = wild
+    assert rmse(GPRegressor().fit(inputs, Y).predict(NEW), truth(NEW)) < 0.035
+
+
+@pytest.mark.parametrize("start", [1e-3, 1e4, [1e-3, 1e3, 1]], ids=str)
+def test_a_poor_start_does_not_give_a_constant(start):
+    assert rmse(GPRegressor(kernels.RBF(start)).fit(X, Y).predict(NEW), truth(NEW)) < 0.07
+
+
 def test_a_run_of_error_codes_is_resisted():
     t = np.linspace(0, 6, 100)
     with pytest.warns(OutlierWarning):

@@ -52,7 +52,7 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
         raise TypeError(f"kernel must come from livegp.kernels, such as kernels.Matern(), or be None; got {kernel!r}.")
     columns = Columns.of(X)
     encoded = columns.encode(X)
-    scaling = replace(Scaling.of(encoded, columns.names), levels=columns.levels)
+    scaling = replace(Scaling.of(_fenced(encoded), columns.names), levels=columns.levels)
     labelled = set(columns.levels)
     for leaf in kernel.leaves() if kernel else ():
         named = set(scaling.positions(leaf.columns)) if leaf.columns else set()
@@ -68,6 +68,14 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
             )
     numbers = tuple(j for j in range(encoded.shape[1]) if j not in labelled)
     return columns, encoded, replace(scaling, levels=columns.levels, default_columns=numbers)
+
+
+def _fenced(X: Array) -> Array:
+    """Pull in values far beyond the bulk of their column, so that one wild input does not set its length scale."""
+    ordered, tail = np.sort(X, axis=0), -(-len(X) // 20) if len(X) >= 8 else 0
+    low, high = ordered[tail], ordered[-1 - tail]
+    reach = np.where(high > low, 5 * (high - low), np.inf)
+    return np.clip(X, low - reach, high + reach)
 
 
 def label_kernels(columns: Columns, taken: frozenset[int] = frozenset()) -> list[Leaf]:

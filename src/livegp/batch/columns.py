@@ -20,6 +20,10 @@ MOST_INPUTS = 2000
 _NUMBER_OR_DATE = re.compile(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?)\s*")
 
 
+class Labels(np.ndarray):
+    """``array.view(Labels)`` marks a column of a dict as labels, as a categorical type does in a frame."""
+
+
 @storable
 @dataclass(frozen=True)
 class Columns:
@@ -109,7 +113,9 @@ class Columns:
         title = _title(self.names, j)
         if j in self.levels:
             labels, codes = _labels(column, title), {label: code for code, label in enumerate(self.levels[j])}
-            if {isinstance(label, str) for label in set(labels)} - {isinstance(label, str) for label in codes}:
+            if codes and {isinstance(label, str) for label in labels}.isdisjoint(
+                isinstance(label, str) for label in codes
+            ):
                 raise ValueError(
                     f"{title} held labels like {self.levels[j][0]!r}, but now has another type. Convert it."
                 )
@@ -172,7 +178,7 @@ def _missing(value: Any) -> bool:
 
 def _kind(column: Any, title: str) -> str:
     dtype = type(column.dtype).__name__
-    if dtype in ("CategoricalDtype", "Categorical", "Enum"):
+    if isinstance(column, Labels) or dtype in ("CategoricalDtype", "Categorical", "Enum"):
         return "ordered label" if getattr(column.dtype, "ordered", False) else "label"
     kind = _plain_kind(column, title)
     if kind == "label":

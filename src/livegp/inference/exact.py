@@ -93,16 +93,26 @@ class Exact:
     def __init__(self, prior: Prior, data: Data) -> None:
         self.prior, self.data = prior, data
         n = len(data.y)
-        K = np.zeros((n, n))
-        self._derivatives = prior.kernel.accumulate(data.X, K)
-        if prior.trend is not None:
-            prior.trend.accumulate(data.X, K)
-        K.flat[:: n + 1] += prior.noise_of(data.known)
-        self.factor = Factor.of(K)
         residual = data.y - prior.offset
         self.alpha = self.factor.solve(residual)
         self.misfit = float(residual @ self.alpha) / n
         self.loss = 0.5 * (n * self.misfit + self.factor.logdet())
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The factor of the targets' covariance."""
+        prior, X = self.prior, self.data.X
+        K = np.zeros((len(X), len(X)))
+        self._derivatives = prior.kernel.accumulate(X, K)
+        if prior.trend is not None:
+            prior.trend.accumulate(X, K)
+        K.flat[:: len(X) + 1] += prior.noise_of(self.data.known)
+        return Factor.of(K)
+
+    def release(self) -> None:
+        """Free the n×n matrices while other models are tried. They are built again on demand."""
+        for name in "factor", "_derivatives":
+            vars(self).pop(name, None)
 
     def evidence(self) -> Evidence:
         """Return what `livegp.evidence.evidence` does, working on one triangle."""

@@ -36,7 +36,7 @@ class Setting:
         self.offset = 0.0 if mean == "zero" else float(center)
         self.variance = float(spread**2 + (center - self.offset) ** 2)
         self.noise = _narrowed(noise.completed(1e-2 * spread**2, 5.0, (1e-10, 1e3), start=0.05 * spread**2), strength)
-        broad = fixed(100 * self.variance)
+        broad = fixed(1000 * self.variance)  # any broader costs digits on data without noise
         trend: Kernel = kernels.Constant(broad)
         if mean == "linear" and scaling.default_columns != ():
             trend += kernels.Linear(variance=broad)
@@ -56,10 +56,22 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
     """Learn from a cold start: screen several starts on a few rows, then climb on ever more of them."""
     first, *later = stages(data, _FIRST_ROWS, rng)
     starts = [moved(prior, factor) for factor in (1.0, 0.25, 0.06)]
+    stretch = _to_typical(prior.kernel, data.X)
+    if np.abs(np.log(stretch)).max() > 1:  # the user's start may be far off, where the evidence is flat
+        starts += [moved(prior, factor * stretch) for factor in (1.0, 0.25)]
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
         fit = learn(fit.model.prior, stage)
     return _restrained(rescued(fit, prior), prior)
+
+
+def _to_typical(kernel: Kernel, X: Array) -> Array:
+    """Return, per input, the factor that takes a stationary kernel's length scale to the size of the data."""
+    stretch, spread = np.ones(X.shape[1]), X.std(axis=0)
+    for leaf in kernel.leaves():
+        if isinstance(leaf, kernels.Stationary) and not leaf.lengthscale.fixed:
+            stretch.put(leaf.columns, spread.take(leaf.columns) * np.sqrt(len(leaf.columns)) / leaf.lengthscale.value)
+    return np.where(stretch > 0, stretch, 1.0)
 
 
 def _restrained(fit: Fit, start: Prior) -> Fit:

@@ -25,6 +25,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     first = setting.prior(Product.of(Matern(), *labels))
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
+        fit.model.release()
         fit = _best_terms(_best_smoothness(fit, 0), setting, labels)
     for stage in later:
         fit = learn(fit.model.prior, stage)
@@ -41,6 +42,12 @@ def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
     term = changed(term, variance=term.variance.at(np.mean((fit.model.alpha / fit.model.precision) ** 2)))
     terms = [changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in SHORT_SPANS]
     return retried(fit, [replace(prior, kernel=prior.kernel + term, noise=prior.noise.times(0.3)) for term in terms])
+
+
+def _candidate(prior: Prior, data: Data, rival: float) -> Fit:
+    fit = learn(prior, data, rival)
+    fit.model.release()
+    return fit
 
 
 def _nu(leaf: Leaf) -> float:
@@ -69,7 +76,7 @@ def _best_smoothness(fit: Fit, position: int) -> Fit:
         for nu in path:
             prior = best.model.prior
             kernel = _smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
-            trial = learn(replace(prior, kernel=kernel), fit.model.data, best.loss)
+            trial = _candidate(replace(prior, kernel=kernel), fit.model.data, best.loss)
             if trial.loss >= best.loss:
                 break
             best = trial
@@ -89,7 +96,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         return replace(fresh, kernel=_smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
 
     def beside(prior: Prior, extra: Kernel, rival: Fit) -> Fit | None:
-        fit = learn(replace(prior, kernel=prior.kernel + extra), data, rival.loss - margin)
+        fit = _candidate(replace(prior, kernel=prior.kernel + extra), data, rival.loss - margin)
         return fit if surprise(fit) < surprise(rival) - margin else None
 
     # A new term starts with most of the variance: started small, it never takes over from a fitted one.
@@ -102,7 +109,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         if additive:
             learned = Sum.of(*additive.model.prior.kernel.leaves()[1 + len(labels) :])
             # An interaction that the data do not need would be tuned to the noise, and narrow the bands.
-            alone = learn(
+            alone = _candidate(
                 replace(additive.model.prior, kernel=learned, noise=setting.noise), data, additive.loss + 2 * margin
             )
             additive = additive if surprise(additive) < surprise(alone) - margin else alone
