@@ -1,0 +1,49 @@
+"""After a run of surprises, decide by the evidence whether the function jumped or the noise grew."""
+
+import math
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.enkf.fitting import BLOCK, Block
+from livegp.enkf.memory import INPUTS, NOISE, REGIME, TARGET, WEAR
+from livegp.enkf.state import DRIFT_FIELDS, Prior
+from livegp.linalg import Factor
+
+_WEARS = (0.001, 0.01, 0.1, 0.5, 3.0)
+_DECISIVE = 4.0  # nats
+
+
+def _loss(rows: Array, prior: Prior) -> float:
+    block = Block(rows, prior.center, prior.constant, -math.inf)
+    drift = [getattr(prior, name) for name in DRIFT_FIELDS] if prior.rate else []
+    factor = Factor.of(block.covariance(prior.kernel, np.array([math.sqrt(prior.noise), 1.0, *drift]))[0])
+    return 0.5 * (np.square(factor.whiten(block.y)).sum() + factor.logdet())
+
+
+def jump_size(before: Array, after: Array, prior: Prior, metric: Array) -> float:
+    """Return the e-folds by which the function lost its correlation between two sets of remembered rows.
+
+    It is 0 if a shifted constant or more noise explains the rows `after` about as well,
+    and infinite if the rows since the previous jump were flat beside them, as from a stuck sensor.
+    """
+    low, high = np.quantile(before[TARGET, before[WEAR] == before[WEAR, -1]], [0.05, 0.95])
+    if np.median(np.abs(np.diff(after[TARGET]))) > 100 * (high - low):
+        return math.inf
+    gaps = (before[INPUTS:, :, None] - after[INPUTS:, None, :]) * metric[:, None, None]
+    ranks = np.square(gaps).sum(axis=0).argsort(axis=0, kind="stable")[:BLOCK].ravel()
+    nearest = ranks[np.sort(np.unique(ranks, return_index=True)[1])][: BLOCK - 16]
+    rows = np.hstack([before[:, np.union1d(nearest, np.arange(before.shape[1])[-16:])], after])
+    new = slice(-after.shape[1], None)
+    rows[REGIME, new] = -1.0
+
+    def loss_with(field: int, value: Array) -> float:
+        changed = rows.copy()
+        changed[field, new] = value
+        return _loss(changed, prior)
+
+    noise = np.where(np.isnan(after[NOISE]), prior.noise, after[NOISE])
+    largest = max(after[TARGET].var() / prior.noise, 1.0)
+    as_noise = min(loss_with(NOISE, noise * multiple) for multiple in np.geomspace(1, largest, 8))
+    as_jump = [loss_with(WEAR, after[WEAR] + wear) for wear in _WEARS]
+    return _WEARS[np.argmin(as_jump)] if min(as_jump) < as_noise - _DECISIVE else 0.0

@@ -1,0 +1,32 @@
+"""Joint predictions at many rows, for function samples and threshold crossings."""
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.enkf.filter import Filter, unread
+from livegp.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TIME, WEAR
+from livegp.enkf.observation import residuals
+from livegp.enkf.state import NUGGET, Basis
+from livegp.jit import compiled
+from livegp.linalg import Factor
+
+_CONDITIONED_ROWS = 1024
+
+
+def joint_prediction(filter: Filter, X: Array, t: Array) -> tuple[Array, Array, Array]:
+    """Return the members' predictions ``(N, n)``, the covariance of what they leave out, and the noise variances.
+
+    That covariance has the variances of the row-by-row predictions, and the correlations left by remembered rows.
+    """
+    results, control, inputs = filter.predict(X, unread(t), members=True), filter.control, filter.Z.shape[1]
+    asked = np.zeros((INPUTS + inputs, len(X)))
+    asked[TIME], asked[WEAR], asked[REGIME], asked[INPUTS:] = t, control["wear"], control["regime"], results[5:][:inputs]
+    known = filter.remembered()[:, -_CONDITIONED_ROWS:] if control["neighbors"] else asked[:, :0]
+    n, floor = known.shape[1], NUGGET * control["variance"]
+    R = residuals(filter.controls, filter.basis, np.hstack([known, asked]), n)[0]
+    left = R[n:, n:]
+    if n:
+        explained = Factor.of(R[:n, :n]).whiten(R[:n, n:])
+        left -= explained.T @ explained
+    stretch = np.sqrt((results[4] + floor) / np.maximum(left.diagonal(), floor))
+    return results[5 + inputs :], stretch[:, None] * left * stretch, np.maximum(results[1] ** 2 - results[2] ** 2, 0)

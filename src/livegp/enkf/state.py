@@ -1,0 +1,121 @@
+"""The records that Python and the compiled loop share."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.enkf.terms import covariance, embed, lower
+from livegp.jit import compiled, inner
+from livegp.kernels import Kernel
+from livegp.kernels.profiles import decay
+from livegp.linalg import Factor
+from livegp.storage import storable
+
+NUGGET = 1e-10  # the least noise, as a share of the kernel's variance
+NEVER = 2**62
+JOINT, DUAL, LIU_WEST, RESAMPLE = range(4)
+VARIANCE_ROW, NOISE_ROW = -2, -1  # of η
+
+DRIFT_FIELDS = ("rate", "level_variance", "level_rate", "level_roughness")
+PRIOR_FIELDS = ("variance", "noise", "center", "constant", *DRIFT_FIELDS)
+
+CONTROL = np.dtype(
+    [("seed", np.uint64)]
+    # The options.
+    + [(name, np.int64) for name in ("variant", "perturbed", "neighbors", "resample_interval", "timed", "learning")]
+    + [(name, float) for name in ("pull", "shrinkage", "inflation", "localization")]
+    + [(name, float) for name in PRIOR_FIELDS]
+    # The time that the members describe, and the jumps and shifts until then.
+    + [(name, float) for name in ("epoch", "wear", "regime")]
+    # When the loop hands over to Python: past this time, at this row, or after `patience` rows above `novelty`.
+    + [("expiry", float), ("appointment", np.int64), ("novelty", float), ("patience", np.int64)]
+    # Rows learned and stored; the rows from which a refit is wanted and allowed; where surprises began, or -1.
+    + [(name, np.int64) for name in ("rows", "stored", "wanted", "rest", "onset", "novel_rows", "suspects")]
+    # A fading mean of z², the last row at which it was ordinary, and the weight of the members' scores.
+    + [("unrest", float), ("calm", np.int64), ("scored", float)]
+    + [("stretch", float)]  # on the band, which keeps its coverage when the errors are not normal
+)
+# One record per row of η: its bounds, start, random step and largest standard deviation.
+LIMIT = np.dtype([(name, float) for name in ("low", "high", "start", "walk", "widest")])
+
+
+@inner(forceinline=True)
+def level_correlation(age: float, roughness: float) -> float:
+    """Blend the Matérn 1/2 and 3/2 correlations, `age` e-folds apart."""
+    return (1 + (1 - roughness) * min(age, 200.0)) * decay(age)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The reference hyperparameters, in the user's units. Two readings have the covariance
+
+    ``kernel(x, x′)·exp(−rate·|Δt| − |Δwear|) + level_variance·level(|Δt|) + constant·[same regime]``,
+
+    plus `noise` for a reading with itself, about the mean `center`. `step` is the usual interval between rows.
+    """
+
+    kernel: Kernel
+    noise: float
+    center: float
+    constant: float
+    step: float
+    rate: float = 0.0
+    level_variance: float = 0.0
+    level_rate: float = 0.0
+    level_roughness: float = 1.0
+
+    @property
+    def variance(self) -> float:
+        """The kernel's variance."""
+        columns = max(max(leaf.columns) for leaf in self.kernel.leaves())
+        return float(self.kernel.diag(np.zeros((1, columns + 1)))[0])
+
+
+@storable
+class Basis(NamedTuple):
+    """The inducing points under the reference kernel."""
+
+    factors: Record
+    axes: Record
+    metric: Array  # inverse length scales, for choosing neighbours
+    points: Array  # embedded, (axes, M)
+    slopes: Array  # of K(Z, Z)
+    whitener: Array  # L⁻¹
+    rotation: Array  # L⁻¹ K^½, whose columns are local to one point each; empty unless needed
+    rates: Array  # of drift at each point; empty if all are the same
+
+
+@storable
+class Ensemble(NamedTuple):
+    """The members, one per column."""
+
+    V: Array
+    eta: Array
+    limits: Record
+    log_weights: Array  # since the last resampling
+    squared_errors: Array  # fading sums
+
+
+@compiled
+def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
+    points = embed(axes, X)
+    K, slopes = covariance(factors, axes, points, points)
+    return points, K, slopes
+
+
+def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> Basis:
+    """Factor the kernel at the inducing points `Z`."""
+    factors, axes = lower(prior.kernel, Z[0])
+    points, K, slopes = _embedded(factors, axes, np.array(Z.T, order="C"))
+    factor = Factor.of(K + NUGGET * K[0, 0] * np.eye(len(Z)))
+    metric = np.zeros(Z.shape[1])
+    np.maximum.at(metric, axes["column"], axes["scale"] * (axes["frequency"] == 0))
+    rates = process_noise / (2 * K[0, 0]) if np.ndim(process_noise) else np.empty(0)
+    rotation = np.empty((0, 0))
+    if localized or len(rates):
+        left, _, right = np.linalg.svd(factor.L)
+        rotation = right.T @ left.T
+    return Basis(factors, axes, metric, points, slopes, np.ascontiguousarray(factor.whitener()), rotation, rates)

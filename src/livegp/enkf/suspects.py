@@ -1,0 +1,49 @@
+"""Tell a spike from a place where the model is wrong.
+
+The gate holds back a lone surprise. If the model is wrong in one region, every visit there is a lone surprise,
+and nothing would ever correct it. So held rows are kept aside, and successive visits that agree are believed.
+"""
+
+import math
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.enkf.memory import CAPACITY, INPUTS, ORDER, REGIME, TARGET
+from livegp.jit import inner
+
+_KEPT = 32
+_ERROR, _VISITS = TARGET, REGIME  # suspects are laid out as remembered rows, with these two fields reused
+
+
+def new_suspects(inputs: int) -> Array:
+    """Return an empty list of suspects."""
+    return np.zeros((INPUTS + inputs, _KEPT))
+
+
+@inner(_nrt=False)
+def _distance(rows: Array, slot: int, row: Array, metric: Array) -> float:
+    total = 0.0
+    for j in range(len(metric)):
+        total += ((rows[INPUTS + j, slot] - row[INPUTS + j]) * metric[j]) ** 2
+    return total
+
+
+@inner(_nrt=False)
+def visits(suspects: Array, memory: Array, control: Record, metric: Array, row: Array, error: float) -> float:
+    """Record a surprising row. Return how many visits to its place in succession have had about this error."""
+    nearest, earlier = 1.0, -1
+    for k in range(_KEPT):
+        alike = 0.4 < suspects[_ERROR, k] / error < 2.5 and suspects[ORDER, k] < row[ORDER]
+        if alike and _distance(suspects, k, row, metric) <= nearest:
+            nearest, earlier = _distance(suspects, k, row, metric), k
+    count, since = (suspects[_VISITS, earlier] + 1, suspects[ORDER, earlier]) if earlier >= 0 else (1.0, math.inf)
+    for k in range(min(control.stored, CAPACITY)):
+        if memory[ORDER, k] > since and _distance(memory, k, row, metric) <= nearest:
+            count = 1.0
+    slot = control.suspects % _KEPT
+    for j in range(len(row)):
+        suspects[j, slot] = row[j]
+    suspects[_ERROR, slot], suspects[_VISITS, slot] = error, count
+    control.suspects += 1
+    return count
