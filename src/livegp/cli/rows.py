@@ -1,0 +1,26 @@
+"""What ``fit`` and ``predict`` share: finding incomplete rows, naming them, and the columns of a result."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from livegp.prediction import Prediction
+
+
+def complete_rows(columns: Iterable[Any]) -> Any:
+    """Return a mask of the rows that have a value in every column."""
+    gaps = [[v is None for v in values] if values.dtype == object else np.isnan(values) for values in columns]
+    return ~np.any(gaps, axis=0)
+
+
+def line_list(lines: Any, what: str) -> str:
+    """Return "2 rows (lines 4, 9) `what`", or nothing if there are none."""
+    plural, shown = "s" * (len(lines) > 1), ", ".join(map(str, lines[:10])) + ", …" * (len(lines) > 10)
+    return f"{len(lines):,} row{plural} (line{plural} {shown}) {what}" if len(lines) else ""
+
+
+def band_columns(prediction: Prediction, level: float = 0.95) -> dict[str, Any]:
+    """Return the mean, the standard deviation and the ends of the band."""
+    low, high = prediction.interval(level)
+    return {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
