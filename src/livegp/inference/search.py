@@ -61,7 +61,7 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
         starts += [moved(prior, factor * stretch) for factor in (1.0, 0.25)]
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
-        fit = learn(fit.model.prior, stage)
+        fit = learn(revived(fit.model.prior), stage)
     return _restrained(rescued(fit, prior), prior)
 
 
@@ -102,6 +102,20 @@ def stages(data: Data, least: int, rng: np.random.Generator) -> list[Data]:
         sizes.insert(0, max(sizes[0] // 3, least))
     order = rng.permutation(len(data.y))
     return [*(data.take(order[:size]) for size in sizes[:-1]), data]
+
+
+def revived(prior: Prior) -> Prior:
+    """Draw each kernel's long length scales towards its shortest, before learning goes on with more rows.
+
+    Few rows leave weak inputs straight or switched off, at a local optimum that more rows would never leave.
+    """
+    parameters = prior.kernel.parameters()
+    for name, parameter in parameters.items():
+        if name.endswith("lengthscale") and parameter.value.ndim:
+            assert parameter.prior is not None
+            relative = parameter.value / parameter.prior[0]
+            parameters[name] = parameter.times(np.minimum(1.0, (max(relative.min(), 1.0) / relative) ** 0.6))
+    return replace(prior, kernel=prior.kernel.with_parameters(list(parameters.values())))
 
 
 def moved(prior: Prior, stretch: float | Array = 1.0, amplify: float = 1.0) -> Prior:

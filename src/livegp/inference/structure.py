@@ -5,7 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from livegp.inference.exact import Data, Fit, Prior, learn, surprise
-from livegp.inference.search import SHORT_SPANS, Setting, fit_kernel, hidden_column, moved, rescued, retried, stages
+from livegp.inference.search import (
+    SHORT_SPANS,
+    Setting,
+    fit_kernel,
+    hidden_column,
+    moved,
+    rescued,
+    retried,
+    revived,
+    stages,
+)
 from livegp.kernels import RBF, Additive, Kernel, Leaf, Matern, Product, Sum
 from livegp.parameters import changed
 
@@ -28,7 +38,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
         fit.model.release()
         fit = _best_terms(_best_smoothness(fit, 0), setting, labels)
     for stage in later:
-        fit = learn(fit.model.prior, stage)
+        fit = learn(revived(fit.model.prior), stage)
     return _with_fine_structure(rescued(fit, first) if later else fit, setting)
 
 
