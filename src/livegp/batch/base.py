@@ -107,5 +107,5 @@ def _pools() -> ThreadpoolController:
 
 
 def threads_for(rows: int) -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread on small matrices, where waking the others costs more than they save."""
-    return _pools().limit(limits=1, user_api="blas") if rows < 1000 else nullcontext()
+    """Keep BLAS to one thread on moderate matrices: on a busy machine, waiting for the others triples the time."""
+    return _pools().limit(limits=1, user_api="blas") if rows < 4000 else nullcontext()
