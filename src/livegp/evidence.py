@@ -8,8 +8,10 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.linalg import Factor
 from livegp.parameters import Flat
+from livegp.storage import storable
 
 
+@storable
 class Evidence(NamedTuple):
     """The negative log marginal likelihood, less its constant, with derivatives in the flattened parameters."""
 

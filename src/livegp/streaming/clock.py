@@ -12,6 +12,7 @@ from livegp.storage import storable
 from livegp.streaming.inputs import LARGEST, numbers
 
 _GAPS = 64
+_SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 
@@ -44,6 +45,7 @@ class Clock:
     dated: bool | None = None
     latest: float | None = None
     gaps: list[float] = field(default_factory=list)
+    late: list[float] = field(default_factory=list)  # the present run of late, rising times
 
     def step(self) -> float:
         """Return the usual interval: the median of the recent ones, or 1."""
@@ -98,7 +100,13 @@ class Clock:
         """Note a row at `time`. Only times that the user gave say anything about the usual interval."""
         if self.latest is None:
             self.latest = time
+        elif time < self.latest:
+            self.late = [*self.late, time] if self.late and time > self.late[-1] else [time]
+            if len(self.late) == _SET_BACK:
+                self.latest, self.late = time, []
         elif time > self.latest:
+            if self.late:
+                self.late = []
             if given:
                 self.gaps.append(time - self.latest)
                 if len(self.gaps) > _GAPS:
@@ -107,10 +115,13 @@ class Clock:
 
     def advance(self, times: Array, given: bool) -> None:
         """Note rows at `times`, as `advance_one` would one by one."""
-        front = np.maximum.accumulate(times if self.latest is None else np.append(self.latest, times))
-        self.latest = float(front[-1])
+        gaps = np.diff(times if self.latest is None else np.append(self.latest, times))
+        if self.late or (gaps < 0).any():
+            for time in times.tolist():
+                self.advance_one(time, given)
+            return
+        self.latest = float(times[-1])
         if given:
-            gaps = np.diff(front)
             self.gaps = (self.gaps + gaps[gaps > 0][-_GAPS:].tolist())[-_GAPS:]
 
     def show(self, times: Array) -> Any:

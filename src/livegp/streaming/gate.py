@@ -32,7 +32,7 @@ GATE = np.dtype(
         ("pending_held", bool),
         ("surprised", bool),
         ("evidence", float, 2),  # cumulative sums for a shift up and down
-        ("errors", float, 2),  # sums of the errors, and their number, since each left zero
+        ("errors", float, 2),  # sums of the errors, and their number, since a shift would have begun
         ("rows", float, 2),
         ("shift_size", float),  # of the shift just confirmed, and how many rows ago it began
         ("shift_rows", float),
@@ -42,8 +42,8 @@ GATE = np.dtype(
 WARM_UP = 12  # rows before the band is trusted to reject anything
 _SURPRISE = 4.5
 _STUCK_ROWS = 100
-# A cumulative sum test on clipped errors: four rows confirm a large shift, and chance about one row in a million.
-_CLIP, _SLACK, _CONFIRMED = 3.0, 0.75, 8.9
+# A cumulative sum test on clipped errors: four rows confirm a large shift, and chance under one row in a million.
+_CLIP, _SLACK, _CONFIRMED = 3.5, 1.0, 9.9
 
 
 def new_gate(alarm_rate: float) -> Record:
@@ -77,6 +77,8 @@ def _shifted(gate: Record, error: float, z: float) -> bool:
         evidence = gate.evidence[side] + min(max(z * (1 - 2 * side), -_CLIP), _CLIP) - _SLACK
         keep = evidence > 0
         gate.evidence[side] = evidence * keep
+        if error * error * (gate.rows[side] + 1) > (gate.errors[side] + error) ** 2:  # a likelier start of the shift
+            gate.errors[side] = gate.rows[side] = 0.0
         gate.errors[side] = (gate.errors[side] + error) * keep
         gate.rows[side] = (gate.rows[side] + 1) * keep
         if evidence > _CONFIRMED:
@@ -105,7 +107,7 @@ def judge(gate: Record, y: float, mean: float, std: float) -> int:
     size = abs(error) / std
     warm = gate.seen >= WARM_UP
     surprise = size > max(_SURPRISE, gate.threshold)
-    absurd = surprise and (y - gate.center) ** 2 > 64 * gate.variance and size > 10
+    absurd = surprise and error * error > 49 * gate.variance and size > 10
     repeated, gate.alarm = y == gate.last, warm and size > gate.threshold
     gate.stuck = gate.stuck + 1 if warm and absurd and repeated and gate.repeats < 0.2 else 0
     if 0 < gate.stuck < _STUCK_ROWS or ((surprise or (not warm and y < 0)) and is_sentinel(y)):
@@ -116,7 +118,8 @@ def judge(gate: Record, y: float, mean: float, std: float) -> int:
         # A surprise that was learned has moved the prediction, so then the readings themselves are compared.
         change = error - gate.pending if gate.pending_held else y - gate.last
         gate.lasting += 0.15 * ((change / gate.pending > -0.5) - gate.lasting)
-    verdict = HOLD if surprise and warm and (absurd or gate.lasting < 0.55) and not in_trouble(gate) else LEARN
+    believed = gate.lasting > (0.45 if gate.surprised else 0.55) and error * error < 600 * gate.variance
+    verdict = HOLD if surprise and warm and not believed and not in_trouble(gate) else LEARN
     gate.pending, gate.pending_held = error if surprise and warm and not gate.surprised else 0.0, verdict == HOLD
     if warm:
         _calibrate(gate, size)

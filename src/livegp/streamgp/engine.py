@@ -1,0 +1,51 @@
+"""Assemble the compiled loop's state, and hand it a renewed filter."""
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.streamgp.corrector import new_corrector
+from livegp.streamgp.loop import STATUS, Engine
+from livegp.streamgp.refit import Refit, Renewal
+from livegp.streamgp.seasons import DAY
+from livegp.streamgp.state import Filter, new_scratch
+from livegp.streamgp.terms import Recipe
+from livegp.streaming.guard import new_guard
+from livegp.streaming.inputs import LARGEST
+
+_SETTLED = 32  # rows before the sizes of errors are worth carrying over
+
+
+def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring: Array, filter: Filter) -> Engine:
+    """Return the state before the first row. `fixed` says that no hyperparameter is learned."""
+    inputs = len(filter.center)
+    status, guard = np.zeros(1, STATUS), new_guard(inputs)
+    status["adaptive"], status["known_prior"] = recipe.adaptive, fixed and not recipe.periods
+    status["roving"] = inputs > 0 and not isinstance(recipe.inducing, np.ndarray)
+    status["step"], status["due"], status["upset"], status["settled_size"] = 1.0, 1, -1, 1.0
+    if not recipe.adaptive:  # no input is wild
+        guard["seen"], guard["low"], guard["high"] = 1e-9, -LARGEST, LARGEST
+    return Engine(status, gate, guard, monitor, ring, filter, new_corrector(recipe.copies), new_scratch(filter))
+
+
+def install(engine: Engine, renewal: Renewal, refit: Refit) -> Engine:
+    """Return the engine with a new filter, and with what was measured against the old one restated."""
+    filter, status, past, horizons = renewal.filter, engine.status[0], engine.corrector.past, engine.corrector.horizons
+    for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
+        stack[1:] = stack[0]
+    if status["rows"] - refit.memory.first > _SETTLED and horizons["seen"][0]:
+        past["sizes"] *= np.exp(0.5 * (horizons["log_variance"][0] - renewal.log_variance))
+    else:  # a spike among the first rows must leave no trace
+        past["sizes"], past["levels"] = 1.0, refit.mean
+        engine.gate["center"], engine.gate["variance"] = refit.mean, min(engine.gate["variance"][0], refit.variance)
+    horizons["log_variance"][0] = renewal.log_variance
+    past["inputs_parts"][0] = np.resize(renewal.inputs_parts, 4)
+    past[1:] = past[0]
+    strongest = sorted(refit.seasons, key=lambda season: -season.variances.sum())[:2]
+    periods = sorted(season.period for season in strongest)
+    if refit.dated and periods == [DAY] and refit.recipe.periods is None:  # the week shows in lags before the spectrum
+        periods.append(7 * DAY)
+    engine.corrector.periods[:] = [*periods, 0.0, 0.0][:2]
+    status["upset"], status["held"], status["step"] = -1, 0.0, refit.step
+    status["settled_size"], status["settled_variance"] = past["sizes"][0, 2], np.exp(renewal.log_variance)
+    status["missed"] = status["settled_missed"] = renewal.missed
+    return engine._replace(filter=filter, scratch=new_scratch(filter))

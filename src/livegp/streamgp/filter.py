@@ -1,0 +1,79 @@
+"""The Kalman filter's two steps: look at a row, and learn it."""
+
+from livegp.arrays import Array
+from livegp.jit import inner
+from livegp.kernels.profiles import decay
+from livegp.streamgp.belief import assimilate, dot, multiply
+from livegp.streamgp.dynamics import shear, turn_waves
+from livegp.streamgp.inducing import enter_window, load_inputs
+from livegp.streamgp.state import (
+    BACK,
+    CROSS,
+    ENTERED,
+    FADE,
+    NOW,
+    NOW_TIME,
+    WINDOW,
+    Filter,
+    Scratch,
+)
+
+
+@inner(_nrt=False)
+def look(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> tuple[float, float, float, float]:
+    """Return the function's mean and variance at `x` and `t`, the inputs' part of the mean, and the variance missed."""
+    v, n, belief = scratch.vectors, len(filter.rates), filter.beliefs[copy]
+    now, back, fade, cross = v[NOW], v[BACK], v[FADE], v[CROSS]
+    lag = t - filter.clocks[copy, NOW_TIME]
+    for i in range(n):
+        now[i] = filter.loading[i]
+        fade[i] = decay(filter.rates[i] * abs(lag))
+    turn_waves(filter.waves, t, now)
+    missed, first_slot = 0.0, n
+    if len(x):
+        missed = load_inputs(filter, copy, x, t, scratch)
+        first_slot = n - WINDOW
+    for i in range(n):
+        back[i] = fade[i] * now[i]
+    for index in range(len(filter.shears)):
+        target, source, amount = shear(filter.shears, filter.rates, index, lag, True)
+        back[target] += amount * back[source]
+    multiply(belief, back, cross)
+    variance = missed + dot(now[:first_slot], now) + dot(back[:n], cross)
+    inputs_part = dot(back[: filter.basis.shape[2] + len(x)], belief[n])
+    return filter.mean + dot(back[:n], belief[n]), max(variance, 0.0), inputs_part, missed
+
+
+@inner(_nrt=False)
+def update(filter: Filter, x: Array, t: float, error: float, variance: float, move: bool, scratch: Scratch) -> None:
+    """Learn the row that the live copy just looked at. `variance` includes the noise.
+
+    With `move`, the states go to time `t`. Otherwise they stay, and a late row informs them by its prior covariance.
+    """
+    v, n, belief = scratch.vectors, len(filter.rates), filter.beliefs[0]
+    fade, cross, own = v[FADE], v[CROSS], v[NOW] if move else v[BACK]
+    if move:
+        for index in range(len(filter.shears)):
+            target, source, amount = shear(filter.shears, filter.rates, index, t - filter.clocks[0, NOW_TIME], False)
+            cross[target] += amount * cross[source]
+            for j in range(n):
+                belief[target, j] += amount * belief[source, j]
+            for j in range(n + 1):
+                belief[j, target] += amount * belief[j, source]
+        filter.clocks[0, NOW_TIME] = t
+    else:
+        for i in range(n):
+            fade[i] = 1.0
+    for i in range(n - WINDOW if len(x) else n):
+        cross[i] = own[i] + fade[i] * cross[i]
+    if len(x):
+        enter_window(filter, x, t, scratch)
+    assimilate(belief, fade, cross, error, max(variance, filter.nugget))
+    filter.clocks[0, ENTERED] += 1
+
+
+@inner(_nrt=False)
+def loosen_level(filter: Filter, variance: float) -> None:
+    """Let the constant offset jump, by an unknown amount of this `variance`."""
+    state = filter.basis.shape[2] + len(filter.center)
+    filter.beliefs[0, state, state] += variance / filter.loading[state] ** 2

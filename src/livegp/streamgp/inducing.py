@@ -1,0 +1,149 @@
+"""The function of the inputs: its features at the inducing points, and a window for the part that they miss.
+
+A new row's missed part is conditioned on the last few rows' (Vecchia's approximation). Where much is missed for long,
+rows replace inducing points. So the filter follows inputs that leave the region it knows.
+"""
+
+import math
+
+from livegp.arrays import Array
+from livegp.jit import inner
+from livegp.kernels.profiles import decay
+from livegp.streamgp.belief import dot, multiply
+from livegp.streamgp.program import covariance
+from livegp.streamgp.state import (
+    CROSS,
+    ENTERED,
+    KERNEL,
+    MISSED,
+    NOW,
+    SWAPS,
+    WINDOW,
+    WORK1,
+    WORK2,
+    WORK3,
+    Filter,
+    Scratch,
+)
+
+
+@inner(_nrt=False)
+def _solve_window(rows: Array, size: int, floor: float, work: Array, b: Array) -> None:
+    """Overwrite `b` with ``K⁻¹ b`` for the covariance of the first `size` slots, by ``K = U' Λ U``."""
+    first = rows.shape[1] - WINDOW
+    for i in range(WINDOW):
+        for j in range(WINDOW):
+            work[i * WINDOW + j] = rows[i, first + j]
+    for i in range(size):
+        inverse = 1 / max(work[i * WINDOW + i], floor)
+        for k in range(i + 1, size):
+            ratio = work[i * WINDOW + k] * inverse
+            for j in range(k, size):
+                work[k * WINDOW + j] -= ratio * work[i * WINDOW + j]
+            b[k] -= ratio * b[i]
+            work[i * WINDOW + k] = ratio
+        b[i] *= inverse
+    for i in range(size - 2, -1, -1):
+        for k in range(i + 1, size):
+            b[i] -= work[i * WINDOW + k] * b[k]
+
+
+@inner(_nrt=False)
+def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> float:
+    """Put the features and window weights of `x` in the loading. Return the variance that the features miss."""
+    v, M, first_slot = scratch.vectors, filter.basis.shape[2], len(filter.rates) - WINDOW
+    now, kernel, missed, rows = v[NOW], v[KERNEL], v[MISSED], filter.slot_rows[copy]
+    for j in range(len(x)):
+        now[M + j] *= x[j] - filter.center[j]
+        scratch.point[j, 0] = x[j]
+    covariance(filter.program, x, scratch.point, kernel, v[WORK1], v[WORK2], v[WORK3])
+    prior = kernel[0]
+    covariance(filter.program, x, filter.basis[copy], kernel, v[WORK1], v[WORK2], v[WORK3])
+    multiply(filter.whitener[copy], kernel, now)
+    covariance(filter.program, x, filter.slot_inputs[copy], missed, v[WORK1], v[WORK2], v[WORK3])
+    features, weights, size = now[:M], now[first_slot:], min(int(filter.clocks[copy, ENTERED]), WINDOW)
+    for w in range(WINDOW):
+        missed[w] -= dot(features, rows[w])
+    for w in range(WINDOW):
+        missed[w] *= decay(filter.rates[0] * abs(t - filter.clocks[copy, w])) * (w < size)
+        weights[w] = missed[w]
+    _solve_window(rows, size, filter.nugget, v[WORK1], weights)
+    missed[WINDOW] = max(prior - dot(features, features), 0.0)
+    return missed[WINDOW]
+
+
+@inner(_nrt=False)
+def enter_window(filter: Filter, x: Array, t: float, scratch: Scratch) -> None:
+    """Give the oldest slot to the row just looked at, and make `CROSS` the slots' covariance with that row."""
+    v, M, n, belief = scratch.vectors, filter.basis.shape[2], len(filter.rates), filter.beliefs[0]
+    first, slot = n - WINDOW, int(filter.clocks[0, ENTERED]) % WINDOW
+    weights, cross, missed, row, rows = v[NOW, first:n], v[CROSS, first:n], v[MISSED], v[WORK3], filter.slot_rows[0]
+    for j in range(n):
+        row[j] = 0.0
+    for w in range(WINDOW):
+        weight, source = weights[w], belief[first + w]
+        for j in range(n):
+            row[j] += weight * source[j]
+    row[first + slot] = dot(weights, row[first:])
+    belief[n, first + slot] = dot(weights, belief[n, first:])
+    for j in range(n):
+        belief[first + slot, j] = belief[j, first + slot] = row[j]
+    cross[slot] = dot(weights, cross)
+    missed[slot] = missed[WINDOW] + filter.nugget
+    for w in range(WINDOW):
+        cross[w] += missed[w]
+        rows[slot, M + w] = rows[w, M + slot] = missed[w]
+    for j in range(M):
+        rows[slot, j] = v[NOW, j]
+    for j in range(len(x)):
+        filter.slot_inputs[0, j, slot] = x[j]
+    filter.clocks[0, slot] = t
+
+
+@inner(_nrt=False)
+def swap_in(filter: Filter, x: Array, scratch: Scratch) -> None:
+    """Make the row just learned an inducing point, in place of the next in turn. The first third always stay.
+
+    One direction `u` of the weights involves the old point alone. The new weight there is a rotation of the old
+    with the part of the function that the features missed at `x`, which the newest slot holds. The window restarts.
+    """
+    v, M, n = scratch.vectors, filter.basis.shape[2], len(filter.rates)
+    belief, whitener, clocks = filter.beliefs[0], filter.whitener[0], filter.clocks[0]
+    point, slot = M - 1 - int(clocks[SWAPS]) % (M - M // 3), n - WINDOW + (int(clocks[ENTERED]) - 1) % WINDOW
+    features, u, change, spread, row = v[NOW], v[WORK1], v[WORK2], v[WORK3], v[KERNEL]
+    for i in range(n):
+        u[i] = whitener[i, point] if i < M else 0.0
+    length = math.sqrt(dot(u[:M], u))
+    if length == 0:  # an empty place
+        u[point] = length = 1.0
+    for i in range(M):
+        u[i] /= length
+        row[i] = 0.0
+    along = dot(u[:M], features)
+    norm = math.sqrt(v[MISSED, WINDOW] + filter.nugget + along * along)
+    for i in range(M):
+        weight, source = (features[i] - along * u[i]) / norm + u[i], whitener[i]
+        for j in range(M):
+            row[j] -= weight * source[j]
+    row[point] += 1 / norm
+    for i in range(M):
+        weight, target = u[i], whitener[i]
+        for j in range(M):
+            target[j] += weight * row[j]
+
+    for i in range(n):
+        change[i] = (along / norm - 1) * u[i]
+    change[slot] = 1 / norm
+    multiply(belief, change, spread)
+    half, shift = 0.5 * dot(change[:n], spread), dot(change[:n], belief[n])
+    for i in range(n):
+        spread[i] += half * u[i]
+        belief[n, i] += shift * u[i]
+    for i in range(n):
+        a, b, target = u[i], spread[i], belief[i]
+        for j in range(n):
+            target[j] += a * spread[j] + b * u[j]
+    for j in range(len(x)):
+        filter.basis[0, j, point] = x[j]
+    clocks[SWAPS] += 1
+    clocks[ENTERED] = 0

@@ -1,0 +1,20 @@
+"""The joint covariance of future readings, for questions about whole paths."""
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.kernels import Kernel
+from livegp.streamgp import loop
+from livegp.streamgp.state import BACK, FILLED
+
+
+def joint_covariance(engine: loop.Engine, prior: Kernel, X: Array, t: Array) -> Array:
+    """Return ``K + H D Hᵀ`` for the `prior` kernel `K` with noise, and the rows' loadings `H` on the live states."""
+    n = len(engine.filter.rates)
+    H, design = np.empty((len(t), n)), np.column_stack([X, t])
+    for i in range(len(t)):
+        loop.run_row(engine, X[i], np.nan, t[i], np.nan)
+        H[i], design[i, :-1] = engine.scratch.vectors[BACK, :n], engine.scratch.vectors[FILLED, : X.shape[1]]
+    K = prior.evaluate(design)[0] + H @ engine.filter.beliefs[0, :n] @ H.T
+    K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.doubt_cost
+    return K

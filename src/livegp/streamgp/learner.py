@@ -1,0 +1,122 @@
+"""Learn hyperparameters from samples of remembered rows, one scoring step at a time."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.evidence import Evidence, evidence, scoring_step, with_prior
+from livegp.linalg import Factor
+from livegp.parameters import Flat, flatten, rebuild
+from livegp.storage import storable
+from livegp.streamgp.memory import JUMPS, NOISE, Y
+from livegp.streamgp.terms import Terms, total, with_parameters
+
+_RADIUS = 1.5  # the most that a step changes a logarithm
+_RUN, _NEWEST, _RECENCY = 8, 32, 4.0
+
+
+def sample(count: int, size: int, rng: np.random.Generator) -> Array:
+    """Return about `size` of `count` positions: the newest, runs of neighbours that favour the recent, and loners."""
+    if count <= size:
+        return np.arange(count)
+    run, newest, loners = _RUN, _NEWEST, size // 8
+    runs = (size - newest - loners) // run
+    slots = (count - newest) // run
+    ages = ((np.arange(runs) + rng.random(runs)) / runs) ** _RECENCY * (slots - runs)
+    ends = count - newest - run * (ages.astype(int) + np.arange(runs))
+    parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
+    return np.unique(np.concatenate([*parts, rng.integers(count, size=loners)]))
+
+
+def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple:
+    """Return the covariance of remembered rows, with their own noise and the level's jumps, and its pullback."""
+    K, pullback = total(terms).evaluate(design)
+    known = ~np.isnan(rows[:, NOISE])
+    noise = terms["noise"].diag(design)
+    K.flat[:: len(K) + 1] += doubt + np.where(known, rows[:, NOISE] - noise * (1 - 1e-6), 0.0)
+    jumps = rows[:, JUMPS] - rows[0, JUMPS]
+    if jumps[-1] > 0:
+        K += np.minimum.outer(jumps, jumps)
+
+    def pull(W: Array) -> Array:
+        pulled = pullback(W)
+        pulled[known, 0] = 0.0  # the noise is the first parameter
+        return pulled
+
+    return K, pull
+
+
+def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float, names: list[str]) -> list[float]:
+    """Return the log score, summed over predicting each row from those before, that each named term adds."""
+    K, y = covariance(terms, design, rows, doubt)[0], rows[:, Y] - mean
+    whole = loss(K, y)
+    return [loss(K - terms[name].matrix(design, design), y) - whole for name in names]
+
+
+def loss(K: Array, y: Array) -> float:
+    """Return the negative log density of `y`, less its constant."""
+    factor = Factor.of(K)
+    return 0.5 * (y @ factor.solve(y) + factor.logdet())
+
+
+@storable
+@dataclass
+class Learner:
+    """The hyperparameters, with a fading quadratic summary of the samples that led to them."""
+
+    terms: Terms
+    summary: Evidence | None = None
+    radius: Array = field(default_factory=lambda: np.empty(0))
+    last_step: Array = field(default_factory=lambda: np.empty(0))
+
+    def flat(self) -> Flat:
+        """Return the hyperparameters end to end."""
+        return flatten(total(self.terms).parameters().values())
+
+    def free(self) -> bool:
+        """Whether there is anything to learn."""
+        return not all(parameter.fixed for parameter in total(self.terms).parameters().values())
+
+    def adopt(self, terms: Terms, warm: bool) -> None:
+        """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over."""
+        old = total(self.terms).parameters() if warm else {}
+        new = total(terms).parameters()
+        carried = []
+        for name, parameter in new.items():
+            before = old.get(name)
+            if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
+                assert before.prior is not None and parameter.bounds is not None
+                learned = np.abs(before.value / before.prior[0] - 1) > 0.05
+                value = np.where(learned, before.value, parameter.value)
+                parameter = parameter.at(np.minimum(np.maximum(value, parameter.bounds[0]), parameter.bounds[1]))
+            carried.append(parameter)
+        self.terms = with_parameters(terms, carried)
+        if list(old) != list(new):
+            self.forget()
+
+    def consider(self, terms: Terms, design: Array, rows: Array, doubt: Array, mean: float) -> None:
+        """Start again from `terms` if they explain a sample better: steps alone cannot leave a poor optimum."""
+        ours, theirs = (loss(covariance(t, design, rows, doubt)[0], rows[:, Y] - mean) for t in (self.terms, terms))
+        if theirs < ours:
+            self.terms = terms
+            self.forget()
+
+    def forget(self) -> None:
+        """Drop the summary, so that the next samples alone decide."""
+        size = sum(parameter.value.size for parameter in total(self.terms).parameters().values())
+        self.summary, self.radius, self.last_step = None, np.full(size, _RADIUS), np.zeros(size)
+
+    def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> None:
+        """Take a scoring step on a sample and `keep` of the summary."""
+        parameters = total(self.terms).parameters().values()
+        flat = flatten(parameters)
+        found = evidence(*covariance(self.terms, design, rows, doubt), rows[:, Y] - mean)
+        if self.summary is not None:
+            found = Evidence(*(now + keep * before for now, before in zip(found, self.summary, strict=True)))
+        posterior = with_prior(found, flat, flat.theta)
+        step = scoring_step(posterior, flat, flat.theta, self.radius) - flat.theta
+        self.summary = Evidence(0.0, found.gradient + found.curvature @ step, found.curvature)
+        self.radius = np.clip(self.radius * np.where(step * self.last_step < 0, 0.5, 1.5), 0.3, _RADIUS)
+        self.last_step = step
+        self.terms = with_parameters(self.terms, rebuild(parameters, flat.theta + step))

@@ -1,0 +1,75 @@
+"""Place inducing points: among the remembered rows, where the most variance is left unexplained."""
+
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.kernels import Kernel
+from livegp.linalg import Factor, pivoted_cholesky
+from livegp.scaling import Scaling
+from livegp.streamgp.belief import LANES
+from livegp.streamgp.build import Basis, lengthscales, pair
+from livegp.streamgp.memory import spread_out
+from livegp.streamgp.terms import Terms, total
+
+_MOST = 256
+
+
+def place(
+    terms: Terms, scaling: Scaling, design: Array, old: int, inducing: Any, step: float, rng: np.random.Generator
+) -> Basis:
+    """Return inducing points for the rows of `design`, of which the first `old` are from the archive.
+
+    `inducing` is the points themselves, the most to place, or None for eight per input, from 64 to 256.
+    """
+    function, inputs = pair(terms, "function")[0], design.shape[1] - 1
+    if function is None:
+        return Basis.empty(inputs)
+    if isinstance(inducing, np.ndarray):
+        given = np.column_stack([inducing, np.zeros(len(inducing))])
+        return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
+    most, harmless = inducing or min(max(8 * inputs, 64), _MOST), _unpredictable(terms, scaling.center, step)
+    lengths = lengthscales(terms, scaling)
+    # More points pay only where the function varies in few directions.
+    variation = (scaling.spread[:-1] / lengths) ** 2
+    may_grow = inducing is None and variation.sum() ** 2 < 2.2 * (variation @ variation)
+    while True:
+        candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
+        weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
+        basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
+        if (
+            not may_grow
+            or len(basis.points) < most
+            or 2 * most > _MOST
+            or basis.whitener[-1, -1] ** -2 < 0.5 * harmless
+        ):
+            return basis
+        most *= 2
+
+
+def _unpredictable(terms: Terms, row: Array, step: float) -> float:
+    """Return the variance that the noise and the terms in time add in a step. To miss much less does no harm."""
+    rows = np.array([row, row])
+    rows[1, -1] += step
+    K = total({name: terms[name] for name in terms if name not in ("function", "linear")}).evaluate(rows)[0]
+    return K[0, 0] - K[0, 1]
+
+
+def _candidates(design: Array, old: int, most: int, center: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    """Return rows to pick from: some that cover every region seen, and the rest typical and mostly recent."""
+    if len(design) > 3 * most:
+        pool = np.union1d(np.arange(old), np.append(rng.integers(len(design), size=6 * most), len(design) - 1))
+        scaled = (design[pool, :-1] - center) / lengths
+        ages = (rng.random(2 * most) ** 3 * len(design)).astype(int)
+        design = design[np.union1d(pool[spread_out(scaled, np.ones(len(pool)), most)], len(design) - 1 - ages)]
+    return design
+
+
+def _pick(kernel: Kernel, candidates: Array, weights: Array, most: int, enough: float, least_share: float) -> Basis:
+    """Pick by weighted unexplained variance, until that is below `enough` or `least_share` of the prior's."""
+    K = kernel.matrix(candidates, candidates)
+    picked, L = pivoted_cholesky(K * weights * weights[:, None], max(enough, least_share * K.diagonal().max()))
+    picked = picked[:most]
+    whitener = Factor(L[:most, :most] / weights[picked, None]).whitener() if len(picked) else np.empty((0, 0))
+    return Basis(candidates[picked, :-1], whitener, min(most - len(picked), LANES))

@@ -1,0 +1,195 @@
+"""Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.scaling import Scaling, center_and_spread
+from livegp.storage import storable
+from livegp.streamgp import screening
+from livegp.streamgp.build import build_filter, doubt_costs, lengthscales
+from livegp.streamgp.history import History, usual_step
+from livegp.streamgp.learner import Learner, covariance, gain_of, sample
+from livegp.streamgp.loop import STATUS, replay
+from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, RING, TIME, Memory, Y, learned, table
+from livegp.streamgp.placing import place
+from livegp.streamgp.relevance import informed_start
+from livegp.streamgp.schedule import EARLY
+from livegp.streamgp.seasons import CALENDAR, Season
+from livegp.streamgp.state import NOW_TIME, Filter, new_scratch
+from livegp.streamgp.terms import Extent, Recipe, Terms
+
+_MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
+_SAMPLES_KEPT = 4
+_REPLAY_WORK = 2e7  # rows times squared states in one task: a few milliseconds
+
+
+def _rare_shifts(rows: Array) -> Array:
+    """Return the positions at which the level shifted. More than a few are the kernel's to explain: then none."""
+    positions = np.flatnonzero(np.diff(rows[:, JUMPS])) + 1
+    return positions if len(positions) <= 3 else positions[:0]
+
+
+def _level_and_spread(rows: Array) -> tuple[float, float]:
+    """Return the target's first level, and its spread about the levels between shifts."""
+    first, *later = np.split(rows[:, Y], _rare_shifts(rows))
+    return center_and_spread(np.concatenate([first, *(part - part.mean() + first.mean() for part in later)]))
+
+
+class Renewal(NamedTuple):
+    """A filter that has caught up, and how it found the last rows."""
+
+    filter: Filter
+    log_variance: float
+    missed: float
+    inputs_parts: Array  # newest first
+
+
+@storable
+@dataclass
+class Refit:
+    """The state of learning between the filter's rows."""
+
+    recipe: Recipe
+    dated: bool
+    scaling: Scaling
+    memory: Memory
+    learner: Learner
+    rng: np.random.Generator
+    history: History = field(default_factory=History)
+    seasons: list[Season] = field(default_factory=list)
+    mean: float = 0.0
+    variance: float = 1.0
+    step: float = 1.0
+    upset: int = -1
+    calm: Terms = field(default_factory=dict)  # the kernel before that upset
+    tasks: list[str] = field(default_factory=list)
+    challenger: Filter | None = None
+    progress: Record = None  # the challenger's own status
+    findings: Array = field(default_factory=lambda: np.empty((0, 3)))
+
+    def begin(self, upset: int) -> None:
+        """Start a refit, which answers an `upset` at that row unless it is -1."""
+        if upset != self.upset:
+            self.upset, self.calm = upset, self.learner.terms if upset >= 0 else {}
+        self.tasks = ["review"] * self.recipe.adaptive + ["bind"]
+
+    def advance(self, rows: int) -> Renewal | None:
+        """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
+        renewal = getattr(self, f"_{self.tasks[0]}")(rows)
+        del self.tasks[0]
+        return renewal
+
+    def shelve(self, rows: int) -> None:
+        """Archive what is worth keeping of a full ring."""
+        fresh = self.memory.rows(rows, rows - RING)
+        self.history.extend(fresh)
+        self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
+
+    def _design(self, rows: Array) -> tuple[Array, Array]:
+        """Return the inputs and time of rows, with missing inputs at their means, and the variance that those add."""
+        design = table(rows)
+        missing = np.isnan(design)
+        if not missing.any():
+            return design, np.zeros(len(rows))
+        costs = doubt_costs(self.learner.terms, self.scaling)
+        return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
+
+    def _review(self, stop: int) -> None:
+        rows = self.memory.rows(stop, stop - RING)
+        if 4 <= stop <= EARLY:
+            self.memory.hold(screening.early_spikes(rows), True)
+        self.memory.hold(screening.once_stuck(rows), True)
+        self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
+        before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
+        if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
+            before = before[sample(len(before), 128, self.rng)]
+            both = np.vstack([before, after])
+            design, doubt = self._design(both)
+            if screening.broke(covariance(self.calm, design, both, doubt)[0], both[:, Y] - self.mean, len(before)):
+                self.memory.first, self.learner.terms = self.upset, self.calm
+                self.memory.hold(after[:, NUMBER], False)
+
+    def _bind(self, stop: int) -> None:
+        rows = learned(self.memory.rows(stop))
+        self.scaling = Scaling.of(table(rows), self.scaling.names)
+        center, spread = _level_and_spread(rows)
+        self.mean = float(center) if self.recipe.adaptive else 0.0
+        self.variance = float(spread**2 if self.recipe.adaptive or not center else np.mean(rows[:, Y] ** 2))
+        self.step = usual_step(rows[:, TIME]) or self.step
+        before = [season.period for season in self.seasons]
+        if self.recipe.periods != []:
+            latest = rows[rows[:, NUMBER] >= stop - RING]
+            self.seasons = self.history.seasons(
+                latest if len(latest) else rows, self.recipe.periods, list(CALENDAR) * self.dated
+            )
+        extent = Extent(self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), 10 * self.step))
+        terms = self.recipe.terms(extent, self.seasons)
+        self.learner.adopt(terms, warm=stop > 8)
+        if self.upset >= 0:
+            self.learner.forget()
+        if stop > EARLY and (self.upset >= 0 or self.scaling.center.size > _MANY_INPUTS + 1):
+            design, chosen, doubt, _ = self._sample(stop)
+            fresh = informed_start(terms, self._design(rows[-1024:])[0], rows[-1024:, Y])
+            self.learner.consider(fresh, design, chosen, doubt, self.mean)
+        if len(rows) > 4 and self.learner.free():
+            self.tasks += ["learn"] * (5 if self.learner.summary is None else 3)
+        if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
+            self.tasks.append("confirm")
+        self.tasks += ["build", "replay"]
+
+    def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
+        """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
+        rows = learned(self.memory.rows(stop))
+        chosen = rows[sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng)]
+        if not len(_rare_shifts(rows)):
+            chosen[:, JUMPS] = 0.0
+        design, doubt = self._design(chosen)
+        return design, chosen, doubt, len(rows)
+
+    def _learn(self, stop: int) -> None:
+        design, rows, doubt, count = self._sample(stop)
+        self.learner.step(design, rows, doubt, self.mean, 1 - 1 / np.clip(count / len(rows), 1, _SAMPLES_KEPT))
+
+    def _confirm(self, stop: int) -> None:
+        """Drop the seasons that do not help to predict a sample."""
+        design, rows, doubt, _ = self._sample(stop)
+        gains = gain_of(self.learner.terms, design, rows, doubt, self.mean, [season.name for season in self.seasons])
+        dropped = {season.name for season, gain in zip(self.seasons, gains, strict=True) if gain < 0}
+        if dropped:
+            self.seasons = [season for season in self.seasons if season.name not in dropped]
+            self.learner.terms = {name: term for name, term in self.learner.terms.items() if name not in dropped}
+            self.learner.forget()
+
+    def _build(self, stop: int) -> None:
+        terms, rows = self.learner.terms, learned(self.memory.rows(stop))
+        old = np.count_nonzero(rows[:, NUMBER] < stop - RING)
+        basis = place(terms, self.scaling, self._design(rows)[0], old, self.recipe.inducing, self.step, self.rng)
+        filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
+        known = rows[-256:, NOISE]
+        if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
+            filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
+        self.challenger, self.progress, self.findings = filter, np.zeros(1, STATUS), np.empty((0, 3))
+        filter.clocks[:, NOW_TIME] = rows[0, TIME]
+        self.progress["jumps"], self.progress["step"] = rows[0, JUMPS], self.step
+
+    def _replay(self, stop: int) -> Renewal | None:
+        filter = self.challenger
+        assert filter is not None
+        most = max(int(_REPLAY_WORK / len(filter.rates) ** 2), 16)
+        rows = learned(self.memory.rows(stop, int(self.progress["rows"][0])))
+        done, rows = len(rows) <= most, rows[:most]
+        if len(rows):
+            design, doubt = self._design(rows)
+            rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), filter.noise, rows[:, NOISE]) + doubt
+            findings = np.empty((len(rows), 3))
+            replay(filter, self.progress, design[:, :-1].copy(), rows, new_scratch(filter), findings)
+            self.progress["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-64:]
+        if not done:
+            self.tasks.append("replay")
+            return None
+        variance, missed, inputs_parts = self.findings.T
+        self.challenger = self.progress = None
+        return Renewal(filter, np.log(variance[-32:]).mean(), missed.mean(), inputs_parts[::-1])

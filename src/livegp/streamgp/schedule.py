@@ -1,0 +1,41 @@
+"""When to refit: often at first, then rarely unless the stream calls for it. Only row counts decide."""
+
+from dataclasses import dataclass
+
+from livegp.storage import storable
+
+EARLY = 64  # rows during which refits are tiny and frequent
+_LONGEST = 32768
+_CREDIT, _ROWS_PER_CREDIT = 10, 2500  # extra refits that may follow each other closely, and how fast one is earned
+_FOLLOW_UP = 256  # rows after an upset during which refits come quickly
+
+
+@storable
+@dataclass
+class Schedule:
+    """Regular refits at growing intervals, and extra ones paid from a credit, which bounds the time per row."""
+
+    regular: int = 1
+    upset: int = -1  # the row of the upset being followed up, or -1
+    follow_up: int = 0
+    paid_until: float = 0.0
+
+    def due(self, upset: bool) -> int:
+        """Return the row count at which the next refit is due."""
+        affordable = int(self.paid_until - (_CREDIT - 1) * _ROWS_PER_CREDIT)
+        if upset or self.upset >= 0:
+            return min(self.regular, max(affordable, EARLY, 0 if upset and self.upset < 0 else self.follow_up))
+        return self.regular
+
+    def begin(self, rows: int, upset: int) -> int:
+        """Note a refit at `rows`, with the loop's latest `upset` or -1. Return the upset that it answers, or -1."""
+        if rows < self.regular:
+            self.paid_until = max(self.paid_until, rows) + _ROWS_PER_CREDIT
+        if rows >= self.regular or rows > 0.8 * self.regular:
+            self.regular = rows + min(rows if rows < 32 else int(0.6 * rows), _LONGEST)
+        answered = self.upset if self.upset >= 0 else upset
+        if rows <= EARLY or rows - answered > 2 * _FOLLOW_UP:
+            answered = -1
+        self.upset = answered if answered >= 0 and rows - answered < _FOLLOW_UP else -1
+        self.follow_up = rows + max(5 * (rows - answered), 32)
+        return answered

@@ -1,0 +1,70 @@
+"""The arrays of a Kalman filter over a Gaussian process of inputs and time.
+
+Its states, in order: weights of the inducing points' whitened features; linear weights; the states of the kernel
+over time, of which the first is a constant offset; and the window. The window holds, for the last few rows, the part
+of the function that the features miss.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.jit import inner
+from livegp.storage import storable
+from livegp.streamgp.belief import aligned_zeros, copy_first
+
+WINDOW = 8
+# A row of Filter.clocks is each slot's time, then the states' time, the rows in the window, and the points swapped in.
+NOW_TIME, ENTERED, SWAPS, CLOCKS = range(WINDOW, WINDOW + 4)
+# Rows of Scratch.vectors. `look` leaves the first five for `update`: the loading now, and carried back to the
+# filter's time; D times that; each state's fading; and the missed part's covariance with each slot and itself.
+NOW, BACK, CROSS, FADE, MISSED, FILLED, DOUBT, FEATURES, TRAITS, KERNEL, WORK1, WORK2, WORK3, _VECTORS = range(14)
+
+
+@storable
+class Filter(NamedTuple):
+    """A filter's design, and copies of its state. Copy 0 is live; the others are frozen at earlier rows."""
+
+    program: Array  # the kernel over inputs
+    center: Array  # (d,) origin of the linear features
+    loading: Array  # (n,) weight of each state in the observation, before inputs and phases are applied
+    rates: Array  # (n,) how fast each state fades
+    shears: Array
+    waves: Array
+    doubt_cost: Array  # (d,) variance that a missing input adds
+    mean: float
+    prior: float  # the variance of the function of the inputs
+    noise: float
+    nugget: float  # the part of the noise that the window carries, so that it can always be factored
+    beliefs: Array  # (copies, n + 1, n)
+    basis: Array  # (copies, d, M) inducing points
+    whitener: Array  # (copies, M, M): W with W K Wᵀ = I on the inducing points
+    slot_inputs: Array  # (copies, d, WINDOW)
+    slot_rows: Array  # (copies, WINDOW, M + WINDOW): features, then covariance with each slot
+    clocks: Array  # (copies, CLOCKS)
+
+
+class Scratch(NamedTuple):
+    """Working space, which carries nothing from one row to the next."""
+
+    vectors: Array
+    point: Array
+
+
+def new_scratch(filter: Filter) -> Scratch:
+    """Return working space for `filter`."""
+    return Scratch(aligned_zeros(_VECTORS, max(len(filter.rates), WINDOW**2)), np.zeros((len(filter.center), 1)))
+
+
+@inner(_nrt=False)
+def freeze(filter: Filter, copy: int) -> None:
+    """Overwrite a copy with the live state."""
+    copy_first(filter.beliefs, copy)
+    copy_first(filter.slot_inputs, copy)
+    copy_first(filter.slot_rows, copy)
+    if filter.clocks[copy, SWAPS] != filter.clocks[0, SWAPS]:
+        copy_first(filter.basis, copy)
+        copy_first(filter.whitener, copy)
+    for j in range(CLOCKS):
+        filter.clocks[copy, j] = filter.clocks[0, j]
