@@ -1,6 +1,8 @@
 """The ``livegp`` command. Each subcommand is a module of the same name, imported only when it is needed."""
 
+import atexit
 import errno
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -42,3 +44,6 @@ def main() -> None:
 
     Results go to standard output, and messages to standard error.
     """
+    # Searching Numba's and SciPy's freshly imported objects for cycles takes a third of the start-up, and finds none.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -79,7 +79,7 @@ class _Connection:
 
 
 def _client(address: Address, client_id: str, keeps_session: bool) -> Any:
-    client = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id, not keeps_session, manual_ack=True)
+    client: Any = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id, not keeps_session, manual_ack=True)
     client.reconnect_delay_set(1, 15)
     client.on_socket_open = lambda client, data, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if username := os.environ.get("LIVEGP_MQTT_USERNAME"):
@@ -96,14 +96,14 @@ def _client(address: Address, client_id: str, keeps_session: bool) -> Any:
 class Subscriber(_Connection):
     """Receives rows. The broker keeps each message until it has been dealt with.
 
-    With a `session` name the broker also keeps those that arrive between runs.
+    With a `session`, the path of a state file, the broker also keeps those that arrive between runs.
     """
 
     def __init__(self, address: Address, session: str | None, say: Say) -> None:
         identity = f"{socket.gethostname()} {session} {address}".encode() if session else os.urandom(16)
         self._client_id = "livegp" + hashlib.sha256(identity).hexdigest()[:16]
         super().__init__(address, self._client_id, say)
-        self._is_lasting = session is not None
+        self._session = session
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._latest_by_id: dict[int, int] = {}
         self._takes_retained = True
@@ -156,7 +156,7 @@ class Subscriber(_Connection):
     def close(self) -> None:
         """Disconnect, and have the broker forget a session that no later run will take up."""
         self._disconnect()
-        if not self._is_lasting:
+        if not (self._session and os.path.exists(self._session)):
             with suppress(OSError):
                 client = _client(self._address, self._client_id, keeps_session=False)
                 client.connect(self._address.host, self._address.port)

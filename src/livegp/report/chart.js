@@ -30,7 +30,11 @@ function numberTicks(low, high, count) {
 }
 
 function logTicks(low, high, count) {
-  if (high / low < 30) return numberTicks(low, high, count);
+  if (high / low < 100) {
+    const powers = multiples(Math.log10(low) - 1, Math.log10(high), 1);
+    const values = powers.flatMap((power) => [1, 2, 5].map((factor) => factor * 10 ** power));
+    return values.filter((value) => value >= low && value <= high).map((value) => [value, short(value)]);
+  }
   const step = Math.ceil(Math.log10(high / low) / count);
   return multiples(Math.log10(low), Math.log10(high), step).map((power) => [10 ** power, short(10 ** power)]);
 }
@@ -71,7 +75,7 @@ class Chart {
     pen.scale(ratio, ratio);
     pen.font = "11px system-ui, sans-serif";
     const height = canvas.clientHeight - MARGIN.top - MARGIN.bottom;
-    const yTicks = (isLog ? logTicks : numberTicks)(...y, height / 32);
+    const yTicks = (isLog ? logTicks : numberTicks)(...y, height / 24);
     const width = Chart.width(canvas);
     const warp = isLog ? Math.log : (value) => value;
     const [bottom, top] = y.map(warp);

@@ -33,8 +33,8 @@ class Digest:
         index = np.arange(self._seen, self._seen + len(rows))
         self._seen += len(rows)
         self._points.append(self._most_surprising(rows))
-        self._alarms += np.count_nonzero(rows["flags"] & ALARM)
-        self._shifts += np.count_nonzero(rows["flags"] & SHIFT)
+        self._alarms += int(np.count_nonzero(rows["flags"] & ALARM))
+        self._shifts += int(np.count_nonzero(rows["flags"] & SHIFT))
         labelled = ~np.isnan(rows["y"])
         read, windows = rows[labelled], index[labelled] // self._window_rows
         terms = None, read["time"], read["std"] ** 2, (read["y"] - read["mean"]) ** 2
@@ -60,8 +60,8 @@ class Digest:
         order = (times / readings).argsort()
         return {
             "rows": self._count,
-            "alarms": int(self._alarms),
-            "shifts": int(self._shifts),
+            "alarms": self._alarms,
+            "shifts": self._shifts,
             "stride": self._stride,
             "level": level,
             "arrays": {

@@ -142,7 +142,7 @@ function showText() {
     Rows: rows.toLocaleString("en"),
     RMSE: short(scores.rmse),
     CRPS: short(scores.crps),
-    "Inside the 95% band": scores.rows ? `${(100 * scores.coverage).toFixed(1)}%` : "–",
+    "In the 95% band": scores.rows ? `${(100 * scores.coverage).toFixed(1)}%` : "–",
     Alarms: alarms.toLocaleString("en"),
     "Lasting shifts": shifts.toLocaleString("en"),
     Health: faults ? `${faults} to check` : "all well",
@@ -249,6 +249,7 @@ async function start() {
     return;
   }
   const isPartial = report.sensors.length < report.sensorCount;
+  byId("time-unit").hidden = !report.isDated;
   byId("chooser").hidden = report.keyName === null;
   byId("key-name").textContent =
     report.keyName + (isPartial ? ` (the ${report.sensors.length} of ${report.sensorCount} with most alarms)` : "");

@@ -67,12 +67,14 @@ class Columns:
         used = [table.locate(name) for name in columns.names()]
         if twice := [table.names[column] for column in used if used.count(column) > 1]:
             raise TableError(f"Column {quoted(twice[0])} is named twice among target, time, inputs and key.")
+        for column in used[: 1 + len(columns.inputs)]:
+            _require_numbers(table, column)
         if not request.inputs and not request.no_inputs:
-            kinds = ("number", "empty") if may_come else ("number",)
+            others = [column for column in range(len(table.names)) if column not in used and table.is_named(column)]
             columns.inputs = [
-                name if table.names.count(name) == 1 else str(column + 1)
-                for column, name in enumerate(table.names)
-                if column not in used and table.is_named(column) and table.kind(column) in kinds
+                table.names[column] if table.names.count(table.names[column]) == 1 else str(column + 1)
+                for column, kind in table.kinds(others).items()
+                if kind == "number" or (kind == "empty" and may_come)
             ]
         return columns
 
@@ -114,16 +116,11 @@ class BatchReader:
         self._table, self._columns = table, columns
         self._numeric = [table.locate(name, table.is_live) for name in (columns.target, *columns.inputs)]
         self._key = None if columns.key is None else table.locate(columns.key)
-        for column in self._numeric:
-            if table.kind(column) in ("text", "time") and len(table.sample) > 2:
-                cell = next(cell for cell in table.sample.cells(column) if cell.strip())
-                raise TableError(
-                    f"Column {quoted(table.names[column])} of {table.source} holds text such as {quoted(cell)}, "
-                    "where numbers are needed. If that means no reading, name it with --missing."
-                )
         self._read_times = None
         if columns.time:
-            self._read_times = table.time_reader([table.locate(name) for name in columns.time], columns.date_order)
+            self._read_times = table.time_reader(
+                [table.locate(name) for name in columns.time], columns.date_order, columns.is_dated
+            )
             is_dated = self._read_times(table.sample)[0].dtype.kind == "M"
             if columns.is_dated not in (None, is_dated) and len(table.sample):
                 kinds = "numbers", "dates"
@@ -166,6 +163,18 @@ class BatchReader:
         keep[list(faults)] = False
         batch = Batch(values[:, 1:].copy(), values[:, 0].copy(), t, stamps, keys).where(keep)
         return batch, sorted(rows.rejected + [(rows.lines[row], fault) for row, fault in faults.items()])
+
+
+def _require_numbers(table: Table, column: int) -> None:
+    """Refuse a column that is all text. One bad reading at the start of a feed is no proof of that."""
+    if table.kind(column) in ("text", "time") and (len(table.sample) > 2 or not table.is_live):
+        values, problems = table.read_numbers(table.sample, column)
+        if problems and np.isnan(values).all():
+            cell = table.sample.cells(column)[min(problems)]
+            raise TableError(
+                f"Column {quoted(table.names[column])} of {table.source} holds text such as {quoted(cell)}, "
+                "where numbers are needed. If that means no reading, name it with --missing."
+            )
 
 
 def _too_large(values: np.ndarray) -> Problems:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -55,7 +55,7 @@ class _Timer:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._due = seconds, time.monotonic() + seconds
 
-    def run_if_due(self, chore: Any) -> None:
+    def run_if_due(self, chore: Callable[[], None]) -> None:
         began = time.monotonic()
         if began >= self._due:
             chore()
@@ -83,16 +83,13 @@ class Run:
         """Run until the source ends or `stop` is called. After an error, the last checkpoint stands."""
         job, state = self._job, self._state
         wanted = state.columns.names() if state.columns else job.request.names()
-        session = self._store and self._store.companion("mqtt")
+        session = os.path.realpath(self._store.path) if self._store else None
         tables = open_source(job.source, job.reading, wanted, job.follow, state, session, self._tick, self._tally.say)
         with self._stack:
             with suppress(_Stopped), closing(tables):
                 for table in tables:
                     self._consume(table)
-            if self._results and not self._results.is_delivered(_DELIVERY_SECONDS):
-                raise ConnectionError(
-                    f"Some results have not reached {job.out}. With --state, the next run sends them."
-                )
+            self._deliver()
             if self._is_open:
                 self._checkpoint()
                 self._write_report()
@@ -157,6 +154,7 @@ class Run:
         for batch in store.recorded(state) if store else ():
             self._process(batch, is_replay=True)
             self._tally.recovered += len(batch)
+        self._deliver()  # so that the checkpoint which replaces the journal is not put off
         self._is_open = True
 
     def _place(self, table: Table, columns: Columns, items: Iterator[Any]) -> tuple[Iterator[Any], int]:
@@ -195,7 +193,7 @@ class Run:
         if is_journaled and self._store:
             self._store.record(state, given)
         self._is_unsaved = self._is_unreported = True
-        prediction = Prediction(*values[:4], z=values[4], alarm=values[5] > 0, shift=values[6] > 0)
+        prediction = Prediction(*values[:5], *(values[5:] > 0))
         if not is_replay:
             self._tally.repeated += len(given) - len(batch)
             self._tally.count(batch, prediction)
@@ -216,6 +214,12 @@ class Run:
             self._checkpoints.run_if_due(self._checkpoint)
         if self._is_unreported:
             self._reports.run_if_due(self._write_report)
+
+    def _deliver(self) -> None:
+        if self._results and not self._results.is_delivered(_DELIVERY_SECONDS):
+            raise ConnectionError(
+                f"Some results have not reached {self._job.out}. With --state, the next run sends them."
+            )
 
     def _checkpoint(self) -> None:
         # While a broker is away the last checkpoint must stand, so that a restart sends its results again.

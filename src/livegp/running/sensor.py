@@ -71,14 +71,10 @@ class Sensor(Saveable):
 
     def _with_late_inputs(self, X: Array, y: Array, times: Array) -> Array:
         """Remember the inputs of rows without a target, and lend them to a late label that lacks its own."""
-        unlabelled, incomplete = np.isnan(y), np.isnan(X).any(axis=1)
-        rows = np.flatnonzero(unlabelled | incomplete)
-        if len(rows):
-            X = X.copy()
-        waiting = self._waiting
-        for row, time, waits, lacks in zip(
-            *(a.tolist() for a in (rows, times[rows], unlabelled[rows], incomplete[rows])), strict=True
-        ):
+        gaps = np.column_stack([np.isnan(y), np.isnan(X).any(axis=1)])
+        rows = np.flatnonzero(gaps[:, 0] | gaps[:, 1])
+        X, waiting = X.copy(), self._waiting
+        for row, time, (waits, lacks) in zip(rows.tolist(), times[rows].tolist(), gaps[rows].tolist(), strict=True):
             if lacks and time in waiting:
                 X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[time]), X[row])
             if waits:

@@ -27,7 +27,7 @@ def open_source(
 ) -> Generator[Table, None, None]:
     """Yield one table or, when following a file, a new one after each rotation.
 
-    `session` names the state to an MQTT broker.
+    `session` is the state's path, by which an MQTT broker knows this run again.
     """
     if is_mqtt(source):
         from livegp.feeds.mqtt import Subscriber

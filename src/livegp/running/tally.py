@@ -66,10 +66,15 @@ class Tally:
         self.source, self.is_live, self._began = table.source, table.is_live, time.perf_counter()
         used = {table.locate(name) for name in columns.names()}
         unused = [name for column, name in enumerate(table.names) if column not in used]
-        order = f" ({columns.date_order})" if columns.date_order else ""
+        remark = f" ({columns.date_order})" if columns.date_order else ""
+        if columns.is_dated is False:
+            remark = " (plain numbers, not dates)"
+        dated = [] if columns.time else [name for name in unused[:20] if table.kind(table.names.index(name)) == "time"]
+        if dated:
+            remark = f" (to use the dates, give --time {quoted(dated[0])})"
         self._description = [
             ("Target", columns.target),
-            ("Time", ", ".join(columns.time) + order or "the row count"),
+            ("Time", (", ".join(columns.time) or "the row count") + remark),
             ("Inputs", ", ".join(columns.inputs) or "none"),
             ("Key", columns.key or ""),
             ("Not used", "; ".join([listing(unused), *table.notes] if unused else table.notes)),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from livegp.tables.layout import is_comment
 from livegp.tables.names import fold
 from livegp.tables.options import TableError
 from livegp.tables.rows import Contents, Rows
@@ -43,7 +44,7 @@ def read_json_lines(batches: Iterator[list[str]]) -> Contents:
         for lines in batches:
             # An array written with one object to a line differs only by its brackets and commas.
             texts = enumerate((line.strip("[], \t") for line in lines), first_line)
-            yield [(line, parse_object(text)) for line, text in texts if text and not text.startswith(("#", "```"))]
+            yield [(line, parse_object(text)) for line, text in texts if text and not is_comment(text)]
             first_line += len(lines)
 
     return read_objects(numbered())

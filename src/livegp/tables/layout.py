@@ -63,9 +63,10 @@ class Layout:
 
     def is_plain(self, first_cells: Sequence[str]) -> bool:
         """A quick proof, from their first cells, that none of some rows is blank, a comment or a header."""
+        text = "".join(first_cells)
         return (
             min(first_cells) >= "$"
-            and not (max(first_cells) >= "/" and any(mark in "".join(first_cells) for mark in ("//", "```")))
+            and not ("`" in text or ("/" in text and "//" in text))
             and not any(record[0] in first_cells for record in self.heading)
         )
 
@@ -113,6 +114,8 @@ def find_layout(records: Sequence[Record], wanted: Sequence[str]) -> Layout:
         while start < len(records) and _is_units(records[start], numeric):
             start += 1
         names = _uncommented(records[header])
+        if len(probed) == 1:  # one row cannot outvote the header
+            filled = min(filled, len(names))
         names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
         # Some loggers leave empty cells off the end of every row.
         least_width = min(len(names), width) if len(probed) > 2 else len(names)

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from livegp.tables.options import TableError, quoted
 
 _UNIT = re.compile(r"\s*[(\[,/].*", re.DOTALL)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\ud800-\udfff]")
 _LISTED = 12
 
 
 def clean(name: str) -> str:
     """`name` on one line, without padding or control characters."""
-    printable = "".join(letter if letter.isprintable() else " " for letter in name)
-    return " ".join(unicodedata.normalize("NFC", printable).split())
+    return " ".join(unicodedata.normalize("NFC", _CONTROL.sub(" ", name)).split())
 
 
 def fold(name: str) -> str:

@@ -57,6 +57,6 @@ def _rows(batch: Any, first_line: int) -> Rows:
             return None
         values = values.cast(pa.float64(), safe=False)
         # Arrow's own conversion to NumPy would import pandas.
-        return np.array(values.to_pylist(), float) if values.null_count else np.from_dlpack(values)
+        return np.asarray(values.to_pylist() if values.null_count else np.from_dlpack(values), float)
 
     return Rows(range(first_line, first_line + len(batch)), cells, floats=floats)

@@ -16,9 +16,10 @@ from livegp.arrays import Array
 from livegp.tables import names as naming
 from livegp.tables.delimited import read_delimited
 from livegp.tables.jsonlines import read_json_lines
+from livegp.tables.layout import is_comment
 from livegp.tables.numbers import NumberReader, Problems, decimal_mark, is_number
 from livegp.tables.options import ReadOptions, TableError, quoted
-from livegp.tables.rows import Contents, Rejection, Rows
+from livegp.tables.rows import BLOCK_ROWS, Contents, Rejection, Rows
 from livegp.tables.text import decode_lines
 from livegp.tables.times import MomentReader, is_clock, is_moment, settle_order
 
@@ -94,13 +95,20 @@ class Table:
         return len(self.names) - 1
 
     def kind(self, column: int) -> Kind:
-        """What most of a column's first cells hold."""
-        cells = self._probe(column)
-        if not cells:
-            return "empty"
-        if 2 * sum(map(is_number, cells)) >= len(cells):
-            return "number"
-        return "time" if 2 * sum(map(is_moment, cells)) > len(cells) else "text"
+        """What most of a column's cells hold, in the first block."""
+        return _kind(self._probe(column))
+
+    def kinds(self, columns: Iterable[int]) -> dict[int, Kind]:
+        """As `kind`, but reading ahead in a file for columns that start empty, as a sensor fitted later does."""
+        kinds = {column: self.kind(column) for column in columns}
+        if self.reopen and "empty" in kinds.values():
+            with self.reopen() as again:
+                for rows in islice(again, 1, None):
+                    empty = [column for column, kind in kinds.items() if kind == "empty"]
+                    if not empty:
+                        break
+                    kinds |= {column: _kind(self._probe(column, rows)) for column in empty}
+        return kinds
 
     def read_numbers(self, rows: Rows, column: int) -> tuple[Array, Problems]:
         """A column's values in a block, NaN where missing, and why any are unreadable."""
@@ -119,8 +127,13 @@ class Table:
             self._readers[column] = NumberReader(mark, self.options.missing)
         return self._readers[column]
 
-    def time_reader(self, columns: Sequence[int], usual_order: str | None = None) -> TimeReader:
-        """A function from a block to its times (floats or ``datetime64[us]``), their texts and their problems."""
+    def time_reader(
+        self, columns: Sequence[int], usual_order: str | None = None, was_dated: bool | None = None
+    ) -> TimeReader:
+        """A function from a block to its times (floats or ``datetime64[us]``), their texts and their problems.
+
+        What earlier tables of the same source showed, `usual_order` and `was_dated`, serves where this one is silent.
+        """
 
         def cells(rows: Rows) -> Sequence[str]:
             if len(columns) == 1:
@@ -135,15 +148,16 @@ class Table:
                     yield from map(cells, islice(again, 1, None))
 
         columns = sorted(columns, key=lambda column: self.kind(column) != "time")  # the date before the clock
-        sample = [cell for cell in cells(self.sample)[:200] if cell.strip()]
-        moments = sum(map(is_moment, sample))
-        if len(columns) == 1 and self.kind(columns[0]) in ("number", "empty") and not 0 < moments == len(sample):
-            return partial(self._read_numeric_times, columns[0])
-        if sample and not moments:
+        sample = _spread([cell for cell in cells(self.sample) if cell.strip()])
+        moments, numbers = sum(map(is_moment, sample)), sum(map(is_number, sample))
+        is_dated = moments >= numbers if moments or numbers else was_dated
+        if is_dated is None and sample:
             remedy = "Name the date column too, as in --time Date,Time." if is_clock(sample[0]) else "Use ISO 8601."
             raise TableError(f"Times in {self.source} such as {quoted(sample[0])} are not numbers or dates. {remedy}")
-        self.date_order = self.options.date_order or settle_order(blocks(), usual_order)
-        reader = MomentReader(self.date_order, sample)
+        if len(columns) == 1 and not is_dated:
+            return partial(self._read_numeric_times, columns[0])
+        self.date_order = self.options.date_order or settle_order(blocks(), usual_order, not self.is_live)
+        reader = MomentReader(self.date_order)
         return lambda rows: reader.read(cells(rows))
 
     def _read_numeric_times(self, column: int, rows: Rows) -> tuple[Array, Sequence[str], Problems]:
@@ -156,16 +170,30 @@ class Table:
             ]
         return values, stamps, dict.fromkeys(np.flatnonzero(np.isnan(values)).tolist(), "it is missing") | problems
 
-    def _probe(self, column: int) -> list[str]:
+    def _probe(self, column: int, rows: Rows | None = None) -> list[str]:
+        """Some cells that are not missing, from all over `rows` or else the sample."""
         is_missing = NumberReader(None, self.options.missing).is_missing
-        return list(
-            islice((cell for cell in self.sample.cells(column) if cell and not is_missing(cell)), _PROBED_CELLS)
-        )
+        cells = (self.sample if rows is None else rows).cells(column)
+        missing = {cell for cell in _spread(cells) if is_missing(cell)}
+        present = [cell for cell in cells if cell not in missing] if missing else cells
+        return [cell for cell in _spread(present) if not is_missing(cell)]
 
     @cached_property
     def _common_decimal_mark(self) -> str | None:
         marks = {decimal_mark(self._probe(column)) for column in range(min(len(self.names), 100))} - {None}
         return marks.pop() if len(marks) == 1 else None
+
+
+def _spread(cells: Sequence[str]) -> Sequence[str]:
+    return cells[:: len(cells) // _PROBED_CELLS | 1]
+
+
+def _kind(cells: Sequence[str]) -> Kind:
+    if not cells:
+        return "empty"
+    if 2 * sum(map(is_number, cells)) >= len(cells):
+        return "number"
+    return "time" if 2 * sum(map(is_moment, cells)) > len(cells) else "text"
 
 
 def _is_plain(stamp: str, value: float) -> bool:
@@ -176,7 +204,7 @@ def _without_totals(blocks: Iterator[Rows]) -> Iterator[Rows]:
     """Reject a last row of totals, whose numbers would otherwise pass for a reading."""
     last = None
     for rows in blocks:
-        if last is not None and len(rows):
+        if last is not None and (len(rows) or len(last.rejected) > BLOCK_ROWS):
             yield last
             last = None
         if last is None:
@@ -202,7 +230,7 @@ def read_text(
     first = ""
     for lines in batches:
         opening += lines
-        first = next((line for line in lines if line.strip("[ \t") and not line.startswith(("#", "```"))), "")
+        first = next((line for line in lines if line.strip("[ \t") and not is_comment(line)), "")
         if first or len(opening) > 1000:
             break
     batches = chain([opening] if opening else [], batches)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
@@ -42,10 +43,11 @@ def is_clock(cell: str) -> bool:
     return match is not None and match["minute"] is not None
 
 
-def settle_order(blocks: Iterable[Sequence[str]], usual: str | None) -> str | None:
+def settle_order(blocks: Iterable[Sequence[str]], usual: str | None, is_complete: bool) -> str | None:
     """The only order under which the dates exist, reading no more `blocks` than it takes; None if it is immaterial.
 
     `usual` is the order of earlier files from the same source, which breaks a tie.
+    Dates such as 01/01 need no order, but only if the source `is_complete`.
     """
     texts: set[str] = set()
     orders = list(ORDERS)
@@ -55,12 +57,12 @@ def settle_order(blocks: Iterable[Sequence[str]], usual: str | None) -> str | No
         if len(orders) == 1:
             return orders[0]
         if not any(_depends_on_order(text) for text in texts):
-            return None
+            return usual
     if usual in orders:
         return usual
     for text in sorted(texts):
         dates = {order: day for order in orders if (day := _date(text, order))}
-        if len(set(dates.values())) > 1:
+        if len(set(dates.values()) if is_complete else dates) > 1:
             choices = " or ".join(f"--date-order {order} ({day:%d %B %Y})" for order, day in dates.items())
             raise TableError(
                 f"The dates do not show whether the day or the month comes first. For {text}, give {choices}."
@@ -139,13 +141,14 @@ def _moment(cell: str, order: str | None) -> tuple[datetime, str]:
 class MomentReader:
     """Reads one column of dates and times. Those with a zone become UTC; those without stay as written."""
 
-    def __init__(self, order: str | None, sample: Sequence[str]) -> None:
-        self.order = order
-        zoned = [bool(match["zone"]) for match in map(_match, sample) if match]
-        self._zoned = 2 * sum(zoned) > len(zoned)
+    def __init__(self, order: str | None) -> None:
+        self._order = order
+        self._zoned: bool | None = None
 
     def read(self, cells: Sequence[str]) -> tuple[np.ndarray, Sequence[str], Problems]:
         """The moments as ``datetime64[us]``, their ISO 8601 texts, and why the unreadable cells are so."""
+        if self._zoned is None and (first := list(islice(filter(None, map(_match, cells)), 100))):
+            self._zoned = 2 * sum(bool(match["zone"]) for match in first) > len(first)
         with suppress(ValueError):
             return *self._read_iso(cells), {}
         epoch = _EPOCH.replace(tzinfo=UTC) if self._zoned else _EPOCH
@@ -153,10 +156,10 @@ class MomentReader:
         for position, cell in enumerate(cells):
             tick, stamp = _NO_TIME, ""
             try:
-                moment, stamp = _moment(cell, self.order)
+                moment, stamp = _moment(cell, self._order)
                 tick = (moment - epoch) // _MICROSECOND
             except (ValueError, OverflowError):
-                hint = "" if self.order or not is_moment(cell) else " without --date-order"
+                hint = "" if self._order or not is_moment(cell) else " without --date-order"
                 problems[position] = f"{quoted(cell)} cannot be read as a date{hint}"
             except TypeError:
                 problems[position] = f"{quoted(cell)} {'lacks' if self._zoned else 'has'} a time zone, unlike the rest"

@@ -35,6 +35,10 @@ class WholeTable:
         """The table's own spellings of names separated by commas."""
         return [self.find(name) for name in split_list(names, self.names)]
 
+    def is_named(self, name: str) -> bool:
+        """False for a column such as a frame's index, which has no name where others have."""
+        return self._table.is_named(self._table.locate(name))
+
     def kind(self, name: str) -> Kind:
         """``"number"``, ``"time"``, ``"text"`` or ``"empty"``."""
         return self._table.kind(self._table.locate(name))

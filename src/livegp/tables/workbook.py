@@ -30,7 +30,7 @@ def read_workbook(file: BinaryIO, sheet: str | None, wanted: Sequence[str]) -> C
                 raise TableError(f"There is no sheet {quoted(sheet)}. The sheets are {listing(workbook.sheet_names)}.")
         best, best_rank = Contents([], iter([])), -1
         for title in titles:
-            contents, rank = _read_sheet(workbook.get_sheet_by_name(title), wanted)
+            contents, rank = _read_sheet(workbook.get_sheet_by_name(title, load_merged_cells=False), wanted)
             if len(titles) > 1:
                 contents.notes.append(f"the sheets other than {quoted(title)} (--sheet chooses)")
             if rank > best_rank:

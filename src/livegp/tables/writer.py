@@ -45,11 +45,15 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
     for is_float, run in groupby(columns, lambda column: getattr(column, "dtype", None) == np.float64):
         if is_float:
             # orjson writes the shortest exact digits of a whole array, ten times faster than Python's formatting.
-            text = orjson.dumps(np.stack(list(run), axis=1), option=orjson.OPT_SERIALIZE_NUMPY).decode()
-            parts.append(text[2:-2].replace("null", "").split("],["))
+            text = orjson.dumps(np.stack(list(run), axis=1), option=orjson.OPT_SERIALIZE_NUMPY)
+            inner = str(memoryview(text)[2:-2], "ascii")
+            parts.append((inner.replace("null", "") if "n" in inner else inner).split("],["))
         else:
             parts += map(_texts, run)
-    return ("\n".join(map(",".join, zip(*parts, strict=True))) + "\n").encode(errors="backslashreplace")
+    pieces = (["", ","] * (len(parts) - 1) + ["", "\n"]) * len(columns[0])
+    for position, part in enumerate(parts):
+        pieces[2 * position :: 2 * len(parts)] = part
+    return "".join(pieces).encode(errors="backslashreplace")
 
 
 def json_lines(columns: Columns) -> bytes:
@@ -97,5 +101,5 @@ def _texts(column: Any) -> Sequence[str]:
 
 def _escape(text: str) -> str:
     # A spreadsheet set to semicolons or tabs starts a new cell there, whatever the quotes say.
-    text = "".join("'" + part if _FORMULA.match(part) else part for part in re.split(r"(?<=[;\t\n])", text))
+    text = "".join("'" + part if _FORMULA.match(part) else part for part in re.split(r"(?<=[;\t\r\n])", text))
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,171 @@
+"""Against a real broker, started here on loopback."""
+
+import getpass
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
+
+paho = pytest.importorskip("paho.mqtt.client", reason="MQTT tests need: pip install 'livegp[mqtt]'")
+MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+pytestmark = [
+    pytest.mark.usefixtures("in_empty_folder"),
+    pytest.mark.skipif(not MOSQUITTO, reason="MQTT tests need a broker: apt install mosquitto"),
+]
+LINES = log_lines(90)
+PAYLOADS = [json.dumps({"t": t, "x": float(x), "y": float(y)}) for t, x, y in (line.split(",") for line in LINES[1:])]
+
+
+class Broker:
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.address = f"mqtt://127.0.0.1:{self.port}"
+        self.process, self.clients = None, []
+
+    def start(self, settings="allow_anonymous true"):
+        common = f"user {getpass.getuser()}\npersistence true\npersistence_location {Path.cwd()}/\n"
+        write("broker.conf", f"{common}listener {self.port} 127.0.0.1\n{settings}\n")
+        with open("broker.log", "wb") as log:
+            self.process = subprocess.Popen([MOSQUITTO, "-c", "broker.conf"], stderr=log)
+        wait_until(lambda: "running" in Path("broker.log").read_text())
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def client(self, name="", prepare=None):
+        client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=not name)
+        if prepare:
+            prepare(client)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        self.clients.append(client)
+        return client
+
+    def publish(self, payloads, topic="plant/pump", prepare=None):
+        client = self.client(prepare=prepare)
+        for receipt in [client.publish(topic, payload, qos=1) for payload in payloads]:
+            receipt.wait_for_publish(30)
+        client.disconnect()
+
+    def collect(self, topic):
+        received, granted, client = [], [], self.client("collector")
+        client.on_message = lambda client, data, message: received.append(json.loads(message.payload))
+        client.on_subscribe = lambda *details: granted.append(True)
+        client.subscribe(topic, qos=1)
+        wait_until(lambda: granted)
+        return received
+
+
+@pytest.fixture
+def broker(in_empty_folder):
+    broker = Broker()
+    write("stderr.txt", "")
+    yield broker
+    for client in broker.clients:
+        client.disconnect()
+        client.loop_stop()
+    if broker.process:
+        broker.stop()
+
+
+def listening():
+    wait_until(lambda: "Listening" in messages())
+
+
+def unbroken(lines=LINES):
+    return livegp(f"run {write('whole.csv', lines)} --time t --target y").stdout
+
+
+def test_source_and_sink_survive_a_broker_restart(broker):
+    broker.start()
+    received = broker.collect("results")
+    with started(f"run {broker.address}/plant/# --time t --target y --out {broker.address}/results") as process:
+        listening()
+        broker.publish([*PAYLOADS[:30], "not JSON"])
+        wait_until(lambda: len(received) >= 10)
+        broker.stop()
+        wait_until(lambda: "Lost" in messages())
+        broker.start()
+        broker.publish(PAYLOADS[30:])
+        wait_until(lambda: len({row["t"] for row in received}) == 90)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    means = {row["t"]: row["mean"] for row in received}  # a result may be delivered twice
+    assert means == {line.split(",")[0]: float(line.split(",")[2]) for line in unbroken().splitlines()[1:]}
+    assert "91 read: 90 learned, 1 bad and skipped" in messages()
+    assert "Reconnected" in messages()
+
+
+def test_messages_sent_while_killed_are_not_lost(broker):
+    broker.start()
+    command = f"run {broker.address}/plant/pump --time t --target y --state s --out o.csv"
+    with started(command):
+        listening()
+        broker.publish(PAYLOADS[:40])
+        wait_for_lines("o.csv", 20)
+    broker.publish(PAYLOADS[40:])
+    with started(command) as process:
+        wait_for_lines("o.csv", 91)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 0
+    assert Path("o.csv").read_text() == unbroken()
+
+
+def test_bare_numbers_on_one_topic_per_sensor(broker):
+    broker.start()
+    with started(f"run {broker.address}/plant/+ --key topic --target value --out o.csv"):
+        listening()
+        broker.publish(["1.5", "1.6"], "plant/a")
+        broker.publish(["900"], "plant/b")
+        wait_for_lines("o.csv", 4)
+    rows = [line.split(",")[:2] for line in Path("o.csv").read_text().splitlines()]
+    assert rows == [["topic", "y"], ["plant/a", "1.5"], ["plant/a", "1.6"], ["plant/b", "900.0"]]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="the TLS test needs openssl")
+def test_tls_and_credentials_from_the_environment(broker, monkeypatch):
+    certificate = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -days 2 -subj /CN=127.0.0.1"
+    subprocess.run(["openssl", *certificate.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True)
+    subprocess.run(["mosquitto_passwd", "-c", "-b", "passwords", "operator7", "correct-horse"], check=True)
+    broker.start("certfile ca.pem\nkeyfile key.pem\npassword_file passwords")
+    command = (
+        f"run mqtts://127.0.0.1:{broker.port}/plant/pump --time t --target y --state s --out o.csv --report r.html"
+    )
+    assert "LIVEGP_MQTT_CA_FILE" in livegp(command, fails=True).stderr
+    monkeypatch.setenv("LIVEGP_MQTT_CA_FILE", "ca.pem")
+    monkeypatch.setenv("LIVEGP_MQTT_USERNAME", "operator7")
+    monkeypatch.setenv("LIVEGP_MQTT_PASSWORD", "wrong-horse")
+    refusal = livegp(command, fails=True).stderr
+    assert "refused the connection" in refusal
+    monkeypatch.setenv("LIVEGP_MQTT_PASSWORD", "correct-horse")
+
+    def log_in(client):
+        client.tls_set("ca.pem")
+        client.username_pw_set("operator7", "correct-horse")
+
+    with started(command) as process:
+        listening()
+        broker.publish(PAYLOADS[:10], prepare=log_in)
+        wait_for_lines("o.csv", 11)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    written = refusal.encode() + b"".join(Path(name).read_bytes() for name in ("stderr.txt", "s", "o.csv", "r.html"))
+    assert b"horse" not in written
+    assert b"operator7" not in written
+
+
+def test_mistakes_are_named(broker):
+    broker.start()
+    loop = livegp(f"run {broker.address}/# --target y --out {broker.address}/results", fails=True)
+    assert "they would come back" in loop.stderr
+    assert "not an MQTT topic" in livegp(f"run {broker.address}/a#b --target y", fails=True).stderr
+    broker.stop()
+    assert "Cannot connect" in livegp(f"run {broker.address}/a --target y", fails=True).stderr
