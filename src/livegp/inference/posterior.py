@@ -16,18 +16,22 @@ _BLOCK = 2**17  # covariances held at once
 @storable
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − k(·,Z) A⁻¹ k(Z,·))``.
+    """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − φᵀφ + φᵀB⁻¹φ)``.
+
+    The features are ``φ(x) = L⁻¹ k(Z,x)``, for ``A = L Lᵀ``.
 
     Attributes
     ----------
     kernel
         Bound, and including the terms that stand for an unknown mean.
     Z
-        The training rows.
+        The training rows, or the inducing points.
     factor
-        Of ``A``. In exact inference that is the covariance of the targets.
+        Of ``A``: the covariance of the targets in exact inference, and otherwise that of the inducing values.
     scale
         The allowance for uncertain hyperparameters.
+    inner
+        Of ``B``, the posterior precision of the whitened inducing values. None drops the last term.
     """
 
     kernel: Kernel
@@ -36,6 +40,7 @@ class Posterior:
     factor: Factor
     offset: float = 0.0
     scale: float = 1.0
+    inner: Factor | None = None
 
     def blocks(self, count: int) -> list[slice]:
         """Split `count` rows into runs that keep memory bounded and the matrix products efficient."""
@@ -53,23 +58,28 @@ class Posterior:
         """Return the mean and the variance of the function at each row."""
         mean, variance = np.empty((2, len(X)))
         for rows in self.blocks(len(X)):
-            mean[rows], variance[rows], _ = self._moments(X[rows])
+            mean[rows], variance[rows], *_ = self._moments(X[rows])
         return mean, variance
 
     def covariance(self, X: Array, others: Array | None = None) -> Array:
         """Return the covariance of the function between the rows of `X`, or between them and `others`."""
-        _, variance, white = self._moments(X)
-        if others is not None:
-            return self.scale * (self.kernel.matrix(X, others) - white @ self._moments(others)[2].T)
-        covariance = self.scale * (self.kernel.matrix(X, X) - white @ white.T)
-        np.fill_diagonal(covariance, variance)
+        _, variance, white, kept = self._moments(X)
+        _, _, other_white, other_kept = (0, 0, white, kept) if others is None else self._moments(others)
+        covariance = self.kernel.matrix(X, X if others is None else others) - white @ other_white.T
+        if self.inner is not None:
+            covariance += kept @ other_kept.T
+        covariance *= self.scale
+        if others is None:
+            np.fill_diagonal(covariance, variance)
         return covariance
 
     def gradients(self, X: Array) -> tuple[Array, Array, Array, Array]:
         """Return the mean, the variance, and the gradient of each in the inputs, of shape ``(n, d)``."""
         (mean, variance), slopes = np.empty((2, len(X))), np.empty((2, *X.shape))
         for rows in self.blocks(len(X)):
-            mean[rows], variance[rows], white = self._moments(X[rows])
+            mean[rows], variance[rows], white, kept = self._moments(X[rows])
+            if self.inner is not None:
+                white = white - self.inner.back_solve(kept.T).T
             W = np.empty((2, *white.shape))
             W[0], W[1] = self.weights, -2 * self.factor.back_solve(white.T).T
             slopes[:, rows] = self.kernel.input_gradient(X[rows], self.Z, W)
@@ -79,8 +89,10 @@ class Posterior:
         # Unlike BLAS, einsum sums each row in the same order whatever else is in the batch.
         return self.offset + np.einsum("ik,k->i", cross, self.weights)
 
-    def _moments(self, X: Array) -> tuple[Array, Array, Array]:
+    def _moments(self, X: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the mean, the variance, the features, and the features whitened by `inner`."""
         cross, prior = self.kernel.matrix(X, self.Z), self.kernel.diag(X)
         white = self.factor.whiten(cross.T).T
-        variance = np.maximum(prior - np.einsum("ik,ik->i", white, white), _ROUNDING * prior)
-        return self._mean(cross), self.scale * variance, white
+        kept = white[:, :0] if self.inner is None else self.inner.whiten(white.T).T
+        variance = prior - np.einsum("ik,ik->i", white, white) + np.einsum("ik,ik->i", kept, kept)
+        return self._mean(cross), self.scale * np.maximum(variance, _ROUNDING * prior), white, kept

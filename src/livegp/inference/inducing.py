@@ -1,0 +1,63 @@
+"""Inducing points: where they go, and the whitened features that they give."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.posterior import Posterior
+from livegp.kernels import Kernel
+from livegp.linalg import Factor, pivoted_cholesky
+
+_CANDIDATES = 6  # rows looked at for each point
+_ROUNDING = 1e-12  # a smaller share of the prior variance cannot be told from nothing
+
+
+class Basis(NamedTuple):
+    """``f(x) ≈ φ(x)ᵀv`` with ``v ~ N(0, I)``, for ``φ(x) = L⁻¹ k(Z,x)`` and ``k(Z,Z) = L Lᵀ``."""
+
+    kernel: Kernel
+    Z: Array
+    factor: Factor
+
+    @classmethod
+    def of(cls, kernel: Kernel, Z: Array) -> "Basis":
+        """Return the basis of a bound kernel at the points `Z`."""
+        K = kernel.matrix(Z, Z)
+        # A fixed floor keeps the evidence smooth where points crowd together under a long length scale.
+        K.flat[:: len(Z) + 1] = kernel.diag(Z) * (1 + _ROUNDING)
+        return cls(kernel, Z, Factor.of(K))
+
+    def features(self, X: Array) -> tuple[Array, Array]:
+        """Return ``Φ`` as ``(rows, points)``, and the variance of each row that it leaves unexplained."""
+        features = self.factor.whiten(self.kernel.matrix(X, self.Z).T).T
+        return features, np.maximum(self.kernel.diag(X) - np.einsum("ik,ik->i", features, features), 0.0)
+
+    def posterior(self, mean: Array, precision: Factor, offset: float = 0.0, scale: float = 1.0) -> Posterior:
+        """Return the process whose whitened inducing values `v` have this mean and this factored precision."""
+        return Posterior(self.kernel, self.Z, self.factor.back_solve(mean), self.factor, offset, scale, precision)
+
+
+def greedy_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` rows of `X` that explain most of a bound kernel's variance, the most useful first.
+
+    This is a pivoted Cholesky factorisation in blocks. Candidates are drawn in proportion to the variance still
+    unexplained, because always taking the largest spends the points on stray rows. Fewer are returned once
+    nothing is left to explain. The cost is ``count³``, however many rows there are.
+    """
+    X = X[rng.choice(len(X), min(len(X), max(_CANDIDATES * count, 2000)), replace=False)]
+    count, left = min(count, len(X)), np.array(kernel.diag(X))
+    floor, features, chosen = 100 * _ROUNDING * left.max(), np.empty((count, len(X))), list[int]()
+    while (done := len(chosen)) < count and (live := np.flatnonzero(left > floor)).size:
+        wanted = min(count - done, max(done // 4, 4))
+        drawn = rng.choice(live, min(2 * wanted, len(live)), replace=False, p=left[live] / left[live].sum())
+        corner = kernel.matrix(X[drawn], X[drawn]) - features[:done, drawn].T @ features[:done, drawn]
+        np.fill_diagonal(corner, left[drawn])
+        order, L = pivoted_cholesky(corner, floor)
+        new = drawn[order[:wanted]]
+        cross = kernel.matrix(X[new], X) - features[:done, new].T @ features[:done]
+        block = features[done : done + len(new)] = Factor(L[: len(new), : len(new)].copy()).whiten(cross)
+        left -= np.einsum("ki,ki->i", block, block)
+        left[new] = 0.0
+        chosen.extend(new)
+    return X[chosen or [0]]
