@@ -89,6 +89,7 @@ FORMS = {
     "year first": text(time="%Y/%m/%d %H:%M"),
     "month names": text(time="%d-%b-%Y %H:%M:%S.000"),
     "weekdays": text(";", time="%a, %d %B %Y %H:%M"),
+    "East Asian": text(time="%Y年%m月%d日 %H:%M"),
     "compact": text(time="%Y%m%d%H%M%S"),
     "UTC": text(time="%Y-%m-%d %H:%M:%SZ"),
     "JSON Lines": "\n".join(map(json.dumps, RECORDS)),
@@ -202,8 +203,9 @@ def test_parquet_and_workbooks(tmp_path):
     [
         ("", "is empty"),
         ("time,y\n", "no rows of data"),
-        (inserted("2024-03-10T00:00:00,5", 4), "line 5: it has 2 cells where 3 are expected"),
+        (inserted("2024-03-10T00:00:00,5", 4), "line 5: it has 2 cell.s. where the table has 3"),
         (inserted('2024-03-10T00:00:00,"5,6', 4), "line 5: a quote is not closed"),
+        (inserted("garbled", 1), "line 2: it has 1 cell"),
         (text() + "Total,1,2\n", "line 14: it is a row of totals"),
         ("a,b\nx,1,2\ny,3,4\nz,5,6\n", "The header has 2 names, but the rows have 3 cells"),
         (bytes(range(256)) * 9, "not a text table"),
@@ -217,6 +219,12 @@ def test_parquet_and_workbooks(tmp_path):
 def test_unreadable_tables_name_the_cause(content, message, read):
     with pytest.raises(TableError, match=message):
         read(content, ["y"])
+
+
+def test_a_long_preamble_does_not_outvote_a_short_table(read):
+    preamble = "".join(f"Channel {i} calibrated: 2023-01-15 10:00:00\n" for i in range(40))
+    assert_clean(read(preamble + text(), ["y"]))
+    assert read(preamble + "t,y\n1,2\n", ["y"]).numbers("y").tolist() == [2]
 
 
 def streamed(content, sizes):
@@ -238,10 +246,10 @@ def streamed(content, sizes):
     return found, sorted(rejected)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(40))
 def test_rows_do_not_depend_on_how_the_bytes_arrive(seed):
     chance = random.Random(seed)
-    content = text(time=chance.choice(["%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S+01:00", "%d.%H"]))
+    content = text(time=chance.choice(["%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S+01:00", "%d.%H", "%Y/%m/%d %I:%M %p"]))
     oddities = ["", "# note", "time,flow,y", ",,", "x", '1,"2,3', "2024-03-10,2,é", "1,2,3,4", '1,"a\nb",3', " 7,8,9"]
     for line in chance.sample(oddities, 4):
         content = inserted(line, chance.randint(3, 12), content)

@@ -156,8 +156,10 @@ class Chart {
     const size = extents.length > this.width / 2 ? 1.5 : 3;
     this.pen.fillStyle = colour(name);
     for (const [time, low, high] of extents) {
+      this.pen.globalAlpha = low < high ? 0.3 : 1; // a bar of many readings lets the band show through
       this.pen.fillRect(this.x(time) - size / 2, this.y(high) - size / 2, size, this.y(low) - this.y(high) + size);
     }
+    this.pen.globalAlpha = 1;
   }
 
   // Discs at `points`, each spot once. One that is off the chart stands at its edge.

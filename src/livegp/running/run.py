@@ -103,13 +103,12 @@ class Run:
         else:
             raise TableError(f"{table.source} has no rows of data.{_first_fault(table.sample.rejected)}")
         columns = state.columns
-        if columns.key and None in state.sensors:
-            raise ValueError("A single saved model cannot serve several keys. Leave out --key, or start a new state.")
         items = iter(BatchReader(table, columns))
         self._tally.begin(table, columns)
         if not table.is_live and not state.sensors:
             items = self._checked(items, table)
         if not self._is_open:
+            state.rehearse(columns)
             self._open_outputs(columns)
         passed = 0
         if self._keeps_ledger:

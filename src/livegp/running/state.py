@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from livegp.running.appendfile import AppendFile, Mark
@@ -61,7 +62,7 @@ class State:
 
     def configure(self, engine: str | None, settings: Mapping[str, Any], source: str | None) -> None:
         """Set the model's options or, once there is a model, check that none given would change it."""
-        if not self.sensors:
+        if not self.sensors and not self.columns:
             self.engine, self.settings = engine or self.engine, dict(settings)
             self.new_model()  # so that a wrong option is refused before any input is awaited
             return
@@ -81,6 +82,14 @@ class State:
             return model(**model_arguments(model, self.settings))
         except TypeError as error:
             raise ValueError(f"The options {self.settings} do not suit {model.__name__}: {error}") from error
+
+    def rehearse(self, columns: Columns) -> None:
+        """Predict one made-up row, so that a model unfit for `columns` is refused before anything is written."""
+        if columns.key and None in self.sensors:
+            raise ValueError("A single saved model cannot serve several keys. Leave out --key, or start a new state.")
+        model = next(iter(self.sensors.values())).model if self.sensors else self.new_model()
+        when = datetime(2000, 1, 1) if columns.is_dated else 0.0
+        model.predict_one(dict.fromkeys(columns.inputs, 0.0) or None, when if columns.time else None)
 
     def admit_keys(self, keys: Mapping[str | None, Any]) -> None:
         """Make a sensor for each new key."""

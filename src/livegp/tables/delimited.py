@@ -32,7 +32,7 @@ def read_delimited(
         needs_no_header = len(former_names) == len(layout.names) or all(map(str.isdecimal, wanted))
         if data >= (1 if layout.is_confirmed or needs_no_header else _PATIENCE) or len(lines) >= SAMPLE_LINES:
             break
-    if layout.heading and len(layout.heading[0]) < layout.least_width:
+    if layout.lacks_names:
         raise TableError(
             f"The header has {len(layout.heading[0])} names, but the rows have {layout.least_width} cells. "
             "Name every column, or give the separator with --delimiter."
@@ -46,7 +46,7 @@ def read_delimited(
 
 
 def _examine(lines: list[str], delimiter: str | None, wanted: Sequence[str]) -> tuple[str, Layout, list[Record]]:
-    """Choose the delimiter that leaves the most digits in well-formed values, and then the one with a header."""
+    """Choose the delimiter that shows the wanted names, or else leaves the most digits in well-formed values."""
     mean_length = 1 + sum(map(len, lines[:SAMPLE_LINES])) // len(lines[:SAMPLE_LINES])
     sample = lines[: min(SAMPLE_LINES, max(10, _SAMPLE_CHARACTERS // mean_length))]
     if declared := re.fullmatch(r'"?sep=(.)"?', sample[0]):
@@ -54,13 +54,16 @@ def _examine(lines: list[str], delimiter: str | None, wanted: Sequence[str]) -> 
     text = "".join(sample)
     candidates = delimiter or [mark for mark in _DELIMITERS if mark in text.replace("\t", "\t ") or mark in ", "]
     splits = {mark: _sample_records(sample, mark) for mark in candidates}
-    digits = {mark: _digits_in_values(records) for mark, records in splits.items()}
-    layouts = {mark: find_layout(splits[mark], wanted) for mark in splits if digits[mark] >= 0.9 * max(digits.values())}
+    layouts = {mark: find_layout(records, wanted) for mark, records in splits.items()}
+    start = min((layout.start for layout in layouts.values() if layout.is_confirmed), default=0)
+    digits = {mark: _digits_in_values(records[start:]) for mark, records in splits.items()}
 
-    def merit(mark: str) -> tuple[bool, bool, bool]:
+    def merit(mark: str) -> tuple[bool, ...]:
         layout = layouts[mark]
-        fits = bool(layout.heading) and len(layout.heading[0]) >= layout.least_width
-        return fits and layout.is_confirmed, fits, mark != " " and len(layout.names) > 1
+        fits = bool(layout.heading) and not layout.lacks_names
+        is_readable = digits[mark] >= 0.9 * max(digits.values())
+        is_expected = fits and layout.is_confirmed and (is_readable or (mark != " " and digits[mark] > 0))
+        return is_expected, is_readable, fits, mark != " " and len(layout.names) > 1
 
     best = max(layouts, key=merit)
     return best, layouts[best], splits[best]
@@ -143,11 +146,10 @@ def _plain_rows(lines: list[str], first_line: int, layout: Layout, delimiter: st
         widths = set(map(len, records)) if len(records) == len(lines) else set()
         cells = list(chain.from_iterable(records))
     width = widths.pop() if len(widths) == 1 else 0
-    if width < max(1, len(layout.names)) or not layout.is_plain(cells[::width]):
+    if width < max(1, len(layout.names)) or any(any(cells[extra::width]) for extra in range(len(layout.names), width)):
         return None
-    if any(any(cells[extra::width]) for extra in range(len(layout.names), width)):
-        return None
-    return Rows(range(first_line, first_line + len(lines)), lambda column: cells[column::width])
+    rows = Rows(range(first_line, first_line + len(lines)), lambda column: cells[column::width])
+    return rows if layout.is_plain(rows) else None
 
 
 def _any_rows(lines: list[str], first_line: int, layout: Layout, delimiter: str) -> tuple[Rows, int]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -72,12 +73,12 @@ def _rows(batch: list[tuple[int, Fields | None]], names: list[str]) -> Rows:
 
     def cells(column: int) -> list[str]:
         name = names[column]
-        if not all(name in fields for fields in objects):
-            # The field may be spelled in another case, unless that spelling is a column of its own.
-            others = {other for other in set().union(*objects) if fold(other) == fold(name) and other not in names}
-            if others:
-                spellings = [name, *sorted(others)]
-                return [next((fields[key] for key in spellings if key in fields), "") for fields in objects]
+        with suppress(KeyError):
+            return [fields[name] for fields in objects]
+        # The field may be spelled in another case, unless that spelling is a column of its own.
+        others = sorted(other for other in set().union(*objects) if fold(other) == fold(name) and other not in names)
+        if others:
+            return [next((fields[key] for key in (name, *others) if key in fields), "") for fields in objects]
         return [fields.get(name, "") for fields in objects]
 
     rejected = [(line, "it is not a JSON object") for line, fields in batch if fields is None]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from livegp.tables.names import fold, without_unit
 from livegp.tables.numbers import is_missing, is_number
@@ -61,13 +62,21 @@ class Layout:
     heading: list[Record] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def is_plain(self, first_cells: Sequence[str]) -> bool:
-        """A quick proof, from their first cells, that none of some rows is blank, a comment or a header."""
-        text = "".join(first_cells)
+    @property
+    def lacks_names(self) -> bool:
+        """Whether there is a header with fewer cells than the rows have."""
+        return bool(self.heading) and len(self.heading[0]) < self.least_width
+
+    def is_plain(self, rows: Rows) -> bool:
+        """A quick proof, from a column or two, that none of `rows` is blank, a comment or a header."""
+        text, columns = "".join(rows.cells(0)), range(len(self.names))
         return (
-            min(first_cells) >= "$"
-            and not ("`" in text or ("/" in text and "//" in text))
-            and not any(record[0] in first_cells for record in self.heading)
+            not ("#" in text or "`" in text or ("/" in text and "//" in text))
+            and any(all(map(str.strip, rows.cells(column))) for column in columns)
+            and not any(
+                all(cell in rows.cells(column) for column, cell in zip(columns, record, strict=False))
+                for record in self.heading
+            )
         )
 
     def rows(self, records: Iterable[tuple[int, Record]], rejected: list[Rejection]) -> Rows:
@@ -84,7 +93,7 @@ class Layout:
                 lines.append(line)
                 kept.append(record + [""] * (width - len(record)))
             else:
-                rejected.append((line, f"it has {len(record)} cells where {width} are expected"))
+                rejected.append((line, f"it has {len(record)} cell(s) where the table has {width}"))
         return Rows(lines, lambda column: [record[column] for record in kept], sorted(rejected))
 
 
@@ -95,38 +104,53 @@ def probe(records: Sequence[Record]) -> list[Record]:
     return plain[len(plain) // 2 :][-_PROBED_ROWS:]
 
 
+class _Shape(NamedTuple):
+    """What some rows of data have in common."""
+
+    rows: int
+    width: int
+    filled: int
+    numeric: list[int]
+
+    @classmethod
+    def of(cls, probed: list[Record]) -> "_Shape":
+        valued = [record for record in probed if any(map(is_value, record))] or probed
+        width = Counter(map(len, valued)).most_common(1)[0][0]
+        rows = [record for record in valued if len(record) == width]
+        numeric = [column for column in range(width) if _holds_values([record[column] for record in rows])]
+        return cls(len(rows), width, max(map(filled_width, rows)), numeric)
+
+
 def find_layout(records: Sequence[Record], wanted: Sequence[str]) -> Layout:
     """Find the header in the first records of a table. `wanted` are names that the user expects in it."""
     probed = probe(records)
     if not probed:
         return Layout([], len(records), 0)
-    valued = [record for record in probed if any(map(is_value, record))] or probed
-    width = Counter(map(len, valued)).most_common(1)[0][0]
-    probed = [record for record in valued if len(record) == width]
-    filled = max(map(filled_width, probed))
-    numeric = [column for column in range(width) if _holds_values([record[column] for record in probed])]
-    header, is_confirmed = _find_header(records, numeric, range(filled, width + 1), wanted)
+    shape = _Shape.of(probed)
+    header, is_confirmed = _find_header(records, shape.numeric, range(shape.filled, shape.width + 1), wanted)
     if header is None:
-        start = next((index for index, record in enumerate(records) if _tally(record, numeric)[0]), 0)
-        layout = Layout([""] * width, start, filled, 0 in numeric)
+        top = next((index for index, record in enumerate(records) if _tally(record, shape.numeric)[0]), 0)
+        layout = Layout([""] * shape.width, top, shape.filled, 0 in shape.numeric)
     else:
-        start = header + 1
-        while start < len(records) and _is_units(records[start], numeric):
-            start += 1
-        names = _uncommented(records[header])
-        if len(probed) == 1:  # one row cannot outvote the header
-            filled = min(filled, len(names))
-        names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
-        # Some loggers leave empty cells off the end of every row.
-        least_width = min(len(names), width) if len(probed) > 2 else len(names)
-        heading = [record for record in records[header:start] if filled_width(record)]
-        layout = Layout(names, start, least_width, 0 in numeric, is_confirmed, heading)
-        if len(heading) > 1:
-            layout.notes.append(f"{len(heading) - 1} row(s) of text below the header")
-    above = sum(filled_width(record) > 0 for record in records[: start if header is None else header])
-    if above:
+        top, layout = header, _below_header(records, header, is_confirmed)
+    if above := sum(filled_width(record) > 0 for record in records[:top]):
         layout.notes.insert(0, f"{above} line(s) above the table")
     return layout
+
+
+def _below_header(records: Sequence[Record], header: int, is_confirmed: bool) -> Layout:
+    shape = _Shape.of(probe(records[header + 1 :]) or [records[header]])
+    start = header + 1
+    while start < len(records) and _is_units(records[start], shape):
+        start += 1
+    names = _uncommented(records[header])
+    filled = shape.filled if shape.rows > 1 else min(shape.filled, len(names))  # one row cannot outvote the header
+    names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
+    # Some loggers leave empty cells off the end of every row.
+    least_width = min(len(names), shape.width) if shape.rows > 2 else len(names)
+    heading = [record for record in records[header:start] if filled_width(record)]
+    notes = [f"{len(heading) - 1} row(s) of text below the header"] if len(heading) > 1 else []
+    return Layout(names, start, least_width, 0 in shape.numeric, is_confirmed, heading, notes)
 
 
 def _holds_values(cells: Sequence[str]) -> bool:
@@ -141,9 +165,9 @@ def _tally(record: Record, numeric: Sequence[int]) -> tuple[int, int]:
     return values, len(cells) - values
 
 
-def _is_units(record: Record, numeric: Sequence[int]) -> bool:
-    values, words = _tally(record, numeric)
-    return not filled_width(record) or (words > 0 and values == 0)
+def _is_units(record: Record, shape: _Shape) -> bool:
+    values, words = _tally(record, shape.numeric)
+    return not filled_width(record) or (words > 0 and values == 0 and 2 * len(record) > shape.filled)
 
 
 def _uncommented(record: Record) -> Record:

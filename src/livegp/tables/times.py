@@ -25,6 +25,8 @@ _MOMENT = re.compile(rf"{_WEEKDAY}(?P<date>{_DATE})(?:(?:[t_]|,? +|[-:])(?P<cloc
 _CLOCK_ALONE = re.compile(_CLOCK, re.IGNORECASE)
 _COMPACT = re.compile(r"((?:19|20)\d{6})[T _]?(\d\d)(\d\d)(\d\d)?(Z?)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<zone>Z|[-+]\d\d:?\d\d)?)?", re.ASCII)
+_THREE_NUMBERS = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
+_EAST_ASIAN = str.maketrans("年月日년월일", "-- -- ")
 _SHAPE = bytes.maketrans(b"123456789", b"000000000")
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -88,7 +90,7 @@ def _depends_on_order(text: str) -> bool:
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    text = " ".join(cell.split())
+    text = " ".join((cell if cell.isascii() else cell.translate(_EAST_ASIAN)).split())
     if compact := _COMPACT.fullmatch(text):
         text = "{} {}:{}:{}{}".format(*compact.groups("00"))
     return _MOMENT.fullmatch(text)
@@ -138,6 +140,15 @@ def _moment(cell: str, order: str | None) -> tuple[datetime, str]:
     return datetime.fromisoformat(stamp), stamp
 
 
+@lru_cache(maxsize=86_400)
+def _iso_clock(clock: str) -> str:
+    """What follows the date in ISO 8601. Raises ValueError for 24:00, which changes the date."""
+    stamp = _moment(f"2000/01/01 {clock}", None)[1]
+    if not stamp.startswith("2000-01-01"):
+        raise ValueError
+    return stamp[10:]
+
+
 class MomentReader:
     """Reads one column of dates and times. Those with a zone become UTC; those without stay as written."""
 
@@ -151,6 +162,8 @@ class MomentReader:
             self._zoned = 2 * sum(bool(match["zone"]) for match in first) > len(first)
         with suppress(ValueError):
             return *self._read_iso(cells), {}
+        with suppress(ValueError):
+            return *self._read_iso(self._as_iso(cells)), {}
         epoch = _EPOCH.replace(tzinfo=UTC) if self._zoned else _EPOCH
         ticks, stamps, problems = [], [], {}
         for position, cell in enumerate(cells):
@@ -166,6 +179,16 @@ class MomentReader:
             ticks.append(tick)
             stamps.append(stamp)
         return np.array(ticks, np.int64).view("datetime64[us]"), stamps, problems
+
+    def _as_iso(self, cells: Sequence[str]) -> list[str]:
+        """Rewrite cells of a date, a space and a time. Rows share few distinct ones, and each is read once."""
+        days, _, clocks = zip(*(cell.partition(" ") for cell in cells), strict=True)
+        texts = {}
+        for day in set(days):
+            if not _THREE_NUMBERS.fullmatch(day) or _ISO.fullmatch(day):
+                raise ValueError
+            texts[day] = _moment(day, self._order)[1]
+        return [texts[day] + clock for day, clock in zip(days, map(_iso_clock, clocks), strict=True)]
 
     def _read_iso(self, cells: Sequence[str]) -> tuple[np.ndarray, Sequence[str]]:
         """The quick way, which raises ValueError unless all cells are ISO 8601 of one shape and zone."""
