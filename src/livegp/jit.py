@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.extending import register_jitable
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
@@ -50,8 +50,8 @@ def _stamp(path: Path) -> bytes:
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger("livegp").warning("livegp: compiling for this machine. This happens once and takes some seconds.")
+def _announce(outlook: str) -> None:
+    logging.getLogger("livegp").warning("livegp: compiling for this machine. %s", outlook)
 
 
 class _Cache(FunctionCache):
@@ -65,12 +65,17 @@ class _Cache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         overload = super().load_overload(sig, target_context)
         if overload is None:
-            _announce()
+            _announce("This happens once and takes some seconds.")
         return overload
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the next start its speed, not this run its result
             super().save_overload(sig, data)
+
+
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce("No cache folder is writable, so every start will. Set NUMBA_CACHE_DIR to one that is.")
 
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -81,8 +86,10 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(compiled, **options)
     dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
-    with suppress(RuntimeError):  # raised when no cache folder is writable
+    try:
         dispatcher._cache = _Cache(function)
+    except RuntimeError:  # no cache folder is writable
+        dispatcher._cache = _NoCache()
     return dispatcher
 
 

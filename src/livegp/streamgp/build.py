@@ -11,7 +11,7 @@ from livegp.streamgp.belief import aligned_zeros, padded
 from livegp.streamgp.dynamics import StateSpace, fading_rate
 from livegp.streamgp.program import lower
 from livegp.streamgp.state import CLOCKS, WINDOW, Filter
-from livegp.streamgp.terms import Terms
+from livegp.streamgp.terms import Terms, total
 
 
 class Basis(NamedTuple):
@@ -89,7 +89,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
         mean=float(mean),
         prior=prior,
         noise=noise,
-        nugget=1e-4 * noise + 1e-12 * prior,
+        nugget=1e-4 * noise + 1e-12 * total(terms).diag(scaling.center[None])[0] + (1e-15 * mean) ** 2,
         beliefs=aligned_zeros(copies, n + 1, n),
         slot_inputs=np.zeros((copies, inputs, WINDOW)),
         slot_rows=aligned_zeros(copies, WINDOW, M + WINDOW),

@@ -14,7 +14,7 @@ from livegp.arrays import Array, Record
 from livegp.jit import inner
 from livegp.storage import storable
 from livegp.streamgp.belief import aligned_zeros, dot, regress
-from livegp.streamgp.past import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, PAST
+from livegp.streamgp.past import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, new_past
 from livegp.streamgp.state import CROSS, FADE, FEATURES, TRAITS, Scratch
 
 HORIZONS = (1.0, 2.5, 6.0, 20.0, 60.0)  # in usual intervals between labels
@@ -61,10 +61,9 @@ class Correction(NamedTuple):
 
 def new_corrector(copies: int) -> Corrector:
     """Return a corrector that changes nothing."""
-    past, count = np.zeros(copies, PAST), len(HORIZONS)
-    past["sizes"] = 1.0
+    count = len(HORIZONS)
     return Corrector(
-        past,
+        new_past(copies),
         np.zeros(count, HORIZON),
         aligned_zeros(count, FEATURE_COUNT + 1, FEATURE_COUNT),
         aligned_zeros(count, _TRAIT_COUNT + 1, _TRAIT_COUNT),

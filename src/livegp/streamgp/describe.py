@@ -6,21 +6,23 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.parameters import Flat, flatten
+from livegp.streamgp.build import pair
 from livegp.streamgp.terms import Terms, total
-
-_RENAMED = {"noise.amplitude": "noise_std", "function.amplitude": "amplitude", "function.lengthscale": "lengthscale"}
 
 
 def named_values(terms: Terms) -> dict[str, Any]:
     """Return the hyperparameters by name, with amplitudes for variances, less those that only serve the filter."""
     values = {}
+    leaves = pair(terms, "function")[0].leaves() if "function" in terms else []
+    own = (leaves[0].name or type(leaves[0]).__name__.lower()) if len(leaves) == 1 else None
     for label, parameter in total(terms).parameters().items():
         term, name = label.rsplit(".", 1)
         if term.endswith("drift") and name == "lengthscale":
             values[f"{term}_time"] = parameter.plain()
         elif term != "offset" and not term.endswith("drift"):
-            label = f"{term}.amplitude" if name == "variance" else label
-            values[_RENAMED.get(label, label)] = parameter.plain() ** 0.5 if name == "variance" else parameter.plain()
+            shown = "amplitude" if name == "variance" else name
+            label = "noise_std" if term == "noise" else shown if term == own else f"{term}.{shown}"
+            values[label] = parameter.plain() ** 0.5 if name == "variance" else parameter.plain()
     return values
 
 
@@ -31,7 +33,7 @@ def path_of(terms: Terms) -> tuple[list[str], Array, Flat]:
     """
     watched = {"noise": terms["noise"].parameters()["variance"]}
     if "function" in terms:
-        watched |= terms["function"].parts[0].parameters()  # type: ignore[attr-defined]
+        watched |= pair(terms, "function")[0].parameters()
     names = [f"{name}[{i}]" if p.value.ndim else name for name, p in watched.items() for i in range(p.value.size)]
     flat = flatten(watched.values())
     # Amplitudes are watched, not variances; and a vanishing term or an idle input may rest on its bound.

@@ -4,15 +4,14 @@ import numpy as np
 
 from livegp.arrays import Array, Record
 from livegp.streamgp.corrector import new_corrector
-from livegp.streamgp.loop import STATUS, Engine
+from livegp.streamgp.forecast import STATUS, Engine
 from livegp.streamgp.refit import Refit, Renewal
+from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import DAY
 from livegp.streamgp.state import Filter, new_scratch
 from livegp.streamgp.terms import Recipe
 from livegp.streaming.guard import new_guard
 from livegp.streaming.inputs import LARGEST
-
-_SETTLED = 32  # rows before the sizes of errors are worth carrying over
 
 
 def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring: Array, filter: Filter) -> Engine:
@@ -32,11 +31,10 @@ def install(engine: Engine, renewal: Renewal, refit: Refit) -> Engine:
     filter, status, past, horizons = renewal.filter, engine.status[0], engine.corrector.past, engine.corrector.horizons
     for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
         stack[1:] = stack[0]
-    if status["rows"] - refit.memory.first > _SETTLED and horizons["seen"][0]:
-        past["sizes"] *= np.exp(0.5 * (horizons["log_variance"][0] - renewal.log_variance))
-    else:  # a spike among the first rows must leave no trace
-        past["sizes"], past["levels"] = 1.0, refit.mean
-        engine.gate["center"], engine.gate["variance"] = refit.mean, min(engine.gate["variance"][0], refit.variance)
+    if status["rows"] <= EARLY:  # a spike among the first rows must leave no trace
+        past["levels"], engine.gate["center"] = refit.mean, refit.mean
+        engine.gate["variance"] = min(engine.gate["variance"][0], refit.variance)
+    past["sizes"] = renewal.sizes
     horizons["log_variance"][0] = renewal.log_variance
     past["inputs_parts"][0] = np.resize(renewal.inputs_parts, 4)
     past[1:] = past[0]

@@ -5,10 +5,11 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.kernels import Kernel
 from livegp.streamgp import loop
+from livegp.streamgp.forecast import Engine
 from livegp.streamgp.state import BACK, FILLED
 
 
-def joint_covariance(engine: loop.Engine, prior: Kernel, X: Array, t: Array) -> Array:
+def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array:
     """Return ``K + H D Hᵀ`` for the `prior` kernel `K` with noise, and the rows' loadings `H` on the live states."""
     n = len(engine.filter.rates)
     H, design = np.empty((len(t), n)), np.column_stack([X, t])

@@ -107,8 +107,8 @@ class Learner:
         size = sum(parameter.value.size for parameter in total(self.terms).parameters().values())
         self.summary, self.radius, self.last_step = None, np.full(size, _RADIUS), np.zeros(size)
 
-    def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> None:
-        """Take a scoring step on a sample and `keep` of the summary."""
+    def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> float:
+        """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
         parameters = total(self.terms).parameters().values()
         flat = flatten(parameters)
         found = evidence(*covariance(self.terms, design, rows, doubt), rows[:, Y] - mean)
@@ -120,3 +120,4 @@ class Learner:
         self.radius = np.clip(self.radius * np.where(step * self.last_step < 0, 0.5, 1.5), 0.3, _RADIUS)
         self.last_step = step
         self.terms = with_parameters(self.terms, rebuild(parameters, flat.theta + step))
+        return -0.5 * float(posterior.gradient @ step)

@@ -16,6 +16,7 @@ from livegp.streamgp.belief import realigned
 from livegp.streamgp.build import Basis, build_filter
 from livegp.streamgp.describe import named_values, path_of
 from livegp.streamgp.engine import install, new_engine
+from livegp.streamgp.forecast import Engine
 from livegp.streamgp.joint import joint_covariance
 from livegp.streamgp.learner import Learner
 from livegp.streamgp.memory import RING, Memory
@@ -98,9 +99,7 @@ class StreamGP(StreamingModel):
         if self._inputs is not None:
             parts = state["_engine"]
             filter, corrector = realigned(parts["filter"]), realigned(parts["corrector"])
-            self._engine = loop.Engine(
-                **parts | {"filter": filter, "corrector": corrector, "scratch": new_scratch(filter)}
-            )
+            self._engine = Engine(**parts | {"filter": filter, "corrector": corrector, "scratch": new_scratch(filter)})
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -139,7 +138,10 @@ class StreamGP(StreamingModel):
         if rows % RING == 0:
             refit.shelve(rows)
         if not refit.tasks and rows >= self._refit_due():
-            refit.begin(schedule.begin(rows, int(status["upset"])))
+            if refit.must_wait(rows):
+                schedule.resume = rows + 16
+            else:
+                refit.begin(schedule.begin(rows, int(status["upset"])))
         while refit.tasks:
             if renewal := refit.advance(rows):
                 self._engine = install(self._engine, renewal, refit)
@@ -152,7 +154,7 @@ class StreamGP(StreamingModel):
         status = self._engine.status[0]
         if status["known_prior"] and not status["roving"] and self._schedule.regular > 1:
             return _NEVER  # nothing could change, and the filter is exact as it is
-        return self._schedule.due(status["upset"] >= 0)
+        return max(self._schedule.due(status["upset"] >= 0), self._schedule.resume)
 
     def _predict(self, X: Array, t: Array) -> Array:
         nothing = np.full(len(t), nan)

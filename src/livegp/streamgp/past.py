@@ -27,6 +27,13 @@ PAST = np.dtype(
 )
 
 
+def new_past(copies: int) -> Record:
+    """Return records of no past, in which errors are as large as the filter expects."""
+    past = np.zeros(copies, PAST)
+    past["sizes"] = 1.0
+    return past
+
+
 @inner(_nrt=False)
 def _find(ring: Array, past: Record, t: float, step: float) -> int:
     """Return the slot of the remembered row at time `t`, or -1."""

@@ -33,7 +33,7 @@ def place(
     lengths = lengthscales(terms, scaling)
     # More points pay only where the function varies in few directions.
     variation = (scaling.spread[:-1] / lengths) ** 2
-    may_grow = inducing is None and variation.sum() ** 2 < 2.2 * (variation @ variation)
+    may_grow = inducing is None and np.sum((variation / variation.sum()) ** 2) > 0.45
     while True:
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win

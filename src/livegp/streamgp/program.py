@@ -12,7 +12,7 @@ from livegp.kernels.profiles import SQUARED_EXPONENTIAL, profile
 
 # A row is KIND, ENDS_TERM, VARIANCE, SHAPE, then a weight and a centre for each column.
 _KIND, _ENDS_TERM, _VARIANCE, _SHAPE, _WEIGHTS = range(5)
-_PERIODIC, _LINEAR = -1, -2
+_PERIODIC, _LINEAR, _DELTA = -1, -2, -3
 
 
 def expand(kernel: kernels.Kernel) -> list[list[kernels.Leaf]]:
@@ -21,7 +21,7 @@ def expand(kernel: kernels.Kernel) -> list[list[kernels.Leaf]]:
         return [term for part in kernel.parts for term in expand(part)]
     if isinstance(kernel, kernels.Product):
         return [[leaf for term in terms for leaf in term] for terms in product(*map(expand, kernel.parts))]
-    return [kernel.leaves()]
+    return [[term] for term in kernel.split()] if isinstance(kernel, kernels.Additive) else [kernel.leaves()]
 
 
 def lower(kernel: kernels.Kernel | None, inputs: int) -> Array:
@@ -42,10 +42,12 @@ def _row(leaf: kernels.Leaf, ends_term: bool, inputs: int) -> Array:
         kind, shape, weights[columns] = _PERIODIC, 2 / leaf.lengthscale.value, np.pi / leaf.period.value
     elif isinstance(leaf, kernels.Linear):
         kind, weights[columns], centers[columns] = _LINEAR, 1 / leaf.lengthscale.value, leaf.center
+    elif isinstance(leaf, kernels.Delta):
+        kind, weights[columns] = _DELTA, 1.0
     elif not isinstance(leaf, kernels.Constant):
         raise ValueError(
             f"StreamGP cannot run a {type(leaf).__name__} kernel. It takes sums and products of RBF, Matern, "
-            "RationalQuadratic, Periodic, Linear and Constant, and learns the noise itself. GPRegressor takes any."
+            "RationalQuadratic, Periodic, Linear, Additive, Delta and Constant, and learns the noise itself. GPRegressor takes any."
         )
     return np.concatenate([[kind, ends_term, leaf.variance.value, shape], weights, centers])
 
@@ -62,9 +64,14 @@ def covariance(program: Array, x: Array, points: Array, out: Array, term: Array,
             factor[k] = 0.0
         for j in range(d):
             weight, center, value = program[row, _WEIGHTS + j], program[row, _WEIGHTS + d + j], x[j]
+            if weight == 0:
+                continue
             if kind == _LINEAR:
                 for k in range(m):
                     factor[k] += weight * weight * (value - center) * (points[j, k] - center)
+            elif kind == _DELTA:
+                for k in range(m):
+                    factor[k] += 1e3 * weight * (value != points[j, k])  # as far apart as makes no correlation
             elif kind == _PERIODIC:
                 for k in range(m):
                     factor[k] += (shape * math.sin(weight * (value - points[j, k]))) ** 2

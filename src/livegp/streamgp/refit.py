@@ -10,10 +10,12 @@ from livegp.scaling import Scaling, center_and_spread
 from livegp.storage import storable
 from livegp.streamgp import screening
 from livegp.streamgp.build import build_filter, doubt_costs, lengthscales
+from livegp.streamgp.forecast import STATUS
 from livegp.streamgp.history import History, usual_step
 from livegp.streamgp.learner import Learner, covariance, gain_of, sample
-from livegp.streamgp.loop import STATUS, replay
+from livegp.streamgp.loop import replay
 from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, RING, TIME, Memory, Y, learned, table
+from livegp.streamgp.past import new_past
 from livegp.streamgp.placing import place
 from livegp.streamgp.relevance import informed_start
 from livegp.streamgp.schedule import EARLY
@@ -23,6 +25,9 @@ from livegp.streamgp.terms import Extent, Recipe, Terms
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 _SAMPLES_KEPT = 4
+_STILL = 8
+_STALE = 50.0  # rows
+_SETTLED = 0.5  # a step that gains fewer nats than this is the last
 _REPLAY_WORK = 2e7  # rows times squared states in one task: a few milliseconds
 
 
@@ -34,14 +39,17 @@ def _rare_shifts(rows: Array) -> Array:
 
 def _level_and_spread(rows: Array) -> tuple[float, float]:
     """Return the target's first level, and its spread about the levels between shifts."""
-    first, *later = np.split(rows[:, Y], _rare_shifts(rows))
-    return center_and_spread(np.concatenate([first, *(part - part.mean() + first.mean() for part in later)]))
+    parts = np.split(rows[:, Y], _rare_shifts(rows))
+    centers = [center_and_spread(part)[0] for part in parts]
+    gaps = np.concatenate([part - center for part, center in zip(parts, centers, strict=True)])
+    return float(centers[0]), float(np.sqrt(np.mean(gaps**2)) or center_and_spread(rows[:, Y])[1])
 
 
 class Renewal(NamedTuple):
     """A filter that has caught up, and how it found the last rows."""
 
     filter: Filter
+    sizes: Array
     log_variance: float
     missed: float
     inputs_parts: Array  # newest first
@@ -67,7 +75,8 @@ class Refit:
     calm: Terms = field(default_factory=dict)  # the kernel before that upset
     tasks: list[str] = field(default_factory=list)
     challenger: Filter | None = None
-    progress: Record = None  # the challenger's own status
+    progress: Record = None  # the challenger's own status, and its past
+    past: Record = None
     findings: Array = field(default_factory=lambda: np.empty((0, 3)))
 
     def begin(self, upset: int) -> None:
@@ -75,6 +84,10 @@ class Refit:
         if upset != self.upset:
             self.upset, self.calm = upset, self.learner.terms if upset >= 0 else {}
         self.tasks = ["review"] * self.recipe.adaptive + ["bind"]
+
+    def must_wait(self, rows: int) -> bool:
+        """Whether the latest readings are all one value. A stuck sensor would teach that nothing ever varies."""
+        return self.recipe.adaptive and rows > _STILL and not np.ptp(self.memory.rows(rows, rows - _STILL)[:, Y])
 
     def advance(self, rows: int) -> Renewal | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
@@ -84,6 +97,8 @@ class Refit:
 
     def shelve(self, rows: int) -> None:
         """Archive what is worth keeping of a full ring."""
+        if self.recipe.adaptive:
+            self.memory.hold(screening.stuck(self.memory.rows(rows, rows - RING)), True)
         fresh = self.memory.rows(rows, rows - RING)
         self.history.extend(fresh)
         self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
@@ -101,7 +116,7 @@ class Refit:
         rows = self.memory.rows(stop, stop - RING)
         if 4 <= stop <= EARLY:
             self.memory.hold(screening.early_spikes(rows), True)
-        self.memory.hold(screening.once_stuck(rows), True)
+        self.memory.hold(screening.stuck(rows), True)
         self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
         before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
         if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
@@ -151,7 +166,10 @@ class Refit:
 
     def _learn(self, stop: int) -> None:
         design, rows, doubt, count = self._sample(stop)
-        self.learner.step(design, rows, doubt, self.mean, 1 - 1 / np.clip(count / len(rows), 1, _SAMPLES_KEPT))
+        keep = 1 - 1 / np.clip(count / len(rows), 1, _SAMPLES_KEPT)
+        gain = self.learner.step(design, rows, doubt, self.mean, keep)
+        if gain < _SETTLED:
+            self.tasks[1:] = [task for task in self.tasks[1:] if task != "learn"]
 
     def _confirm(self, stop: int) -> None:
         """Drop the seasons that do not help to predict a sample."""
@@ -172,6 +190,7 @@ class Refit:
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
         self.challenger, self.progress, self.findings = filter, np.zeros(1, STATUS), np.empty((0, 3))
+        self.past = new_past(1)
         filter.clocks[:, NOW_TIME] = rows[0, TIME]
         self.progress["jumps"], self.progress["step"] = rows[0, JUMPS], self.step
 
@@ -184,12 +203,14 @@ class Refit:
         if len(rows):
             design, doubt = self._design(rows)
             rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), filter.noise, rows[:, NOISE]) + doubt
+            # Rows that dwelt in one place share what the features miss there, so together they say less than it seems.
+            stale = (stop - rows[:, NUMBER]) / _STALE * (self.upset >= 0)
             findings = np.empty((len(rows), 3))
-            replay(filter, self.progress, design[:, :-1].copy(), rows, new_scratch(filter), findings)
+            replay(filter, self.progress, self.past, design[:, :-1].copy(), rows, stale, new_scratch(filter), findings)
             self.progress["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-64:]
         if not done:
             self.tasks.append("replay")
             return None
         variance, missed, inputs_parts = self.findings.T
-        self.challenger = self.progress = None
-        return Renewal(filter, np.log(variance[-32:]).mean(), missed.mean(), inputs_parts[::-1])
+        sizes, self.challenger, self.progress = self.past["sizes"][0], None, None
+        return Renewal(filter, sizes, np.log(variance[-32:]).mean(), missed.mean(), inputs_parts[::-1])

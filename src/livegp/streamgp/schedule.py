@@ -18,6 +18,7 @@ class Schedule:
     regular: int = 1
     upset: int = -1  # the row of the upset being followed up, or -1
     follow_up: int = 0
+    resume: int = 0  # no refit starts before this row
     paid_until: float = 0.0
 
     def due(self, upset: bool) -> int:

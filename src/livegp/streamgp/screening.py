@@ -41,12 +41,12 @@ def wrongly_held(rows: Array, lengthscales: Array) -> Array:
     return rows[held[alike], NUMBER]
 
 
-def once_stuck(rows: Array) -> Array:
-    """Return the numbers of rows from a sensor that was stuck and has recovered.
+def stuck(rows: Array) -> Array:
+    """Return the numbers of rows from a sensor that was stuck. The first of each run is no fault.
 
     Where long runs of one value keep recurring, as at night for a solar panel, they are real.
     """
-    starts = np.flatnonzero(np.diff(rows[:, Y], prepend=np.nan))
+    starts = np.flatnonzero(np.diff(rows[:, Y], prepend=np.nan, append=np.nan))
     runs = np.flatnonzero(np.diff(starts) >= _STUCK)
     ordinary = len(rows) - np.diff(starts)[runs].sum()
     if len(runs) > 2 or len(starts) < 0.5 * ordinary:

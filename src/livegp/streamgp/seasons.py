@@ -47,13 +47,8 @@ def find_seasons(
             break
         multiples, variances, odds = spectrum.season_lines(step / period, 1 if named is None else 3)
         spectrum.remove(step / period, multiples)
-        if (
-            all(
-                abs(period / other - 1) * spectrum.count * step > other
-                for other in (s.period for s in known + [s for s, _ in found])
-            )
-            or named
-        ):
+        others = [season.period for season in known] + [season.period for season, _ in found]
+        if named or all(abs(step / period - step / other) * spectrum.count > 1 for other in others):
             found.append((Season(period, doubt, multiples, variances), odds))
     # Each line costs the filter two states, so keep the surest, and each season's best.
     ranked = np.sort(np.concatenate([np.full(_MOST_LINES, -np.inf), *(odds for _, odds in found)]))

@@ -16,17 +16,20 @@ class Spectrum:
     """Frequencies are in cycles per step of the evenly spaced `values`."""
 
     def __init__(self, values: Array) -> None:
-        values = values - values.mean()
-        # Removing the autocorrelation first keeps slow power from leaking into every frequency.
-        self.correlation = max(values[1:] @ values[:-1] / (values @ values), 0.0)
         self.count = len(values) - 1
         self.length = _PAD * 2 ** int(np.ceil(np.log2(self.count)))
-        self._measure(values[1:] - self.correlation * values[:-1])
-        self._floor = 1e-9 * self.power.max()
+        self._measure(values)
+        self._floor = 1e-9 * self.power.max() + 1e-300
 
-    def _measure(self, whitened: Array) -> None:
-        self.whitened = whitened - whitened.mean()
-        transform = np.fft.rfft(self.whitened, self.length)
+    def _whiten(self, values: Array) -> Array:
+        return values[1:] - self.correlation * values[:-1]
+
+    def _measure(self, values: Array) -> None:
+        self.values = values = values - values.mean()
+        # Removing the autocorrelation first keeps slow power from leaking into every frequency.
+        self.correlation = max(values[1:] @ values[:-1] / max(values @ values, 1e-300), 0.0)
+        whitened = self._whiten(values)
+        transform = np.fft.rfft(whitened - whitened.mean(), self.length)
         self.power = (transform.real**2 + transform.imag**2) / self.count
         stride = self.length // self.count
         independent = self.power[stride::stride]
@@ -67,7 +70,7 @@ class Spectrum:
         return (position + min(max((left - right) / (2 * min(left - 2 * top + right, -1e-300)), -1), 1)) / self.length
 
     def best_season(self, longest: float) -> tuple[float, float, float]:
-        """Return the likeliest fundamental among the strongest peaks and their fractions, its doubt and its evidence."""
+        """Return the likeliest fundamental among the strongest peaks and their fractions, its doubt and evidence."""
         positions = np.arange(int(self.length / longest) + 1, len(self.power))
         ratio = np.append(self.power[positions] / self.background(positions), 0.0)
         peaks = np.flatnonzero((ratio[1:-1] > 6) & (ratio[1:-1] >= ratio[:-2]) & (ratio[1:-1] > ratio[2:])) + 1
@@ -100,11 +103,12 @@ class Spectrum:
     def remove(self, frequency: float, multiples: Array) -> None:
         """Subtract lines, which would leak into their neighbours and hide them."""
         multiples = multiples[multiples * frequency <= 0.5 + 1e-9]
-        turn = np.exp(2j * np.pi * frequency * np.arange(self.count))
-        rest, wave = self.whitened.copy(), np.ones_like(turn)
+        turn = np.exp(2j * np.pi * frequency * np.arange(len(self.values)))
+        rest, wave = self.values.copy(), np.ones_like(turn)
         for multiple in range(1, multiples.max(initial=0) + 1):
             wave *= turn
             if multiple in multiples:
                 for part in (wave.real, wave.imag):
-                    rest -= part * (part @ rest / max(part @ part, 1.0))
+                    whitened = self._whiten(part)
+                    rest -= part * (whitened @ self._whiten(rest) / (whitened @ whitened + 1e-12))
         self._measure(rest)

@@ -85,14 +85,16 @@ class Recipe:
             terms["linear"] = drifting(linear, "linear_drift", 3e3 * span)
         if time_kernel is not None:
             terms["time"] = time_kernel.bind(on_time, variance)
+            if any(leaf.columns != (time,) for leaf in terms["time"].leaves()):
+                raise ValueError(f"The kernel over time reads an input: {time_kernel!r}. Leave its columns out.")
         elif self.adaptive or not time:
             size = 0.03 if time else 0.2
             terms["level"] = over_time("level", 0.5, share(size, size), 30 * step, 2.0)
             terms["smooth"] = over_time("smooth", 1.5, share(size / 3, size / 2), 6 * step, 1.5)
             if not time:  # so long a scale makes a slowly bending line, steep enough to explain all the spread
-                terms["trend"] = Matern(fixed(10 * span), nu=1.5, variance=share(600, 600, 2.0), name="trend").bind(
-                    on_time, None
-                )
+                terms["trend"] = Matern(
+                    Parameter(10 * span, prior=(10 * span, 1.0)), nu=1.5, variance=share(600, 600, 2.0), name="trend"
+                ).bind(on_time, None)
         for season in seasons:
             name, period = season.name, season.period
             bounds = period * np.exp([-4 * season.doubt, 4 * season.doubt])

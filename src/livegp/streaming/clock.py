@@ -12,7 +12,7 @@ from livegp.storage import storable
 from livegp.streaming.inputs import LARGEST, numbers
 
 _GAPS = 64
-_SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
+SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 
@@ -102,7 +102,7 @@ class Clock:
             self.latest = time
         elif time < self.latest:
             self.late = [*self.late, time] if self.late and time > self.late[-1] else [time]
-            if len(self.late) == _SET_BACK:
+            if len(self.late) == SET_BACK:
                 self.latest, self.late = time, []
         elif time > self.latest:
             if self.late:

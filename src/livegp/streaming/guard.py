@@ -33,10 +33,8 @@ def is_sentinel(value: float) -> bool:
     if size == 32767 or size == 32768 or size == 65535 or size == 2147483647 or size >= 9e36:
         return True
     shortfall = 10.0 ** math.floor(math.log10(size) + 1) - size
-    for unit in (1.0, 0.1, 0.01):
-        if abs(shortfall - unit) < 1e-6 and size > 998 * unit:
-            return True
-    return False
+    unit = 1.0 if shortfall > 0.5 else 0.1 if shortfall > 0.05 else 0.01
+    return abs(shortfall - unit) < 1e-6 and size > 998 * unit
 
 
 @inner(_nrt=False)

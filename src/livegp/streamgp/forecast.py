@@ -1,0 +1,114 @@
+"""The state of the compiled loop, and its prediction of one row: screen the inputs, look, and correct."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array, Record
+from livegp.jit import inner
+from livegp.streamgp.belief import dot
+from livegp.streamgp.corrector import (
+    HORIZONS,
+    Correction,
+    Corrector,
+    correct,
+    degrees_of_freedom,
+    horizon_position,
+)
+from livegp.streamgp.filter import look
+from livegp.streamgp.past import describe
+from livegp.streamgp.state import DOUBT, FEATURES, FILLED, Filter, Scratch
+from livegp.streaming.gate import WARM_UP
+from livegp.streaming.guard import screen
+
+STATUS = np.dtype(
+    [
+        ("adaptive", bool),
+        ("roving", bool),  # whether rows may replace inducing points
+        ("known_prior", bool),  # whether the user fixed every hyperparameter
+        ("rows", np.int64),  # remembered so far
+        ("due", np.int64),  # the row count at which the loop hands back to Python
+        ("upset", np.int64),  # the row at which the model stopped fitting the stream, or -1
+        ("late_run", np.int64),  # late rows in rising order
+        ("last_time", float),
+        ("step", float),  # the usual interval between labels
+        ("jumps", float),
+        ("missed", float),  # running mean of the variance that the features miss
+        ("settled_missed", float),  # that, the size of errors and the variance after the last refit
+        ("settled_size", float),
+        ("settled_variance", float),
+        ("held", float),  # running share of rows held back
+    ],
+    align=True,
+)
+
+
+class Engine(NamedTuple):
+    """Everything that the loop reads and changes."""
+
+    status: Record
+    gate: Record
+    guard: Record
+    monitor: Record
+    ring: Array
+    filter: Filter
+    corrector: Corrector
+    scratch: Scratch
+
+
+class Forecast(NamedTuple):
+    """A prediction, and what learning needs of the way it was made."""
+
+    mean: float
+    std: float
+    latent_std: float
+    dof: float
+    filter_mean: float
+    filter_variance: float
+    gain: float
+    inputs_part: float
+    missed: float
+    horizon: int
+    correction: Correction
+
+
+@inner(_nrt=False)
+def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Forecast:
+    """Predict a row by one copy of the filter. `noise` is its known variance, or NaN. Only the scratch space changes."""
+    status, filter, corrector, scratch = engine.status[0], engine.filter, engine.corrector, engine.scratch
+    steps = (t - corrector.past[copy].time) / status.step
+    filled, noise = scratch.vectors[FILLED, : len(x)], filter.noise if math.isnan(noise) else noise
+    doubt = 0.0
+    if screen(engine.guard, x, steps, filled, scratch.vectors[DOUBT]):
+        doubt = dot(filter.doubt_cost, scratch.vectors[DOUBT])
+    mean, latent, inputs_part, missed = look(filter, copy, filled, t, scratch)
+    if not abs(mean) + latent < np.inf:  # rounding has broken the filter: errors will soon call for a new one
+        mean, latent, inputs_part = engine.gate[0].center, engine.gate[0].variance, 0.0
+    variance = latent + doubt + max(noise, filter.nugget)
+    change, std, dof, index, correction = 0.0, math.sqrt(variance), np.inf, -1, Correction(0.0, 0.0, 0.0, 0.0)
+    if status.adaptive:
+        features = scratch.vectors[FEATURES]
+        seasonal_size = describe(
+            corrector.past[copy], corrector.periods, engine.ring, t, status.step, mean, inputs_part, features
+        )
+        position = horizon_position(abs(steps))
+        index = int(position + 0.5)
+        other, weight = index + 1 if position > index else index - 1, abs(position - index)
+        std = 0.0
+        # The nearer horizon goes last, and so leaves its traits in the scratch space for training.
+        for side in range(weight == 0 or copy > 0, 2):
+            correction = correct(
+                corrector, copy, index if side else other, engine.gate[0], mean, variance, seasonal_size, scratch
+            )
+            share = weight if not side else 1.0 if copy else 1 - weight
+            change, std = change + share * correction.change, std + share * correction.std
+        # The correction was learned for leads from one interval to the last horizon, and for repeated times.
+        change *= min(max(2 * steps, 0.0), 2 * HORIZONS[-1] / max(steps, 1.0), 1.0) if steps else 1.0
+        dof = degrees_of_freedom(corrector.horizons[index])
+        if status.rows < 100:
+            std *= math.sqrt(1 + 8 / max(status.rows, 1) - 0.08)  # allows for hyperparameters from so few rows
+        index = index if steps >= 0 and status.rows >= WARM_UP else -1
+    latent_std = std * math.sqrt((latent + doubt) / variance)
+    gain = latent / variance
+    return Forecast(mean + change, std, latent_std, dof, mean, variance, gain, inputs_part, missed, index, correction)

@@ -1,0 +1,64 @@
+"""The disk cache, from second processes on a copy of the package."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import livegp
+
+CALLER = """
+from livegp.callee import value
+from livegp.jit import compiled
+
+@compiled
+def entry():
+    return value()
+"""
+CALLEE = "from livegp.jit import inner\n\n@inner\ndef value():\n    return {}\n"
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
+    return done.stdout.strip(), "compiling" in done.stderr
+
+
+@pytest.fixture
+def package(tmp_path):
+    folder = shutil.copytree(Path(livegp.__file__).parent, tmp_path / "livegp", ignore=lambda *_: ["__pycache__"])
+    (folder / "caller.py").write_text(CALLER)
+    (folder / "callee.py").write_text(CALLEE.format(1))
+    return folder
+
+
+def call(package, **environment):
+    return python("from livegp.caller import entry; print(entry())", PYTHONPATH=str(package.parent), **environment)
+
+
+def test_the_cache_hits_until_an_imported_file_changes(package):
+    assert call(package) == ("1", True)
+    assert call(package) == ("1", False)
+    (package / "callee.py").write_text(CALLEE.format(22))
+    assert call(package) == ("22", True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on XDG_CACHE_HOME")
+def test_code_runs_where_no_cache_can_be_written(package):
+    blocker = package / "__pycache__"
+    blocker.write_text("a file where the folder would go")
+    assert call(package, XDG_CACHE_HOME=str(blocker), NUMBA_CACHE_DIR="") == ("1", True)
+
+
+def test_streaming_starts_from_the_cache_and_imports_nothing_heavy():
+    code = (
+        "import sys, numpy, livegp\n"
+        "x = numpy.linspace(0, 9, 300); model = livegp.StreamGP(); model.learn_many(x, numpy.sin(x))\n"
+        "model.predict_one(1.0).interval()\n"
+        "print([name for name in ('sklearn', 'pandas', 'matplotlib') if name in sys.modules])"
+    )
+    python(code)
+    assert python(code) == ("[]", False)
