@@ -1,25 +1,17 @@
-"""The ensemble's forecast and analysis steps, for each variant."""
+"""The ensemble's analysis step, for each variant."""
 
 import math
 
 import numpy as np
 
 from livegp.arrays import Array, Record
-from livegp.enkf.draws import center, normals, strides, uniform
+from livegp.enkf.draws import center, mean_of, normals
 from livegp.enkf.observation import member_predictions
-from livegp.enkf.state import DUAL, JOINT, NOISE_ROW, RESAMPLE, VARIANCE_ROW, Basis, Ensemble
+from livegp.enkf.products import apply, combine
+from livegp.enkf.state import JOINT, NOISE_ROW, RESAMPLE, VARIANCE_ROW, Basis, Ensemble
 from livegp.jit import inner
 
 LARGEST_SQUARE = 12.0  # of z, as far as the hyperparameters hear of it
-
-
-@inner(_nrt=False)
-def mean_of(values: Array) -> float:
-    """Return the mean of a vector."""
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total / len(values)
 
 
 @inner
@@ -32,7 +24,7 @@ def _perturbations(control: Record, V: Array, variance: float) -> Array:
     N = V.shape[1]
     eps = normals(control, N)
     if len(V) < N:
-        chance = np.dot(np.dot(V, eps), V)
+        chance = combine(apply(V, eps), V)
         for i in range(N):
             eps[i] -= chance[i] / (N - 1)
     stretch = math.sqrt(variance / center(eps)[1])
@@ -55,7 +47,7 @@ def _innovations(control: Record, V: Array, h: Array, y: float, variance: float)
 
 @inner
 def _cross_covariance(states: Array, h: Array) -> Array:
-    cross = np.dot(states, h)
+    cross = apply(states, h)
     for m in range(len(cross)):
         cross[m] /= len(h) - 1
     return cross
@@ -72,13 +64,13 @@ def _update(states: Array, cross: Array, steps: Array) -> None:
 def _localize(control: Record, basis: Basis, cross: Array, loading: Array, point: Array) -> None:
     """Taper the cross-covariance with distance, in coordinates where the taper cannot roughen the function."""
     M = len(basis.rotation)
-    local = np.dot(cross[:M], basis.rotation)
+    local = combine(cross, basis.rotation)
     for m in range(M):
         distance = 0.0
         for e in range(len(point)):
             distance += (point[e] - basis.points[e, m]) ** 2
         local[m] *= math.exp(-0.5 * distance / control.localization**2)
-    tapered, before, after = np.dot(basis.rotation, local), 0.0, 0.0
+    tapered, before, after = apply(basis.rotation, local), 0.0, 0.0
     for m in range(len(cross)):
         before += loading[m] * cross[m]
         if m < M:
@@ -92,7 +84,15 @@ def _localize(control: Record, basis: Basis, cross: Array, loading: Array, point
 
 @inner
 def analyze(
-    control: Record, basis: Basis, ensemble: Ensemble, H: Array, parts: Array, point: Array, y: float, R: float, fit: bool
+    control: Record,
+    basis: Basis,
+    ensemble: Ensemble,
+    H: Array,
+    parts: Array,
+    point: Array,
+    y: float,
+    R: float,
+    fit: bool,
 ) -> None:
     """Move the members towards `y`, which has the variance `R` about their predictions. `fit` moves η too."""
     V, lengthscales = ensemble.V, ensemble.eta[: len(H) - 1]
@@ -110,13 +110,13 @@ def analyze(
 
 
 @inner
-def learn_variances(control: Record, ensemble: Ensemble, parts: Array, error: float, shares: tuple) -> None:
-    """Learn from the size of an error, given in standard deviations. Amplitude and noise cancel in `h`.
+def learn_variances(control: Record, ensemble: Ensemble, parts: Array, error: float, std: float, shares: tuple) -> None:
+    """Learn from the size of an error of standard deviation `std`. Amplitude and noise cancel in `h`.
 
-    `shares` are the function's and the learned noise's shares of the predicted variance, and the predicted std.
+    `shares` are the function's and the learned noise's shares of the predicted variance.
     """
-    eta, (function, noise, std) = ensemble.eta, shares
-    square, log_variance = min(error * error, LARGEST_SQUARE), np.empty(eta.shape[1])
+    eta, (function, noise) = ensemble.eta, shares
+    square, log_variance = min((error / std) ** 2, LARGEST_SQUARE), np.empty(eta.shape[1])
     for i in range(len(log_variance)):
         log_variance[i] = function * eta[VARIANCE_ROW, i] + noise * eta[NOISE_ROW, i]
     spread = center(log_variance)[1]
@@ -135,57 +135,3 @@ def learn_variances(control: Record, ensemble: Ensemble, parts: Array, error: fl
         for i in range(len(log_variance)):
             log_variance[i] = (square - 1 - log_variance[i] / (1 + math.sqrt(2 / total))) / total
         _update(variances, cross, log_variance)
-
-
-@inner
-def _resample(control: Record, ensemble: Ensemble) -> None:
-    """Replace η by a systematic sample of itself, in proportion to the likelihood."""
-    eta, weights, N = ensemble.eta, ensemble.log_weights, len(ensemble.log_weights)
-    top, total = -math.inf, 0.0
-    for i in range(N):
-        top = max(top, weights[i])
-    for i in range(N):
-        weights[i] = total = total + math.exp(weights[i] - top)
-    parents, start, parent = eta.copy(), uniform(control), 0
-    for i in range(N):
-        while parent < N - 1 and weights[parent] < total * (i + start) / N:
-            parent += 1
-        for p in range(len(eta)):
-            eta[p, i] = parents[p, parent]
-    for i in range(N):
-        weights[i] = 0.0
-
-
-@inner
-def forecast_hyperparameters(control: Record, ensemble: Ensemble) -> None:
-    """Step η: a random walk with its pull, within the bounds. Liu–West and resampling also shrink and jitter it."""
-    rows, shrinkage = 1, 1.0 if control.variant in (JOINT, DUAL) else control.shrinkage
-    if control.variant == RESAMPLE:
-        rows = control.resample_interval
-        if control.rows % rows:
-            return
-        _resample(control, ensemble)
-    kept = (1 - control.pull) ** float(rows)
-    for p in range(len(ensemble.eta)):
-        eta, limit = ensemble.eta[p], ensemble.limits[p]
-        if limit.low < limit.high:
-            mean, variance = center(eta)
-            old, new = kept * shrinkage, math.sqrt(rows * limit.walk**2 + (1 - shrinkage**2) * variance)
-            cap = min(1.0, limit.widest / math.sqrt(old * old * variance + new * new + 1e-300))
-            mean, steps = limit.start + kept * (mean - limit.start), strides(control, len(eta))
-            for i in range(len(eta)):
-                eta[i] = min(max(mean + cap * (old * eta[i] + new * steps[i]), limit.low), limit.high)
-
-
-@inner
-def inflate(V: Array, factor: float) -> None:
-    """Widen the spread by `factor` where it is small, and not at all where it has reached the prior's."""
-    N, anomalies = V.shape[1], V.copy()
-    for m in range(len(V)):
-        center(anomalies[m])
-    held = np.dot(np.dot(anomalies, anomalies.T), anomalies)
-    # With fewer members than states, the prior's variance is crowded into the N − 1 directions that they span.
-    prior = max(len(V), N - 1) * (1.0 if len(V) < N else 2.0)
-    for m in range(len(V)):
-        for i in range(N):
-            V[m, i] += (factor - 1) * (anomalies[m, i] - held[m, i] / prior)

@@ -14,24 +14,27 @@ from livegp.linalg import Factor
 _UNOBSERVED = 1e-9
 
 
-def _moments(V: Array) -> tuple[Array, Array, Array]:
-    mean = V.mean(axis=1, keepdims=True)
-    anomalies = V - mean
-    return mean, anomalies, anomalies @ anomalies.T / (V.shape[1] - 1)
+def _split(V: Array) -> tuple[Array, Array]:
+    mean = V.sum(axis=1, keepdims=True) / V.shape[1]
+    return mean, V - mean
 
 
-def _matched(V: Array, mean: Array, P: Array) -> Array:
-    """Return members near `V` with exactly this mean and, if they are enough to hold it, this covariance."""
-    _, anomalies, sample = _moments(V)
-    if len(V) < V.shape[1]:
-        floor = 1e-15 * np.eye(len(V))
-        anomalies = Factor.of(P + floor, np.ones(len(P))).L @ Factor.of(sample + floor).whiten(anomalies)
-    return np.ascontiguousarray(mean + anomalies)
+def _covariance(anomalies: Array) -> Array:
+    return anomalies @ anomalies.T / (anomalies.shape[1] - 1)
+
+
+def _matched(anomalies: Array, sample: Array, P: Array) -> Array:
+    """Change the covariance of `anomalies` from `sample` to `P`, if the members are enough to hold it."""
+    if len(P) >= anomalies.shape[1]:
+        return anomalies
+    floor = 1e-15 * np.eye(len(P))
+    return Factor.of(P + floor, np.ones(len(P))).L @ Factor.of(sample + floor).whitener() @ anomalies
 
 
 def from_prior(states: int, members: int, rng: np.random.Generator) -> Array:
     """Draw members from the whitened prior, which gives ``u ~ N(0, K)`` and ``w ~ N(0, K⁻¹)``."""
-    return _matched(rng.standard_normal((states, members)), np.zeros((states, 1)), np.eye(states))
+    anomalies = _split(rng.standard_normal((states, members)))[1]
+    return _matched(anomalies, _covariance(anomalies), np.eye(states))
 
 
 class Residuals(NamedTuple):
@@ -48,16 +51,21 @@ def transition(V: Array, A: Array, rng: np.random.Generator, rows: Residuals | N
 
     What `rows` showed beyond the old state may belong to the new one, so the step is conditioned on them.
     """
-    mean, anomalies, _ = _moments(V)
-    Q, offset = np.eye(len(A)) - A @ A.T, 0.0
+    mean, anomalies = _split(V)
+    Q, offset = np.eye(len(A)) - A @ A.T, np.zeros((len(A), 1))
     if rows is not None:
         factor = Factor.of(rows.R)
         cross = factor.whiten(rows.new - rows.old @ A.T)
         gain = factor.back_solve(cross).T
         A, Q, offset = A - gain @ rows.old, Q - cross.T @ cross, gain @ rows.y[:, None]
     moved = A @ anomalies
-    noise = np.sqrt(np.maximum(Q.diagonal(), 0))[:, None] * rng.standard_normal(moved.shape)
-    return _matched(moved + noise, A @ mean + offset, moved @ moved.T / (V.shape[1] - 1) + Q)
+    sample = _covariance(moved)
+    P = sample + Q
+    # A small step needs no draws: the members already span every direction, and matching spreads them.
+    if rows is not None or Q.diagonal().max() > 0.1 or len(A) >= V.shape[1]:
+        moved += np.sqrt(np.maximum(Q.diagonal(), 0))[:, None] * _split(rng.standard_normal(moved.shape))[1]
+        sample = _covariance(moved)
+    return A @ mean + offset + _matched(moved, sample, P)
 
 
 def change_prior(V: Array, B: Array) -> Array:
@@ -68,7 +76,8 @@ def change_prior(V: Array, B: Array) -> Array:
     """
     if len(V) >= V.shape[1]:  # too few members to tell seen directions from unseen ones
         return np.ascontiguousarray(Factor.of(B.T @ B + 1e-6 * np.eye(len(B))).solve(B.T @ V))
-    mean, _, P = _moments(V)
+    mean, anomalies = _split(V)
+    P = _covariance(anomalies)
     left, vectors = np.linalg.eigh(P)
     seen = left < 1 - _UNOBSERVED
     left, vectors = np.maximum(left[seen], 1e-15), vectors[:, seen]
@@ -77,4 +86,4 @@ def change_prior(V: Array, B: Array) -> Array:
     # Least squares on the stacked prior and observations keeps the digits that the normal equations would lose.
     Q = np.linalg.qr(np.vstack([G, np.eye(len(B))]))[0]
     root = Q[len(G) :]
-    return _matched(V, root @ (Q[: len(G)].T @ observed), root @ root.T)
+    return root @ (Q[: len(G)].T @ observed) + _matched(anomalies, P, root @ root.T)

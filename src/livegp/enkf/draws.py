@@ -1,4 +1,4 @@
-"""Random numbers for compiled code. Their whole state is one integer, so it is cheap to pass and to save."""
+"""Random numbers and sample moments for compiled code. The generator's state is one integer, cheap to pass and save."""
 
 import math
 
@@ -19,12 +19,18 @@ def uniform(control: Record) -> float:
 
 
 @inner(_nrt=False)
+def mean_of(values: Array) -> float:
+    """Return the mean of a vector."""
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total / len(values)
+
+
+@inner(_nrt=False)
 def center(values: Array) -> tuple[float, float]:
     """Subtract the mean in place. Return it, and the sample variance."""
-    mean = squares = 0.0
-    for i in range(len(values)):
-        mean += values[i]
-    mean /= len(values)
+    mean, squares = mean_of(values), 0.0
     for i in range(len(values)):
         values[i] -= mean
         squares += values[i] * values[i]

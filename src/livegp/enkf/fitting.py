@@ -16,7 +16,7 @@ from livegp.enkf.state import DRIFT_FIELDS, NUGGET, Prior
 from livegp.evidence import Evidence, evidence, scoring_step, with_prior
 from livegp.kernels import RBF, Kernel, Matern
 from livegp.kernels.base import Pullback
-from livegp.parameters import Flat, Parameter, fixed, flatten, rebuild
+from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.scaling import Scaling, center_and_spread
 
 BLOCK, _MOST_ROWS, _TRIAL_BLOCKS = 128, 1024, 3
@@ -26,9 +26,20 @@ _FEWEST = 12  # rows before other kernels, starts and drift are tried
 _DRIFT_COST, _CHANGE_COST = 5.0, 1.0  # nats
 
 
+def _tethered(parameter: Parameter, name: str, options: Options) -> Parameter:
+    """Give a hyperparameter that is pulled to the user's start the prior at which walk and pull balance."""
+    walk = options.random_walk.get(name.rpartition(".")[2])
+    if not options.pull or walk is None or parameter.value is None or parameter.prior is not None:
+        return parameter
+    width = walk / np.sqrt(1 - (1 - options.pull) ** 2) / (2 if name == "noise" else 1)
+    return replace(parameter, prior=(parameter.value, np.clip(width, 1e-3, 1.5)))
+
+
 def noise_parameter(options: Options, variance: float) -> Parameter:
     """Return the noise's standard deviation, completed for targets of this variance."""
-    return (options.noise_std or Parameter()).completed(0.2 * np.sqrt(variance), 2.0, (5e-6, 50.0))
+    return _tethered(options.noise_std or Parameter(), "noise", options).completed(
+        0.2 * np.sqrt(variance), 2.0, (5e-6, 50.0)
+    )
 
 
 class Block:
@@ -103,7 +114,7 @@ class _Candidate(NamedTuple):
     def score(self, blocks: list[Block]) -> Evidence:
         kernel, rest = self.values()
         parts = [evidence(*block.covariance(kernel, rest), block.y) for block in blocks]
-        return with_prior(Evidence(*map(sum, zip(*parts, strict=True))), self.flat, self.theta)
+        return with_prior(Evidence._make(map(sum, zip(*parts, strict=True))), self.flat, self.theta)
 
 
 def _climb(candidate: _Candidate, blocks: list[Block], rival: float = np.inf) -> tuple[_Candidate, float]:
@@ -154,7 +165,8 @@ class Fit:
 
     def _candidate(self, template: Kernel, start: Prior | None, drifts: bool) -> _Candidate:
         """Complete a kernel for these rows, and start it from the values of `start`."""
-        kernel = template.bind(self._scaling, self.variance)
+        tethered = [_tethered(parameter, name, self._options) for name, parameter in template.parameters().items()]
+        kernel = template.with_parameters(tethered).bind(self._scaling, self.variance)
         noise = noise_parameter(self._options, self.variance)
         older = Parameter(1.0, (1e-3, 1e3), (1.0, 0.15), fixed=noise.fixed)
         parameters = [*kernel.parameters().values(), noise, older, *(self._drift(start) if drifts else ())]
@@ -166,14 +178,12 @@ class Fit:
         return _Candidate(kernel, parameters, flat, flat.theta, bool(drifts)).at(flat.theta)
 
     def _drift(self, start: Prior | None) -> list[Parameter]:
-        slow, fast, given = 1e-9 / self._span, 0.5 / self._step, self._options.process_noise
+        slow, fast = 1e-9 / self._span, 0.5 / self._step
         variance, noise = (start.variance, start.noise) if start else (self.variance, self.variance / 25)
         typical = 0.01 / self._step
         values = [min(noise / variance, 1) * typical, noise, 3 * typical, 0.3]
         if start is not None and start.level_variance:
             values = [getattr(start, name) for name in DRIFT_FIELDS]
-        if given is not None:  # the user's own rate, and no level
-            return [fixed(value) for value in (given.mean() / (2 * variance), NUGGET * noise, typical, 1.0)]
         return [
             Parameter(values[0], (slow, fast), (0.01 * typical, 5.0)),
             Parameter(values[1], (1e-12 * self.variance, 10 * self.variance), (self.variance / 25, 4.0)),
@@ -183,8 +193,8 @@ class Fit:
 
     def _prior(self, candidate: _Candidate) -> Prior:
         kernel, rest = candidate.values()
-        prior = Prior(kernel, float(rest[0] ** 2), self.center, self._constant, self._step)
-        if self._options.process_noise is not None:
+        prior = Prior(kernel, float(rest[0] ** 2), self.center, self._constant, self._step, self.variance)
+        if self._options.process_noise is not None:  # the fit allowed for drift in its own way, and is overruled
             return replace(prior, rate=float(self._options.process_noise.max() / (2 * prior.variance)))
         return replace(prior, **dict(zip(DRIFT_FIELDS, rest[2:].tolist(), strict=False)))
 
@@ -212,7 +222,7 @@ class Fit:
             best, loss = challenger, rival
             return True
 
-        for challenge in [self._restarted] * afresh + [self._shortened, self._toggled]:
+        for challenge in [self._restarted] * afresh + [self._shortened, self._toggled, self._wandering]:
             beaten_by(challenge(best))
         for change in (1, -1):
             if beaten_by(self._other_kernel(best, change)):
@@ -236,7 +246,8 @@ class Fit:
         if prior.noise < 0.05 * self.variance:
             return None
         side = (len(self._blocks[0].y) / 4) ** (1 / len(self._scaling.center))
-        return self._candidate(self._template(prior), None, best.drifts and self._options.process_noise is not None).scaled(1 / side)
+        drifts = best.drifts and self._options.process_noise is not None
+        return self._candidate(self._template(prior), None, drifts).scaled(1 / side)
 
     def _toggled(self, best: _Candidate) -> _Candidate | None:
         if self._options.process_noise is not None:
@@ -244,9 +255,23 @@ class Fit:
         prior = self._prior(best)
         return self._candidate(self._template(prior), prior, not best.drifts)
 
+    def _wandering(self, best: _Candidate) -> _Candidate | None:
+        """Where readings follow one another closely, try a level that explains them with little help from the inputs."""
+        jumps = np.mean(np.diff(self._blocks[0].y) ** 2)
+        if self._options.process_noise is not None or not 0 < jumps < 0.2 * self._blocks[0].y.var():
+            return None
+        template, rate = self._template(self._prior(best)), np.sqrt(jumps / self.variance) / self._step
+        start = self._prior(self._candidate(template, None, False))
+        faint = [p.at(jumps) if name.endswith("variance") else p for name, p in start.kernel.parameters().items()]
+        drift = dict(zip(DRIFT_FIELDS, (0.01 * rate, self.variance, rate, 0.03), strict=True))
+        start = replace(start, kernel=start.kernel.with_parameters(faint), noise=jumps / 20, **drift)
+        return self._candidate(template, start, True)
+
     def _other_kernel(self, best: _Candidate, change: int) -> _Candidate | None:
         prior = self._prior(best)
         template = self._template(prior, change)
         if template is self._template(prior):
             return None
-        return self._candidate(template, prior, best.drifts).scaled(0.55**change)  # smoother kernels need shorter scales
+        return self._candidate(template, prior, best.drifts).scaled(
+            0.55**change
+        )  # smoother kernels need shorter scales

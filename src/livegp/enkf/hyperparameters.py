@@ -26,6 +26,7 @@ def limits(options: Options, prior: Prior, noise: Parameter) -> Record:
     records = []
 
     def add(name: str, low: float, high: float, start: float) -> None:
+        start *= not options.evidence  # a refit has weighed the pull against the data, and the walk starts anew there
         records.append((min(low, 0), max(high, 0), start, options.random_walk[name], _WIDEST[name]))
 
     def offsets(parameters: list[Parameter]) -> Array:

@@ -11,6 +11,7 @@ from livegp.enkf import hyperparameters, loop
 from livegp.enkf.filter import Filter, unread
 from livegp.enkf.options import Options
 from livegp.enkf.paths import joint_prediction
+from livegp.enkf.upkeep import Upkeep
 from livegp.kernels import Kernel
 from livegp.linalg import Factor
 from livegp.prediction import Prediction
@@ -130,7 +131,9 @@ class EnKFGP(StreamingModel):
             evidence=evidence,
         )
         if options.members * options.capacity > _MOST_CELLS:
-            raise ValueError(f"n_members times the inducing points may be at most {_MOST_CELLS:,}. Use fewer of either.")
+            raise ValueError(
+                f"n_members times the inducing points may be at most {_MOST_CELLS:,}. Use fewer of either."
+            )
         if options.members < 1.5 * (options.capacity + 2):
             warnings.warn(
                 f"{options.members} members are few for {options.capacity} inducing points, and the band may be too "
@@ -140,19 +143,20 @@ class EnKFGP(StreamingModel):
 
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
-        self._filter = Filter(self.options, inputs, self.alarm_rate, self.random_state, self._monitor, self._paths)
+        self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._monitor, self.random_state)
+        self._upkeep = Upkeep(self._filter, self._paths)
 
     def _predict(self, X: Array, t: Array) -> Array:
         return self._filter.predict(X, unread(t))
 
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        return self._filter.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((7, len(y))))
+        return self._upkeep.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((7, len(y))))
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         return Prediction(*self._filter.predict(x[None], np.array((t, nan, nan))[:, None]).ravel().tolist())
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        results = self._filter.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((7, 1)))
+        results = self._upkeep.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((7, 1)))
         mean, std, latent_std, dof, z, alarm, shift = results.ravel().tolist()
         return Prediction(mean, std, latent_std, dof, z, alarm > 0, shift > 0)
 
@@ -170,7 +174,7 @@ class EnKFGP(StreamingModel):
         def learn(X: Array, y: Array, t: Array, noise: Array) -> Array:
             readings = np.array([t, y, noise])
             results = np.vstack([self._filter.predict(X, readings), np.empty((3, len(y)))])
-            return self._filter.learn(loop.BATCH, X, readings, results)
+            return self._upkeep.learn(loop.BATCH, X, readings, results)
 
         return self._learn_with(learn, X, y, t, noise_std)
 
@@ -228,4 +232,4 @@ class EnKFGP(StreamingModel):
 
         Their spread shows how much the members disagree where it matters; if it vanishes, they have collapsed.
         """
-        return np.sqrt(self._learned().ensemble.squared_errors / max(self._filter.control["scored"], 1.0))
+        return np.sqrt(self._learned().member_errors / max(self._filter.control["scored"], 1.0))

@@ -13,7 +13,8 @@ import numpy as np
 
 from livegp.arrays import Array, Record
 from livegp.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TARGET, TIME, WEAR
-from livegp.enkf.state import NUGGET, Basis, level_correlation
+from livegp.enkf.products import apply, product, transposed
+from livegp.enkf.state import NUGGET, Basis, Ensemble, level_correlation
 from livegp.enkf.terms import covariance, embed
 from livegp.jit import compiled, inner
 from livegp.kernels.profiles import decay
@@ -29,7 +30,7 @@ def noise_of(known: float, doubt: float, learned: float) -> float:
 def _features(control: Record, basis: Basis, rows: Array, K: Array) -> tuple[Array, Array, float]:
     """Return the rows' loadings on the state, how far each has faded since the epoch, and the last row's novelty."""
     n, M = K.shape
-    whitened, features, fading = np.dot(K, basis.whitener.T), np.empty((n, M + 2)), np.empty(n)
+    whitened, features, fading = product(K, basis.whitener), np.empty((n, M + 2)), np.empty(n)
     explained = 0.0
     for i in range(n):
         rate, nearest, age = control.rate, 0.0, abs(rows[TIME, i] - control.epoch)
@@ -56,7 +57,7 @@ def project(control: Record, basis: Basis, rows: Array) -> tuple:
     points = embed(basis.axes, rows[INPUTS:])
     K, slopes = covariance(basis.factors, basis.axes, points, basis.points)
     features, fading, novelty = _features(control, basis, rows, K)
-    R, explained = covariance(basis.factors, basis.axes, points, points)[0], np.dot(features, features.T)
+    R, explained = covariance(basis.factors, basis.axes, points, points)[0], product(features, transposed(features))
     rate, level_variance, level_rate = control.rate, control.level_variance, control.level_rate
     roughness = control.level_roughness
     for i in range(len(R)):
@@ -86,22 +87,28 @@ def residuals(controls: Record, basis: Basis, rows: Array, noisy: int) -> tuple[
 
 
 @inner(_nrt=False)
-def _regress(R: Array, floor: float, contrast: Array) -> float:
-    """Regress the last variable on the others: set `contrast` to ``(−coefficients, 1)``; return the variance left."""
-    n = len(R)
-    for k in range(n - 1):  # elimination, which leaves the factor's transpose above the diagonal
+def eliminate(R: Array, floor: float) -> None:
+    """Replace the upper triangle of a covariance ``L D Lᵀ`` by ``D Lᵀ``, with no pivot below `floor`."""
+    for k in range(len(R)):
         pivot = R[k, k] = max(R[k, k], floor)
-        for i in range(k + 1, n):
+        for i in range(k + 1, len(R)):
             multiple, above, below = R[k, i] / pivot, R[k, i:], R[i, i:]
             for j in range(len(above)):
                 below[j] -= multiple * above[j]
+
+
+@inner(_nrt=False)
+def _regress(R: Array, floor: float, contrast: Array) -> float:
+    """Regress the last variable on the others: set `contrast` to ``(−coefficients, 1)``; return the variance left."""
+    n = len(R)
+    eliminate(R, floor)
     contrast[n - 1] = 1.0
     for k in range(n - 2, -1, -1):
         total = 0.0
         for j in range(k + 1, n):
             total += R[k, j] * contrast[j]
         contrast[k] = -total / R[k, k]
-    return max(R[n - 1, n - 1], 0.0)
+    return R[n - 1, n - 1]
 
 
 @inner(_nrt=False)
@@ -114,7 +121,7 @@ def _add_slopes(out: Array, weights: Array, slopes: Array, source: Array, target
 
 
 @inner
-def operator(control: Record, basis: Basis, rows: Array, scales: int, noise: float, gain: float) -> tuple:
+def operator(control: Record, basis: Basis, ensemble: Ensemble, rows: Array, noise: float, gain: float) -> tuple:
     """Return how the last of `rows` depends on a member, given the others.
 
     `noise` is the learned noise variance and `gain` the learned variance over the reference's.
@@ -123,12 +130,14 @@ def operator(control: Record, basis: Basis, rows: Array, scales: int, noise: flo
     -------
     H
         ``(1 + scales, M + 2)``: the loading on `v`, then its derivative in each log length scale.
+    parts
+        ``H V``, for `member_predictions`.
     offset, residual, novelty
         The mean and variance of what the state leaves out, and the share of the kernel that the points miss.
     point
         The row on the kernel's axes.
     """
-    n, M = rows.shape[1], basis.points.shape[1]
+    n, M, scales = rows.shape[1], basis.points.shape[1], len(ensemble.eta) - 2
     R, features, fading, novelty, points, slopes = project(control, basis, rows)
     floor = NUGGET * control.variance
     for i in range(n - 1):
@@ -146,17 +155,19 @@ def operator(control: Record, basis: Basis, rows: Array, scales: int, noise: flo
             offset -= contrast[i] * (rows[TARGET, i] - control.center)
         fading[i] *= contrast[i]
     if scales:  # ∂(K⁻¹k) = K⁻¹(∂k − ∂K K⁻¹k)
-        solved, change = np.dot(H[0, :M], basis.whitener), np.zeros((scales, M))
+        solved, change = apply(basis.whitener, H[0, :M]), np.zeros((scales, M))
         for e in range(len(basis.axes)):
             axis = basis.axes[e]
             if axis.owner >= 0:
                 _add_slopes(change[axis.owner], fading, slopes[axis.factor], points[e], basis.points[e], 1.0)
-                _add_slopes(change[axis.owner], solved, basis.slopes[axis.factor], basis.points[e], basis.points[e], -1.0)
-        change = np.dot(change, basis.whitener.T)
+                _add_slopes(
+                    change[axis.owner], solved, basis.slopes[axis.factor], basis.points[e], basis.points[e], -1.0
+                )
+        change = product(change, basis.whitener)
         for p in range(scales):
             for m in range(M):
                 H[1 + p, m] = change[p, m]
-    return H, offset, residual, novelty, points[:, n - 1]
+    return H, product(H, ensemble.V), offset, residual, novelty, points[:, n - 1]
 
 
 @inner

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from livegp.arrays import Array, Record
+from livegp.arrays import Array
 from livegp.enkf.filter import Filter, unread
-from livegp.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TIME, WEAR
+from livegp.enkf.memory import INPUTS, REGIME, TIME, WEAR
 from livegp.enkf.observation import residuals
-from livegp.enkf.state import NUGGET, Basis
-from livegp.jit import compiled
+from livegp.enkf.state import NUGGET
 from livegp.linalg import Factor
 
 _CONDITIONED_ROWS = 1024
@@ -20,7 +19,12 @@ def joint_prediction(filter: Filter, X: Array, t: Array) -> tuple[Array, Array, 
     """
     results, control, inputs = filter.predict(X, unread(t), members=True), filter.control, filter.Z.shape[1]
     asked = np.zeros((INPUTS + inputs, len(X)))
-    asked[TIME], asked[WEAR], asked[REGIME], asked[INPUTS:] = t, control["wear"], control["regime"], results[5:][:inputs]
+    asked[TIME], asked[WEAR], asked[REGIME], asked[INPUTS:] = (
+        t,
+        control["wear"],
+        control["regime"],
+        results[5:][:inputs],
+    )
     known = filter.remembered()[:, -_CONDITIONED_ROWS:] if control["neighbors"] else asked[:, :0]
     n, floor = known.shape[1], NUGGET * control["variance"]
     R = residuals(filter.controls, filter.basis, np.hstack([known, asked]), n)[0]

@@ -5,12 +5,13 @@ import warnings
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.enkf.options import Options
 from livegp.enkf.state import NUGGET, Prior
 from livegp.linalg import Factor, pivoted_cholesky
 from livegp.scaling import center_and_spread
 
 _CANDIDATES, _LATEST, _MOST_SWAPS = 320, 64, 8
-FAR = 0.3  # the novelty above which a row has left the points behind
+_FAR = 0.3  # the novelty above which a row has left the points behind
 
 
 def tolerance(prior: Prior) -> float:
@@ -18,8 +19,10 @@ def tolerance(prior: Prior) -> float:
     return float(np.clip(1e-3 * prior.noise / prior.variance, 100 * NUGGET, 1e-2))
 
 
-def place(placement: str, count: int, X: Array, prior: Prior) -> Array:
-    """Return up to `count` points for the inputs `X`, given oldest first."""
+def place(options: Options, X: Array, prior: Prior) -> Array:
+    """Return inducing points for the inputs `X`, given oldest first."""
+    for_count = "grid" if X.shape[1] == 1 else "kmeans"
+    count, placement = options.capacity, options.placement or ("greedy" if options.inducing is None else for_count)
     if placement == "grid":
         low, high = X.min(axis=0), X.max(axis=0)
         side = int(count ** (1 / max(np.sum(high > low), 1)) + 1e-9)
@@ -31,7 +34,7 @@ def place(placement: str, count: int, X: Array, prior: Prior) -> Array:
         X = np.unique(X, axis=0)
         return X if len(X) <= count else _cluster(X, count)
     spaced = np.linspace(0, len(X) - 1, max(_CANDIDATES, count)).astype(int)
-    X = X[np.union1d(spaced, np.arange(len(X))[-_LATEST:])]
+    X = X[np.union1d(spaced, np.arange(len(X))[-_LATEST:]).astype(int)]
     return X[pivoted_cholesky(prior.kernel.evaluate(X)[0] / prior.variance, tolerance(prior))[0][:count]]
 
 
@@ -55,15 +58,20 @@ def _own_shares(K: Array) -> tuple[Factor, Array]:
     return factor, 1 / np.square(factor.whitener()).sum(axis=0)
 
 
-def worth_a_point(Z: Array, count: int, prior: Prior) -> float:
+def _harmful(options: Options, prior: Prior) -> float:
+    """Return the novelty that spoils a prediction. Without neighbours to make up for it, it adds to the noise."""
+    return _FAR if options.neighbor_count else min(_FAR, 300 * tolerance(prior))
+
+
+def worth_a_point(Z: Array, options: Options, prior: Prior) -> float:
     """Return the novelty above which a row might earn a place among the points `Z`."""
-    if len(Z) < count:
+    if len(Z) < options.capacity:
         return 10 * tolerance(prior)
     least = _own_shares(prior.kernel.evaluate(Z)[0] / prior.variance)[1].min()
-    return float(np.clip(8 * least, 10 * tolerance(prior), FAR))
+    return float(np.clip(8 * least, 10 * tolerance(prior), _harmful(options, prior)))
 
 
-def follow(Z: Array, count: int, latest: Array, prior: Prior) -> Array:
+def follow(Z: Array, options: Options, latest: Array, prior: Prior) -> Array:
     """Add the most novel of the `latest` inputs to the points `Z`, oldest first, in place of the most redundant ones.
 
     Most points stay where they are, because whatever the new set cannot express of the old one is forgotten.
@@ -79,12 +87,15 @@ def follow(Z: Array, count: int, latest: Array, prior: Prior) -> Array:
         novelty = missed[best, best]
         if novelty < least:
             break
-        if len(chosen) == count:
-            # Among points that are all needed, the oldest goes, but only for inputs that have moved on together.
-            victim = int(np.minimum(own, FAR / 8).argmin())
-            moved_on = novelty > FAR and np.mean(np.delete(missed[best], best) ** 2) / novelty > FAR / 4
-            if novelty < 8 * own[victim] and not moved_on:
-                break
+        if len(chosen) == options.capacity:
+            victim, x = int(own.argmin()), latest[best]
+            if novelty < 8 * own[victim]:
+                # Every point is needed. An old, distant one still goes if the inputs have moved on.
+                outside = (x < points[chosen].min(axis=0)).any() or (x > points[chosen].max(axis=0)).any()
+                together = np.mean(np.delete(missed[best], best) ** 2) / novelty > _FAR / 4
+                if not (together or (outside and novelty > _harmful(options, prior))):
+                    break
+                victim = int((np.minimum(own, _FAR) + K[chosen, fresh].max(axis=1)).round(3).argmin())
             del chosen[victim]
         chosen.append(len(Z) + best)
     return points[chosen]

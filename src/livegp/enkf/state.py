@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.enkf.options import VARIANTS, Options
 from livegp.enkf.terms import covariance, embed, lower
 from livegp.jit import compiled, inner
 from livegp.kernels import Kernel
@@ -29,8 +30,8 @@ CONTROL = np.dtype(
     + [(name, float) for name in PRIOR_FIELDS]
     # The time that the members describe, and the jumps and shifts until then.
     + [(name, float) for name in ("epoch", "wear", "regime")]
-    # When the loop hands over to Python: past this time, at this row, or after `patience` rows above `novelty`.
-    + [("expiry", float), ("appointment", np.int64), ("novelty", float), ("patience", np.int64)]
+    # A forecast is due this long after the epoch, Python at this row, new points after `patience` novel rows.
+    + [("lifetime", float), ("appointment", np.int64), ("novelty", float), ("patience", np.int64)]
     # Rows learned and stored; the rows from which a refit is wanted and allowed; where surprises began, or -1.
     + [(name, np.int64) for name in ("rows", "stored", "wanted", "rest", "onset", "novel_rows", "suspects")]
     # A fading mean of z², the last row at which it was ordinary, and the weight of the members' scores.
@@ -39,6 +40,31 @@ CONTROL = np.dtype(
 )
 # One record per row of η: its bounds, start, random step and largest standard deviation.
 LIMIT = np.dtype([(name, float) for name in ("low", "high", "start", "walk", "widest")])
+
+
+def new_controls(options: Options, timed: bool, seed: int) -> Record:
+    """Return a one-element array of `CONTROL`, for a filter that has seen no row. `timed` makes time the input."""
+    controls, crowded = np.zeros(1, CONTROL), options.members <= options.capacity + 2
+    fields = {
+        "seed": seed,
+        "variant": VARIANTS.index(options.variant),
+        "perturbed": options.analysis == "perturbed",
+        "neighbors": options.neighbor_count,
+        "resample_interval": options.resample_interval,
+        "timed": timed,
+        "pull": options.pull,
+        "shrinkage": (3 * options.discount - 1) / (2 * options.discount),
+        "inflation": options.inflation,
+        "localization": options.localization or (2.0 if crowded else np.inf),
+        "appointment": 1,
+        "wanted": NEVER,
+        "onset": -1,
+        "unrest": 1.0,
+        "stretch": 1.0,
+    }
+    for name, value in fields.items():
+        controls[name] = value
+    return controls
 
 
 @inner(forceinline=True)
@@ -54,7 +80,8 @@ class Prior:
 
     ``kernel(x, x′)·exp(−rate·|Δt| − |Δwear|) + level_variance·level(|Δt|) + constant·[same regime]``,
 
-    plus `noise` for a reading with itself, about the mean `center`. `step` is the usual interval between rows.
+    plus `noise` for a reading with itself, about the mean `center`. `step` is the usual interval between rows,
+    and `target_variance` the scale of the default bounds.
     """
 
     kernel: Kernel
@@ -62,6 +89,7 @@ class Prior:
     center: float
     constant: float
     step: float
+    target_variance: float
     rate: float = 0.0
     level_variance: float = 0.0
     level_rate: float = 0.0
@@ -83,7 +111,8 @@ class Basis(NamedTuple):
     metric: Array  # inverse length scales, for choosing neighbours
     points: Array  # embedded, (axes, M)
     slopes: Array  # of K(Z, Z)
-    whitener: Array  # L⁻¹
+    factor: Array  # L
+    whitener: Array  # L⁻ᵀ, which whitens rows from the right
     rotation: Array  # L⁻¹ K^½, whose columns are local to one point each; empty unless needed
     rates: Array  # of drift at each point; empty if all are the same
 
@@ -118,4 +147,6 @@ def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> B
     if localized or len(rates):
         left, _, right = np.linalg.svd(factor.L)
         rotation = right.T @ left.T
-    return Basis(factors, axes, metric, points, slopes, np.ascontiguousarray(factor.whitener()), rotation, rates)
+    return Basis(
+        factors, axes, metric, points, slopes, factor.L, np.ascontiguousarray(factor.whitener().T), rotation, rates
+    )

@@ -40,7 +40,8 @@ def expand(kernel: Kernel) -> list[list[Any]]:
 
 def scaled_leaves(kernel: Kernel) -> list[Any]:
     """Return the leaves whose length scales are learned, in the order of their rows in η."""
-    return [leaf for leaf in kernel.leaves() if not isinstance(leaf, Constant) and not leaf.lengthscale.fixed]
+    leaves: list[Any] = kernel.leaves()
+    return [leaf for leaf in leaves if not isinstance(leaf, Constant) and not leaf.lengthscale.fixed]
 
 
 def lower(kernel: Kernel, origin: Array) -> tuple[Record, Record]:
@@ -48,7 +49,8 @@ def lower(kernel: Kernel, origin: Array) -> tuple[Record, Record]:
     first_row, row = {}, 0
     for leaf in scaled_leaves(kernel):
         first_row[id(leaf)], row = row, row + leaf.lengthscale.value.size
-    factors, axes = [], []  # type: ignore[var-annotated]
+    factors: list[tuple] = []
+    axes: list[tuple] = []
     for number, term in enumerate(expand(kernel)):
         weight = math.prod(float(leaf.variance.value) for leaf in term)
         for leaf in term:

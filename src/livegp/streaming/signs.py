@@ -120,8 +120,11 @@ def _inducing_sign(novelty: Array) -> Sign:
     )
 
 
-def path_sign(paths: Paths) -> Sign:
-    """Judge the hyperparameters. The value is the largest factor by which one moved lately."""
+def path_sign(paths: Paths, calibrated: bool) -> Sign:
+    """Judge the hyperparameters, which may stand still only if the band is `calibrated`.
+
+    The value is the largest factor by which one moved lately.
+    """
     if len(paths.values) < 8:
         return Sign("hyperparameters", nan, True, _EARLY if paths.names or not paths.values else "All are fixed.")
     values = np.array(paths.values)
@@ -140,8 +143,8 @@ def path_sign(paths: Paths) -> Sign:
             "Pinned to a bound: {}. Widen the bounds, or check the data for a stuck sensor.",
         ),
         fault(
-            np.full(len(paths.names), np.ptp(values, axis=0).max(initial=0.0) < 1e-9),
-            "Frozen: {}. Let them take a random walk, or fix them if that is what you mean.",
+            np.full(len(paths.names), not calibrated and moved.max(initial=0.0) < 0.1),
+            "Frozen although the band is wrong: {}. Let them take a random walk, or fix them if that is what you mean.",
         ),
         fault(
             moved > np.log(10),

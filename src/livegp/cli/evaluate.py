@@ -1,0 +1,89 @@
+"""``livegp evaluate``."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from livegp.cli.config import option_names, parse_yaml
+from livegp.cli.options import check_outputs, column_options, command, out_option, stream_options, table_options
+from livegp.settings import engine_class, model_arguments
+from livegp.tables import ReadOptions, write_table
+
+
+def _sweep(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[str, list[str]] | None:
+    if text is None:
+        return None
+    name, _, values = text.partition("=")
+    parts = [part.strip() for part in values.split(";" if ";" in values or "(" in values else ",")]
+    if not all(parts):
+        raise click.BadParameter(f"write NAME=VALUE,VALUE,..., not {text!r}.")
+    return name.strip().replace("-", "_"), parts
+
+
+@command(
+    example="livegp evaluate log.csv --target pressure\n"
+    "livegp evaluate log.csv --target pressure --engine enkf --sweep inducing=20,40,80"
+)
+@click.argument("file")
+@click.option("--seeds", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs in the file's order.")
+@click.option("--shuffles", type=click.IntRange(0, 100), default=2, show_default=True, help="Runs in random orders.")
+@click.option(
+    "--sweep",
+    metavar="NAME=A,B,...",
+    callback=_sweep,
+    help="Try these values of one argument of the model. Separate kernels and lists by semicolons.",
+)
+@click.option(
+    "--exact-rows",
+    type=click.IntRange(20, 5000),
+    default=1000,
+    show_default=True,
+    help="The exact GP takes the first so many complete rows.",
+)
+@click.option("--rows", type=click.IntRange(1), help="Use only the first so many rows of the file.")
+@column_options
+@out_option
+@stream_options
+@table_options
+def evaluate(
+    file: str,
+    seeds: int,
+    shuffles: int,
+    sweep: tuple[str, list[str]] | None,
+    exact_rows: int,
+    rows: int | None,
+    out: str | None,
+    engine: str | None,
+    settings: dict[str, Any],
+    reading: ReadOptions,
+    **columns: Any,
+) -> None:
+    """Score a streaming model against an exact GP and the last value.
+
+    Every row is predicted before it is learned. The exact GP's hyperparameters are fitted in hindsight.
+    The result has a line per row order and model, with the mean and standard deviation over the runs.
+    """
+    from livegp.evaluation import Stream, compare
+    from livegp.running.columns import read_stream
+
+    check_outputs([file], [out or "-"])
+    model, own_options = engine_class(engine or "auto"), option_names(click.get_current_context().command)
+    choices = {model.__name__: settings}
+    if sweep:
+        name, texts = sweep
+        values = {text: text if name.endswith("kernel") else parse_yaml(text) for text in texts}
+        choices = {f"{model.__name__} {name}={text}": settings | {name: value} for text, value in values.items()}
+    models = {
+        label: partial(_seeded, model, model_arguments(model, given, own_options)) for label, given in choices.items()
+    }
+    for make in models.values():
+        make(0)  # a bad value is refused before any work
+    chosen, batch = read_stream(file, reading, **columns)
+    stream = Stream(batch.X[:rows], batch.y[:rows], None if batch.t is None else batch.t[:rows])
+    click.echo(f"Scoring {len(stream.y):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
+    write_table(out, compare(stream, models, seeds, shuffles, exact_rows))
+
+
+def _seeded(model: Any, arguments: dict[str, Any], seed: int) -> Any:
+    return model(**arguments | {"random_state": arguments.get("random_state", 0) + seed})
