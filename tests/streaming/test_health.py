@@ -28,8 +28,8 @@ def test_a_sound_model_is_healthy_despite_a_few_spikes(engine):
     found = model.learn_many(X, y)
     assert model.health().ok, model.health()
     assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 9
-    assert model.scores().crps == pytest.approx(found.crps(y).mean(), rel=1e-3)
-    assert model.scores().nlpd == pytest.approx(-found.logpdf(y).mean(), rel=1e-3)
+    assert model.scores().crps == pytest.approx(found.crps(y)[3:].mean(), rel=1e-3)
+    assert model.scores().nlpd == pytest.approx(-found.logpdf(y)[3:].mean(), rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,11 @@ def test_a_hyperparameter_on_its_bound_is_named():
     assert "Pinned to a bound: lengthscale" in sign.advice
 
 
-def test_hyperparameters_without_a_walk_freeze():
-    x = np.tile(X, 8)
-    y = np.sin(2 * x) + np.tile(NOISE, 8) * np.where(np.arange(len(x)) < 29_000, 1, 0.2)
-    assert (
-        "Frozen"
-        in health(y, x, inducing=20, kernel=kernels.RBF(1.0), random_walk=0, evidence=False)["hyperparameters"].advice
-    )
+def test_resampling_without_jitter_freezes_the_hyperparameters():
+    x = np.tile(X, 2)
+    y = np.sin(2 * x) + np.tile(NOISE, 2) * np.where(np.arange(len(x)) < 5000, 1, 0.3)
+    options = {"variant": "resample", "resample_interval": 1, "discount": 1.0, "random_walk": 0}
+    assert "Frozen" in health(y, x, inducing=20, **options)["hyperparameters"].advice
 
 
 def test_hyperparameters_that_keep_moving_have_not_settled():

@@ -256,7 +256,7 @@ class Fit:
         return self._candidate(self._template(prior), prior, not best.drifts)
 
     def _wandering(self, best: _Candidate) -> _Candidate | None:
-        """Where readings follow one another closely, try a level that explains them with little help from the inputs."""
+        """Where readings follow one another closely, try a level that explains them almost without the inputs."""
         jumps = np.mean(np.diff(self._blocks[0].y) ** 2)
         if self._options.process_noise is not None or not 0 < jumps < 0.2 * self._blocks[0].y.var():
             return None

@@ -24,6 +24,7 @@ from livegp.streaming.monitor import observe
 # BATCH learns rows whose predictions are already in the results. REPLAY analyses remembered rows again.
 # PROBE only returns the variance of remembered rows about the members' predictions.
 PREDICT, LEARN, BATCH, REPLAY, PROBE = range(5)
+_UNSCORED = 3  # first rows, predicted before the target's units were known
 _PLAUSIBLE = 7.0  # standard deviations
 
 
@@ -107,7 +108,8 @@ def run(
         results[4, n], results[5, n], results[6, n] = (y - results[0, n]) / results[1, n], 0.0, 0.0
         if math.isnan(y):
             continue
-        observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
+        if control.rows >= _UNSCORED:
+            observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
         verdict = judge(gate, y, mean, std)
         results[5, n], results[6, n] = gate.alarm, verdict == SHIFT
         if verdict == IGNORE:

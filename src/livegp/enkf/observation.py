@@ -71,9 +71,15 @@ def project(control: Record, basis: Basis, rows: Array) -> tuple:
     return R, features, fading, novelty, points, slopes
 
 
+@inner
+def _project_once(controls: Record, basis: Basis, rows: Array) -> tuple[Array, Array]:
+    return project(controls[0], basis, rows)[:2]
+
+
 @compiled
 def _projected(controls: Record, basis: Basis, rows: Array) -> tuple[Array, Array]:
-    return project(controls[0], basis, rows)[:2]
+    # Numba compiles a function again for a caller with other options, so this goes through an inner one.
+    return _project_once(controls, basis, rows)
 
 
 def residuals(controls: Record, basis: Basis, rows: Array, noisy: int) -> tuple[Array, Array]:
@@ -139,9 +145,9 @@ def operator(control: Record, basis: Basis, ensemble: Ensemble, rows: Array, noi
     """
     n, M, scales = rows.shape[1], basis.points.shape[1], len(ensemble.eta) - 2
     R, features, fading, novelty, points, slopes = project(control, basis, rows)
-    floor = NUGGET * control.variance
-    for i in range(n - 1):
-        R[i, i] += noise_of(rows[NOISE, i], rows[DOUBT, i], noise) / gain + floor
+    floor, level = NUGGET * control.variance, control.level_variance
+    for i in range(n - 1):  # rows of an earlier regime carry its constant, and with it a large rounding error
+        R[i, i] += noise_of(rows[NOISE, i], rows[DOUBT, i], noise) / gain + floor + 1e-12 * (R[i, i] + level)
     contrast = np.empty(n)
     residual = _regress(R, floor, contrast)
 

@@ -128,11 +128,16 @@ class Ensemble(NamedTuple):
     squared_errors: Array  # fading sums
 
 
-@compiled
-def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
+@inner
+def _embed_once(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
     points = embed(axes, X)
     K, slopes = covariance(factors, axes, points, points)
     return points, K, slopes
+
+
+@compiled
+def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
+    return _embed_once(factors, axes, X)  # through an inner function, to share the loop's compiled code
 
 
 def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> Basis:
