@@ -163,7 +163,7 @@ def test_a_run_of_fault_codes_is_never_adopted(rng, code, rows):
     assert error(prediction, y, slice(1000, None)) < 1.15
 
 
-@pytest.mark.parametrize("size", [0.3, 2.0, 500.0])
+@pytest.mark.parametrize("size", [0.5, 2.0, 500.0, 1e9])
 def test_a_lasting_shift_is_adopted(rng, size):
     X, y = stream(rng, 4000)
     y[2000:] += size

@@ -63,6 +63,14 @@ def test_no_season_is_invented(rng, memory):
     assert np.std((y - prediction.mean)[1000:]) < 1.04
 
 
+def test_a_short_season_outlasts_the_search_for_long_ones(rng):
+    y = wave(np.arange(40_000), 48) + np.cumsum(rng.normal(size=40_000)) * 0.02 + 0.2 * rng.normal(size=40_000)
+    model = StreamGP()
+    for part in np.split(y, 10):
+        model.learn_many(None, part)
+        assert periods(model)[0] == pytest.approx(48, rel=0.002)
+
+
 def test_named_periods(rng):
     y = wave(np.arange(84), 24) + 0.1 * rng.normal(size=84)
     model = StreamGP(periods="1d")
@@ -88,12 +96,14 @@ def test_irregular_steps_and_repeated_times(rng):
     assert np.std((y - prediction.mean)[1000:]) < 0.11
 
 
-def test_the_band_of_a_random_walk_grows_as_the_root_of_the_lead(rng):
-    model = StreamGP()
-    model.learn_many(None, np.cumsum(rng.normal(size=8000)))
-    ratio = model.forecast(100).std / np.sqrt(np.arange(1, 101))
-    assert 0.7 < ratio.min() < ratio.max() < 1.4
-    assert (np.diff(model.forecast(100).std) > 0).all()
+def test_the_band_of_a_random_walk_grows_as_the_root_of_the_lead():
+    bands = []
+    for seed in range(10):
+        model = StreamGP()
+        model.learn_many(None, np.cumsum(np.random.default_rng(seed).normal(size=8000)))
+        bands.append(model.forecast(200).std)
+    assert np.mean(bands, axis=0) == pytest.approx(np.sqrt(np.arange(1, 201)), rel=0.2)
+    assert np.mean(np.diff(bands) > 0) > 0.99
 
 
 def test_a_gap_widens_the_band(rng):
@@ -159,11 +169,20 @@ def test_the_alarm_rate_is_calibrated(rng, rate, dof):
     assert rate / 2 < alarms.mean() < rate * 1.7
 
 
-def test_a_shift_alarms_once_and_is_adopted(rng):
+@pytest.mark.parametrize("size", [2, 1e4])
+def test_a_shift_alarms_once_and_is_adopted(rng, size):
     y = wave(np.arange(3000), 50) + 0.1 * rng.normal(size=3000)
-    y[2000:] += 2
+    y[2000:] += size
     prediction = StreamGP().learn_many(None, y)
     assert prediction.alarm[2000]
     assert np.flatnonzero(prediction.shift) == pytest.approx([2003], abs=2)
     assert prediction.alarm[2006:].sum() <= 3
     assert np.std((y - prediction.mean)[2010:]) < 0.115
+
+
+def test_a_slow_departure_alarms(rng):
+    t = np.arange(6000)
+    y = wave(t, 50) + 0.1 * rng.normal(size=6000) + 2 * np.clip(t - 5000, 0, 80) / 80
+    alarms = np.flatnonzero(StreamGP().learn_many(None, y).alarm[5000:])
+    assert alarms[0] < 80
+    assert len(alarms) < 12

@@ -81,6 +81,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
         basis=places,
         whitener=square,
         center=scaling.center[:-1].copy(),
+        reach=1e3 * scaling.spread[:-1],
         loading=loading.copy(),
         rates=rates.copy(),
         shears=np.array(space.shears, np.int64).reshape(-1, 2),

@@ -28,6 +28,9 @@ def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring:
 
 def install(engine: Engine, renewal: Renewal, refit: Refit) -> Engine:
     """Return the engine with a new filter, and with what was measured against the old one restated."""
+    learned = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
+    if not all(np.isfinite(array).all() for array in learned):  # the old filter broke, and took the corrector along
+        engine = engine._replace(corrector=new_corrector(refit.recipe.copies))
     filter, status, past, horizons = renewal.filter, engine.status[0], engine.corrector.past, engine.corrector.horizons
     for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
         stack[1:] = stack[0]

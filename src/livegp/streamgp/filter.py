@@ -41,7 +41,7 @@ def look(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> tup
     multiply(belief, back, cross)
     variance = missed + dot(now[:first_slot], now) + dot(back[:n], cross)
     inputs_part = dot(back[: filter.basis.shape[2] + len(x)], belief[n])
-    return filter.mean + dot(back[:n], belief[n]), max(variance, 0.0), inputs_part, missed
+    return filter.mean + dot(back[:n], belief[n]), variance, inputs_part, missed
 
 
 @inner(_nrt=False)
@@ -73,7 +73,29 @@ def update(filter: Filter, x: Array, t: float, error: float, variance: float, mo
 
 
 @inner(_nrt=False)
-def loosen_level(filter: Filter, variance: float) -> None:
-    """Let the constant offset jump, by an unknown amount of this `variance`."""
-    state = filter.basis.shape[2] + len(filter.center)
-    filter.beliefs[0, state, state] += variance / filter.loading[state] ** 2
+def shift_level(filter: Filter, jump: float, error: float, variance: float, scratch: Scratch) -> tuple[float, float]:
+    """Let the constant offset jump, with variance `jump`, before the row just looked at.
+
+    Returns that row's new error and variance. So much of a jump as would cost the states their digits is taken as known.
+    """
+    state, unknown = filter.basis.shape[2] + len(filter.center), min(jump, 1e6 * variance)
+    loading, known = filter.loading[state], error * (1 - unknown / jump)
+    filter.beliefs[0, -1, state] += known / loading
+    filter.beliefs[0, state, state] += unknown / loading**2
+    scratch.vectors[CROSS, state] += unknown / loading
+    return error - known, variance + unknown
+
+
+@inner(_nrt=False)
+def is_broken(filter: Filter, mean: float, variance: float) -> bool:
+    """Whether what `look` returned shows that rounding has ruined the state, as a vast change of scale can."""
+    return not (abs(mean) < 1e110 and -0.5 * filter.noise - filter.nugget < variance < 1e220)
+
+
+@inner(_nrt=False)
+def restart(filter: Filter) -> None:
+    """Return the live state to its prior."""
+    for row in filter.beliefs[0]:
+        for j in range(len(row)):
+            row[j] = 0.0
+    filter.clocks[0, ENTERED] = 0

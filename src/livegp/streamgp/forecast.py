@@ -16,7 +16,7 @@ from livegp.streamgp.corrector import (
     degrees_of_freedom,
     horizon_position,
 )
-from livegp.streamgp.filter import look
+from livegp.streamgp.filter import is_broken, look
 from livegp.streamgp.past import describe
 from livegp.streamgp.state import DOUBT, FEATURES, FILLED, Filter, Scratch
 from livegp.streaming.gate import WARM_UP
@@ -71,6 +71,7 @@ class Forecast(NamedTuple):
     missed: float
     horizon: int
     correction: Correction
+    broken: bool
 
 
 @inner(_nrt=False)
@@ -83,8 +84,10 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Fore
     if screen(engine.guard, x, steps, filled, scratch.vectors[DOUBT]):
         doubt = dot(filter.doubt_cost, scratch.vectors[DOUBT])
     mean, latent, inputs_part, missed = look(filter, copy, filled, t, scratch)
-    if not abs(mean) + latent < np.inf:  # rounding has broken the filter: errors will soon call for a new one
+    broken = is_broken(filter, mean, latent)
+    if broken:
         mean, latent, inputs_part = engine.gate[0].center, engine.gate[0].variance, 0.0
+    latent = max(latent, 0.0)
     variance = latent + doubt + max(noise, filter.nugget)
     change, std, dof, index, correction = 0.0, math.sqrt(variance), np.inf, -1, Correction(0.0, 0.0, 0.0, 0.0)
     if status.adaptive:
@@ -111,4 +114,6 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Fore
         index = index if steps >= 0 and status.rows >= WARM_UP else -1
     latent_std = std * math.sqrt((latent + doubt) / variance)
     gain = latent / variance
-    return Forecast(mean + change, std, latent_std, dof, mean, variance, gain, inputs_part, missed, index, correction)
+    return Forecast(
+        mean + change, std, latent_std, dof, mean, variance, gain, inputs_part, missed, index, correction, broken
+    )

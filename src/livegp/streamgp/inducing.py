@@ -54,7 +54,7 @@ def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch)
     v, M, first_slot = scratch.vectors, filter.basis.shape[2], len(filter.rates) - WINDOW
     now, kernel, missed, rows = v[NOW], v[KERNEL], v[MISSED], filter.slot_rows[copy]
     for j in range(len(x)):
-        now[M + j] *= x[j] - filter.center[j]
+        now[M + j] *= min(max(x[j] - filter.center[j], -filter.reach[j]), filter.reach[j])
         scratch.point[j, 0] = x[j]
     covariance(filter.program, x, scratch.point, kernel, v[WORK1], v[WORK2], v[WORK3])
     prior = kernel[0]

@@ -11,10 +11,10 @@ from livegp.streamgp.belief import copy_first
 from livegp.streamgp.corrector import (
     train,
 )
-from livegp.streamgp.filter import look, loosen_level, update
+from livegp.streamgp.filter import is_broken, look, restart, shift_level, update
 from livegp.streamgp.forecast import Engine, Forecast, predict
 from livegp.streamgp.inducing import swap_in
-from livegp.streamgp.past import note_reading, note_size
+from livegp.streamgp.past import note_reading, note_shift, note_size
 from livegp.streamgp.reference import by_reference
 from livegp.streamgp.state import DOUBT, FILLED, NOW_TIME, Filter, Scratch, freeze
 from livegp.streaming.clock import SET_BACK
@@ -25,6 +25,7 @@ from livegp.streaming.monitor import observe
 # Frozen copies live this many rows, and predict some of them, which shows the errors at every horizon.
 LIFETIMES = (7, 31, 97)
 _REHEARSE_EVERY = 2
+_CALIBRATED, _DEPARTURE = 100, 1.5  # rehearsals before a horizon may alarm, and its threshold over that of the next row
 _UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _UNKNOWN = (0.0, 100.0, 100.0, 3.0)  # the prediction before any reading, when not even the units are known
 
@@ -56,12 +57,12 @@ def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdic
 
 
 @inner(_nrt=False)
-def _watch(status: Record, size: float, missed: float, held: bool, new_inputs: bool) -> None:
+def _watch(status: Record, size: float, missed: float, held: bool, changed: bool) -> None:
     """Call for a refit once errors or inputs are no longer what they were after the last."""
     status.missed += 0.05 * (missed - status.missed)
     status.held += 0.005 * (held - status.held)
     strayed = status.missed > 3 * status.settled_missed + status.settled_variance or status.held > 0.03
-    if status.upset < 0 and (new_inputs or strayed or not 0.3 < size / status.settled_size < 2.5):
+    if status.upset < 0 and (changed or strayed or not 0.3 < size / status.settled_size < 2.5):
         status.upset, status.due = status.rows, min(status.due, status.rows + 8)
 
 
@@ -77,13 +78,16 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast:
         return verdict
     error, variance = y - forecast.filter_mean, forecast.filter_variance
     filled, move = scratch.vectors[FILLED, : len(x)], _moves(status, filter, t)
+    left = error
     if verdict == SHIFT:
         jump = max(gate.shift_size**2, min(error * error, 4 * gate.shift_size**2))
-        loosen_level(filter, jump)
-        look(filter, np.int64(0), filled, t, scratch)
-        status.jumps, variance = status.jumps + jump, variance + jump * (1 + 1e-10)  # keeps the states positive
-    if status.rows and verdict != HOLD:
-        update(filter, filled, t, error, variance, move, scratch)
+        status.jumps += jump
+        note_shift(corrector.past[0], status.rows, gate.shift_size, jump > gate.variance)
+        left, variance = shift_level(filter, jump, error, variance, scratch)
+    if forecast.broken:
+        restart(filter)
+    elif status.rows and verdict != HOLD:
+        update(filter, filled, t, left, variance, move, scratch)
         usual = 1.2 * status.settled_missed + 0.05 * status.settled_variance
         if status.roving and move and forecast.missed > status.missed > usual:
             swap_in(filter, filled, scratch)
@@ -91,34 +95,45 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast:
         train(corrector, np.int64(0), forecast.horizon, error, variance, forecast.correction, scratch)
     if status.rows >= 4:
         root = math.sqrt(variance)
-        note_size(corrector.past[0], abs(error) / root, forecast.std / root, in_trouble(gate))
+        note_size(corrector.past[0], abs(left) / root, forecast.std / root, in_trouble(gate))
     gap = t - corrector.past[0].time
     if status.rows and gap > 0:  # a running median; the first gap sets it
         status.step = gap if status.rows == 1 else min(max(gap, status.step / 1.05), status.step * 1.05)
     if move or not status.rows:
         held = verdict == HOLD
         note_reading(
-            corrector.past[0], status.rows, t, forecast.mean if held else y, error * (not held), forecast.inputs_part
+            corrector.past[0],
+            status.rows,
+            t,
+            forecast.mean if held else y,
+            error * (verdict == LEARN),
+            forecast.inputs_part,
         )
     _remember(engine, x, y, t, noise, verdict, forecast)
-    _watch(status, corrector.past[0].sizes[2], forecast.missed, verdict == HOLD, track(engine.guard, x))
+    _watch(
+        status, corrector.past[0].sizes[2], forecast.missed, verdict == HOLD, track(engine.guard, x) or forecast.broken
+    )
     return verdict
 
 
 @inner(_nrt=False)
-def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float) -> None:
-    """Let one frozen copy predict the row just learned and train its horizon; renew the copies that are due."""
-    rows, corrector = engine.status[0].rows, engine.corrector
-    if rows % _REHEARSE_EVERY == 0:
+def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifted: bool) -> None:
+    """Let one frozen copy predict the row just learned and train its horizon; renew the copies that are due.
+
+    A slow departure, which the live copy follows step by step without surprise, raises its alarm here.
+    """
+    rows, corrector, gate, surprised = engine.status[0].rows, engine.corrector, engine.gate[0], 0
+    if rows % _REHEARSE_EVERY == 0 and not shifted:
         copy = 1 + rows // _REHEARSE_EVERY % len(LIFETIMES)
         forecast = predict(engine, copy, x, t, noise)
         if forecast.horizon > 0:
-            error = y - forecast.filter_mean
-            train(
-                corrector, copy, forecast.horizon, error, forecast.filter_variance, forecast.correction, engine.scratch
-            )
+            error, correction = y - forecast.filter_mean, forecast.correction
+            train(corrector, copy, forecast.horizon, error, forecast.filter_variance, correction, engine.scratch)
+            calibrated = corrector.horizons[forecast.horizon].seen > _CALIBRATED
+            if calibrated and abs(y - forecast.mean) > _DEPARTURE * gate.threshold * forecast.std:
+                gate.alarm, surprised = True, copy
     for index in range(len(LIFETIMES)):
-        if rows % LIFETIMES[index] == 0:
+        if rows % LIFETIMES[index] == 0 or shifted or surprised == index + 1:
             freeze(engine.filter, index + 1)
             corrector.past[index + 1] = corrector.past[0]
             copy_first(corrector.weights, index + 1)
@@ -135,8 +150,8 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
         novelty = min(forecast.missed / (engine.filter.prior + engine.filter.noise), 1.0)
         observe(engine.monitor[0], y, mean, std, dof, forecast.gain, novelty)
     verdict = _learn(engine, x, y, t, noise, forecast)
-    if status.adaptive and verdict == LEARN:
-        _rehearse(engine, x, y, t, noise)
+    if status.adaptive and (verdict == LEARN or verdict == SHIFT):
+        _rehearse(engine, x, y, t, noise, verdict == SHIFT)
     alarm = engine.gate[0].alarm
     return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, status.rows >= status.due
 
@@ -174,12 +189,16 @@ def replay(
     """
     filter, scratch = by_reference(new), by_reference(space)
     for i in range(len(rows)):
-        t, jumps = rows[i, memory.TIME], rows[i, memory.JUMPS]
-        if jumps > status[0].jumps:
-            loosen_level(filter, jumps - status[0].jumps)
-            status[0].jumps = jumps
+        t, jump = rows[i, memory.TIME], rows[i, memory.JUMPS] - status[0].jumps
         mean, latent, out[i, 2], out[i, 1] = look(filter, np.int64(0), X[i], t, scratch)
-        out[i, 0] = latent + max(rows[i, memory.NOISE], filter.nugget)
-        error = rows[i, memory.Y] - mean
-        note_size(past[0], abs(error) / math.sqrt(out[i, 0]), past[0].sizes[0] + past[0].sizes[2], False)
-        update(filter, X[i], t, error, out[i, 0] + stale[i] * out[i, 1], _moves(status[0], filter, t), scratch)
+        error, out[i, 0] = rows[i, memory.Y] - mean, max(rows[i, memory.NOISE], filter.nugget)
+        if is_broken(filter, mean, latent):
+            restart(filter)
+            out[i, 2] = 0.0
+            continue
+        out[i, 0] = variance = out[i, 0] + max(latent, 0.0)
+        if jump > 0:
+            error, variance = shift_level(filter, jump, error, variance, scratch)
+            status[0].jumps = rows[i, memory.JUMPS]
+        note_size(past[0], abs(error) / math.sqrt(variance), past[0].sizes[0] + past[0].sizes[2], False)
+        update(filter, X[i], t, error, variance + stale[i] * out[i, 1], _moves(status[0], filter, t), scratch)

@@ -53,6 +53,20 @@ def learned(rows: Array) -> Array:
     return rows[rows[:, HELD] == 0] if rows[:, HELD].any() else rows
 
 
+def levels(rows: Array) -> tuple[Array, Array]:
+    """Return, for each row, the number of shifts before it and how far they moved the mean reading.
+
+    More than a few shifts are the kernel's to explain, and count as none.
+    """
+    shifts = np.zeros(len(rows), int)
+    if rows[0, JUMPS] != rows[-1, JUMPS]:
+        np.cumsum(np.diff(rows[:, JUMPS]) > 0, out=shifts[1:])
+    if not 0 < shifts[-1] <= 3:
+        return np.zeros(len(rows)), np.zeros(len(rows))
+    means = np.bincount(shifts, rows[:, Y]) / np.bincount(shifts)
+    return shifts, (means - means[0])[shifts]
+
+
 def table(rows: Array) -> Array:
     """Return the inputs of rows, followed by their time."""
     return np.concatenate([rows[:, INPUTS:], rows[:, TIME, None]], axis=1)

@@ -16,6 +16,7 @@ _LAGS = 9
 PAST = np.dtype(
     [
         ("row", np.int64),  # number of the latest row in time order
+        ("first_row", np.int64),  # earlier readings lie at another level
         ("time", float),
         ("readings", float, _LAGS),
         ("errors", float, 4),
@@ -40,7 +41,7 @@ def _find(ring: Array, past: Record, t: float, step: float) -> int:
     row, time = past.row, past.time
     for _ in range(3):
         row += int(np.floor(min(max((t - time) / step, -RING), RING) + 0.5))
-        if row < 1 or not past.row - RING + 128 < row <= past.row:
+        if row < max(past.first_row, 1) or not past.row - RING + 128 < row <= past.row:
             break
         time = ring[row % RING, TIME]
         if abs(t - time) <= 0.6 * step:
@@ -101,7 +102,7 @@ def describe(
 def note_size(past: Record, size: float, usual: float, trouble: bool) -> None:
     """Track `size`, an error over the filter's standard deviation. `usual` is the band in the same units."""
     sizes = past.sizes
-    size = max(size if trouble else min(size, 6 * usual), 1e-3) / MEAN_ABS
+    size = max(min(size, 1e12) if trouble else min(size, 6 * usual), 1e-3) / MEAN_ABS
     sizes[0] += 0.35 * (size - sizes[0])
     sizes[1] += 0.1 * (size - sizes[1])
     changed = not 0.45 < sizes[1] / sizes[2] < 2.2  # more than chance: the slow mean should not lag
@@ -118,3 +119,13 @@ def note_reading(past: Record, row: int, t: float, y: float, error: float, input
     past.row, past.time, past.readings[0], past.errors[0], past.inputs_parts[0] = row, t, y, error, inputs_part
     past.levels[0] += (y - past.levels[0]) / min(row + 1, 12)
     past.levels[1] += (y - past.levels[1]) / min(row + 1, 200)
+
+
+@inner(_nrt=False)
+def note_shift(past: Record, row: int, size: float, large: bool) -> None:
+    """Restate the past at the level to which the stream has just shifted."""
+    for j in range(_LAGS):
+        past.readings[j] += size
+    past.levels[0] += size
+    past.levels[1] += size
+    past.first_row = row + 2 if large else past.first_row

@@ -14,7 +14,7 @@ from livegp.streamgp.forecast import STATUS
 from livegp.streamgp.history import History, usual_step
 from livegp.streamgp.learner import Learner, covariance, gain_of, sample
 from livegp.streamgp.loop import replay
-from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, RING, TIME, Memory, Y, learned, table
+from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, RING, TIME, TIME_PART, Memory, Y, learned, levels, table
 from livegp.streamgp.past import new_past
 from livegp.streamgp.placing import place
 from livegp.streamgp.relevance import informed_start
@@ -29,20 +29,6 @@ _STILL = 8
 _STALE = 50.0  # rows
 _SETTLED = 0.5  # a step that gains fewer nats than this is the last
 _REPLAY_WORK = 2e7  # rows times squared states in one task: a few milliseconds
-
-
-def _rare_shifts(rows: Array) -> Array:
-    """Return the positions at which the level shifted. More than a few are the kernel's to explain: then none."""
-    positions = np.flatnonzero(np.diff(rows[:, JUMPS])) + 1
-    return positions if len(positions) <= 3 else positions[:0]
-
-
-def _level_and_spread(rows: Array) -> tuple[float, float]:
-    """Return the target's first level, and its spread about the levels between shifts."""
-    parts = np.split(rows[:, Y], _rare_shifts(rows))
-    centers = [center_and_spread(part)[0] for part in parts]
-    gaps = np.concatenate([part - center for part, center in zip(parts, centers, strict=True)])
-    return float(centers[0]), float(np.sqrt(np.mean(gaps**2)) or center_and_spread(rows[:, Y])[1])
 
 
 class Renewal(NamedTuple):
@@ -130,7 +116,10 @@ class Refit:
     def _bind(self, stop: int) -> None:
         rows = learned(self.memory.rows(stop))
         self.scaling = Scaling.of(table(rows), self.scaling.names)
-        center, spread = _level_and_spread(rows)
+        offsets = levels(rows)[1]
+        rows[:, TIME_PART] -= offsets
+        center, spread = center_and_spread(rows[:, Y] - offsets)
+        spread = max(spread, 1e-12 * np.abs(rows[:, Y]).max())  # below this it is rounding
         self.mean = float(center) if self.recipe.adaptive else 0.0
         self.variance = float(spread**2 if self.recipe.adaptive or not center else np.mean(rows[:, Y] ** 2))
         self.step = usual_step(rows[:, TIME]) or self.step
@@ -158,9 +147,13 @@ class Refit:
     def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
-        chosen = rows[sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng)]
-        if not len(_rare_shifts(rows)):
-            chosen[:, JUMPS] = 0.0
+        picked, (shifts, offsets) = (
+            sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng),
+            levels(rows),
+        )
+        chosen = rows[picked]
+        chosen[:, Y] -= offsets[picked]
+        chosen[:, JUMPS] = self.variance * shifts[picked]  # each level is known only roughly
         design, doubt = self._design(chosen)
         return design, chosen, doubt, len(rows)
 

@@ -12,7 +12,7 @@ DAY = 86400.0
 CALENDAR = (DAY / 24, DAY, 7 * DAY, 365.2425 * DAY)
 _MOST_SEASONS, _MOST_LINES = 3, 24
 # Evidence, in nats, that a season needs: any period, or one of the calendar's; and the cycles seen of each.
-_NEEDED, _NEEDED_CALENDAR, _CYCLES, _CYCLES_CALENDAR = 7.0, 1.0, 2.5, 1.4
+_NEEDED, _NEEDED_CALENDAR, _CYCLES, _CYCLES_CALENDAR = 8.0, 1.0, 2.5, 1.4
 
 
 @storable
@@ -64,7 +64,7 @@ def _strongest(spectrum: Spectrum, step: float, likely: list[float]) -> tuple[fl
     margins = spectrum.evidence(step / np.array(likely)) - _NEEDED_CALENDAR
     _, period, doubt = max(
         (0.0, 0.0, 0.0),
-        (evidence - _NEEDED - 0.5 * np.log(spectrum.count / 100), step / frequency, doubt),
+        (evidence - _NEEDED - np.log(spectrum.count / 100), step / frequency, doubt),
         *((margin, period, 0.0) for margin, period in zip(margins, likely, strict=True)),
     )
     # A round period within the doubt is the true one.

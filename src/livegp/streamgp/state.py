@@ -28,6 +28,7 @@ class Filter(NamedTuple):
 
     program: Array  # the kernel over inputs
     center: Array  # (d,) origin of the linear features
+    reach: Array  # (d,) how far from it they go; past that they would cost the other states their digits
     loading: Array  # (n,) weight of each state in the observation, before inputs and phases are applied
     rates: Array  # (n,) how fast each state fades
     shears: Array

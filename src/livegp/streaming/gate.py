@@ -125,6 +125,7 @@ def judge(gate: Record, y: float, mean: float, std: float) -> int:
         _calibrate(gate, size)
         if _shifted(gate, error, error / std):
             verdict, gate.alarm = SHIFT, True
+            gate.center += gate.shift_size
     gate.trouble = 0.85 * gate.trouble + surprise
     gate.last, gate.surprised = y, surprise
     if verdict != HOLD:

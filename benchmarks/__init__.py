@@ -1,0 +1,1 @@
+"""livegp beside its peers. Run ``python -m benchmarks``."""

@@ -1,0 +1,57 @@
+"""StreamGP's alarms on the labelled windows of the Numenta Anomaly Benchmark, beside two detectors.
+
+Each peer gets exactly as many alarms on each file as livegp raised: its highest scores. The first 200 rows are left out.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from river import anomaly, preprocessing
+
+from livegp import StreamGP
+
+FIRST = 200
+
+
+def rolling_z(y):
+    past = pd.Series(y).rolling(100).agg(["mean", "std"]).shift()
+    return np.nan_to_num(np.abs(y - past["mean"]) / past["std"])
+
+
+def half_space_trees(y):
+    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), []
+    for value in y.tolist():
+        scores.append(model.score_one({"y": value}))
+        model.learn_one({"y": value})
+    return np.array(scores)
+
+
+def highest(scores, count):
+    return FIRST + np.argsort(-scores[FIRST:], kind="stable")[:count]
+
+
+def main():
+    if "LIVEGP_DATA" not in os.environ:
+        print("Skipped: set LIVEGP_DATA to a folder with series/nab_windows.json and its files.")
+        return
+    folder, files = Path(os.environ["LIVEGP_DATA"]) / "series", []
+    for name, windows in json.loads((folder / "nab_windows.json").read_text()).items():
+        table = pd.read_csv(folder / name, parse_dates=["t"])
+        t, y = table.t.to_numpy(), table.y.to_numpy(float)
+        inside = np.array([(np.datetime64(start) <= t) & (t <= np.datetime64(end)) for start, end in windows])
+        files.append((t, y, inside, {"rolling z-score": rolling_z(y), "HalfSpaceTrees": half_space_trees(y)}))
+    for rate in (5e-4, 1e-4, 2e-3):
+        totals = {}
+        for t, y, inside, peers in files:
+            ours = FIRST + np.flatnonzero(StreamGP(alarm_rate=rate).learn_many(None, y, t).alarm[FIRST:])
+            for name, rows in ({"livegp": ours} | {k: highest(v, len(ours)) for k, v in peers.items()}).items():
+                hits = inside[:, rows]
+                totals[name] = totals.get(name, 0) + np.array(
+                    [hits.any(1).sum(), len(hits), (~hits.any(0)).sum(), len(rows)]
+                )
+        print(f"alarm_rate={rate}")
+        for name, counts in totals.items():
+            print("  {:16} {} of {} windows caught, {} of {} alarms outside them".format(name, *counts))
