@@ -157,7 +157,8 @@ class StreamingModel(Saveable, ABC):
 
     def health(self) -> Health:
         """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
-        return Health([*row_signs(recent_rows(self._monitor)), path_sign(self._paths), pace_sign(self._pace)])
+        rows = Health(row_signs(recent_rows(self._monitor)))
+        return Health([*rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
 
     def _future(self, steps: int, X: Any, most: int) -> tuple["StreamingModel", Array, Array]:
         if not isinstance(steps, Integral) or not 1 <= steps <= most:
