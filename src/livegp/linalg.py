@@ -1,14 +1,19 @@
 """The one Cholesky factorisation, with jitter relative to the matrix. All LAPACK calls sit here."""
 
+import ctypes
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numba.extending import get_cython_function_address
 from scipy.linalg import lapack
 
 from livegp.arrays import Array
 from livegp.storage import storable
 
 _JITTERS = (0.0, *(10.0**power for power in range(-13, 0)))
+_LONG_SOLVE = 2**23  # operations
 
 
 @storable
@@ -42,11 +47,23 @@ class Factor:
 
     def whiten(self, B: Array) -> Array:
         """Return ``L⁻¹ B``."""
-        return lapack.dtrtrs(self.L.T, B, trans=1)[0]
+        return self._substituted(B, transposed=True)
 
     def back_solve(self, B: Array) -> Array:
         """Return ``L⁻ᵀ B``: the second half of `solve`."""
-        return lapack.dtrtrs(self.L.T, B)[0]
+        return self._substituted(B, transposed=False)
+
+    def _substituted(self, B: Array, transposed: bool) -> Array:
+        if B.ndim == 1 or len(B) * B.size < _LONG_SOLVE:
+            return lapack.dtrtrs(self.L.T, B, trans=transposed)[0]
+        if len(B) != len(self.L):
+            raise ValueError(f"A factor of order {len(self.L)} cannot solve for {len(B)} rows.")
+        L, solved = np.ascontiguousarray(self.L, float), np.array(B, float, order="F")
+        order, width, one = *(ctypes.byref(ctypes.c_int(size)) for size in B.shape), ctypes.byref(ctypes.c_double(1))
+        _dtrsm()(
+            b"L", b"U", b"T" if transposed else b"N", b"N", order, width, one, L.ctypes, order, solved.ctypes, order
+        )
+        return solved
 
     def solve(self, B: Array) -> Array:
         """Return ``K⁻¹ B``."""
@@ -75,6 +92,21 @@ class Factor:
         rest = Factor.of(corner + np.diag(self.jitter * corner.diagonal()) - below @ below.T, corner.diagonal())
         L = np.block([[self.L, np.zeros_like(cross)], [below, rest.L]])
         return Factor(np.ascontiguousarray(L), max(self.jitter, rest.jitter))
+
+
+@cache
+def _dtrsm() -> Any:
+    """Return BLAS's triangular solve in a form that lets other threads run. SciPy's wrapper holds the GIL."""
+    address = get_cython_function_address("scipy.linalg.cython_blas", "dtrsm")
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(address)
+
+
+def stacked_cholesky(K: Array) -> Array:
+    """Return `Factor.of`'s `L` for each of a stack of matrices."""
+    try:
+        return np.linalg.cholesky(K)
+    except np.linalg.LinAlgError:
+        return np.array([Factor.of(matrix).L for matrix in K])
 
 
 def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:

@@ -207,7 +207,7 @@ def test_memory_is_a_few_matrices_whatever_the_inputs_or_the_batch():
     [
         (lambda m: m.fit(X, Y[1:]), "40 rows and y has 39"),
         (lambda m: m.fit(X, Y, noise_std=-1), "negative"),
-        (lambda m: m.fit(np.zeros((15_001, 1)), np.zeros(15_001)), "up to 15,000 rows"),
+        (lambda m: m.set_params(method="exact").fit(np.zeros((15_001, 1)), np.zeros(15_001)), "up to 15,000 rows"),
         (lambda m: m.partial_fit(NEW, np.full(7, np.nan)), "NaN in row 0"),
         (lambda m: m.set_params(log_target=True).fit(X, Y - 5), "above 0"),
         (lambda m: m.set_params(mean="cubic").fit(X, Y), "mean must be one of"),

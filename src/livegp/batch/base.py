@@ -2,16 +2,16 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from livegp.arrays import Array
 from livegp.batch.columns import Columns
+from livegp.inference.rows import sampled
+from livegp.inference.work import blas
 from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
 from livegp.scaling import Scaling
 from livegp.storage import Saveable
@@ -46,13 +46,18 @@ class TableModel(Saveable, BaseEstimator):
         return self.columns_.encode(X, type(self).__name__)
 
 
+def is_lazy(X: Any) -> bool:
+    """Return whether `X` is a Dask collection, without importing Dask."""
+    return hasattr(type(X), "__dask_graph__")
+
+
 def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]:
     """Describe, encode and measure a training table, for the user's `kernel` or for None."""
     if kernel is not None and not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must come from livegp.kernels, such as kernels.Matern(), or be None; got {kernel!r}.")
     columns = Columns.of(X)
     encoded = columns.encode(X)
-    scaling = replace(Scaling.of(_fenced(encoded), columns.names), levels=columns.levels)
+    scaling = replace(Scaling.of(_fenced(encoded[sampled(len(encoded))]), columns.names), levels=columns.levels)
     labelled = set(columns.levels)
     for leaf in kernel.leaves() if kernel else ():
         named = set(scaling.positions(leaf.columns)) if leaf.columns else set()
@@ -101,11 +106,6 @@ def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
     return kernel
 
 
-@cache
-def _pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def threads_for(rows: int) -> AbstractContextManager[Any]:
     """Keep BLAS to one thread on moderate matrices: on a busy machine, waiting for the others triples the time."""
-    return _pools().limit(limits=1, user_api="blas") if rows < 4000 else nullcontext()
+    return blas().limit(limits=1) if rows < 4000 else nullcontext()

@@ -7,8 +7,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.health import Health, Sign
-from livegp.inference.exact import Data, Prior, left_out
-from livegp.inference.posterior import Posterior
+from livegp.inference.exact import Data, Prior
 
 _PROBES = 1024
 
@@ -22,7 +21,7 @@ def total_effects(mean: Callable[[Array], Array], X: Array) -> Array:
     rows, donors = (X[rng.permutation(max(len(X), _PROBES))[:_PROBES] % len(X)] for _ in range(2))
     before = mean(rows)
     changes = [np.mean((mean(np.where(swap, donors, rows)) - before) ** 2) for swap in np.eye(X.shape[1], dtype=bool)]
-    return np.array(changes) / (2 * before.var()) if np.ptp(before) else np.zeros(X.shape[1])
+    return np.array(changes) / (2 * before.var(axis=0).mean()) if np.ptp(before) else np.zeros(X.shape[1])
 
 
 def listed(rows: Any) -> str:
@@ -30,7 +29,8 @@ def listed(rows: Any) -> str:
     return ", ".join(map(str, rows[:10])) + (f" and {len(rows) - 10} more" if len(rows) > 10 else "")
 
 
-def _sign(name: str, value: Any, ok: Any, meaning: str, remedy: str) -> Sign:
+def judged(name: str, value: Any, ok: Any, meaning: str, remedy: str) -> Sign:
+    """Return a sign whose advice includes the remedy only for a fault."""
     return Sign(name, value, ok, meaning if ok else f"{meaning} {remedy}")
 
 
@@ -47,62 +47,71 @@ def _at_bounds(prior: Prior) -> list[str]:
 
 
 def examine(
-    prior: Prior, posterior: Posterior, data: Data, outliers: Any, converged: bool, learned_from: int
+    prior: Prior,
+    data: Data,
+    errors: tuple[Array, Array],
+    scale: float,
+    jitter: float,
+    outliers: Any,
+    converged: bool,
+    growth: tuple[int, int],
 ) -> Health:
-    """Return the signs of an exact posterior on `data`, whose hyperparameters came from `learned_from` rows."""
-    n, jitter = len(data.y), posterior.factor.jitter
-    error, variance = left_out(posterior)
+    """Return the signs of a regression from its leave-one-out `errors` on `data`, and their variances.
+
+    `growth` holds the number of rows that the hyperparameters were learned from, and of those added since.
+    """
+    n, (error, variance), (learned_from, added) = len(data.y), errors, growth
     skill = 1 - np.mean(error**2) / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
-    coverage = np.mean(error**2 <= 1.96**2 * posterior.scale * variance) if n >= 20 else np.nan
+    coverage = np.mean(error**2 <= 1.96**2 * scale * variance) if n >= 20 else np.nan
     # The largest eigenvalues of K and its inverse are each at most the trace.
-    condition = (posterior.kernel.diag(data.X) + prior.noise_of(data.known)).sum() * (1 / variance).sum()
+    condition = (prior.covariance().diag(data.X) + prior.noise_of(data.known)).sum() * (1 / variance).sum()
     _, first, group = np.unique(data.X, axis=0, return_index=True, return_inverse=True)
     gaps, noise = np.abs(data.y - data.y[first][group]), prior.noise_of(data.known)
     held = _at_bounds(prior)
     return Health(
         [
-            _sign(
+            judged(
                 "skill", skill, not skill < 0.05,
                 "Share of the target's variance explained, by leave-one-out.",
                 "The model is no better than the mean: add rows, or inputs that bear on the target.",
             ),
-            _sign(
+            judged(
                 "coverage", coverage, not coverage < 0.93 - 0.5 / np.sqrt(n),
                 "Share of leave-one-out errors inside the 95% band.",
                 "The bands are too narrow: let the noise be learned, or try log_target=True.",
             ),
-            _sign(
+            judged(
                 "outliers", len(outliers), not len(outliers),
                 "Rows left out as gross errors.",
                 f"Check rows {listed(outliers)}. If they are right, pass outliers='keep'.",
             ),
-            _sign(
+            judged(
                 "duplicates", n - len(first), (gaps <= 8 * np.sqrt(noise + noise[first][group])).all(),
                 "Rows that repeat the inputs of another. They are evidence about the noise.",
                 "Their targets differ by more than the noise allows: check them, or let the noise be learned.",
             ),
-            _sign(
+            judged(
                 "conditioning", condition, condition < 1e16 * n**2,
                 "An upper bound on the covariance's condition number.",
                 "Rounding limits the accuracy: allow some noise, or use a rougher kernel.",
             ),
-            _sign(
+            judged(
                 "jitter", jitter, jitter <= 1e-8,
                 "Share of the diagonal added so that the covariance factors.",
                 "That much acts as noise: check that the kernel is a valid one.",
             ),
-            _sign(
+            judged(
                 "bounds hit", len(held), not held,
                 "Hyperparameters held by a bound.",
                 f"Widen the bounds of {', '.join(held)}, or try another kernel.",
             ),
-            _sign(
+            judged(
                 "converged", converged, converged,
                 "Whether learning settled.",
                 "Start the hyperparameters nearer, or raise prior_strength.",
             ),
-            _sign(
-                "rows added", n - learned_from, n <= 2 * learned_from or not prior.flat().free.any(),
+            judged(
+                "rows added", added, added <= learned_from or not prior.flat().free.any(),
                 "Rows from partial_fit, which the hyperparameters have not seen.",
                 "Call fit on all rows to learn them again.",
             ),

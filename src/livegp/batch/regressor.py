@@ -1,6 +1,10 @@
 """Gaussian process regression on a table."""
 
+import logging
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -8,24 +12,34 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from livegp.arrays import Array
-from livegp.batch.base import TableModel, covering, label_kernels, read_inputs, threads_for
+from livegp.batch.base import TableModel, covering, is_lazy, label_kernels, read_inputs, threads_for
 from livegp.batch.columns import is_one_row
 from livegp.batch.diagnosis import examine, listed, total_effects
 from livegp.batch.lognormal import LogNormalPrediction
+from livegp.batch.methods import EXACT_ROWS, METHODS, check_rows, checked_options, extended, left_out
 from livegp.batch.targets import noise_parameter, read_rows
 from livegp.health import Health
 from livegp.inference.calibration import allowance
-from livegp.inference.exact import Data, Fit, extend, left_out
+from livegp.inference.exact import Data, Fit, Prior
+from livegp.inference.large import JUDGED_ROWS, PILOT_ROWS, Table, gross_rows
 from livegp.inference.outliers import fit_resisting, newly_gross
+from livegp.inference.rows import HeldRows, Rows, drawn, sampled
 from livegp.inference.search import MEANS, Setting, fit_kernel
 from livegp.inference.structure import choose_kernel
-from livegp.kernels import Kernel, Matern
+from livegp.inference.work import cores, progress, stage
+from livegp.kernels import Kernel, Matern, Product
 from livegp.linalg import Factor
 from livegp.prediction import Prediction
 from livegp.streaming.inputs import noise_variances
 
-MOST_ROWS = 15_000  # four matrices of this order take 7 GB
-_CHOICES = {"method": ("auto", "exact"), "mean": MEANS, "outliers": ("drop", "keep"), "log_target": (False, True)}
+_CHOICES = {
+    "method": METHODS,
+    "mean": MEANS,
+    "outliers": ("drop", "keep"),
+    "log_target": (False, True),
+    "inducing": ("greedy", "kmeans"),
+    "optimize_inducing": (False, True),
+}
 
 
 class OutlierWarning(UserWarning):
@@ -47,7 +61,8 @@ class GPRegressor(RegressorMixin, TableModel):
     kernel
         None chooses one by evidence.
     method
-        ``"auto"`` or ``"exact"``.
+        ``"exact"``; ``"vfe"`` or ``"fitc"`` on inducing points; ``"vecchia"`` on nearest neighbours; or ``"auto"``,
+        which is exact up to 3,000 rows and then takes the approximation that predicts best.
     noise_std
         None learns the noise, a number fixes it, and a `Parameter` gives it a start, bounds or a prior.
     mean
@@ -59,15 +74,22 @@ class GPRegressor(RegressorMixin, TableModel):
         Multiplies the log prior of the hyperparameters; 0 is maximum likelihood.
     outliers
         ``"drop"`` leaves out gross errors in the target and names their rows; ``"keep"`` trusts every row.
+    n_inducing, n_neighbors
+        The number of inducing points, or of neighbours. None chooses it.
+    inducing, optimize_inducing
+        Place the points by ``"greedy"`` selection or ``"kmeans"``; and whether to move them to raise the evidence.
     random_state
         Seeds the subsets that learning starts on, and `sample`.
 
     Attributes
     ----------
+    method_
+        The method taken.
     outliers_
         The positions of the rows left out.
     prior_, posterior_, data_
-        The learned `Prior`, its `Posterior`, and all rows given, on the modelled scale.
+        The learned `Prior`, its `Posterior`, and all rows given, on the modelled scale. Of a Dask array, `data_`
+        holds only a sample: the rows at the positions `rows_`, out of `n_rows_`.
 
     Examples
     --------
@@ -86,6 +108,10 @@ class GPRegressor(RegressorMixin, TableModel):
         log_target: bool = False,
         prior_strength: float = 1.0,
         outliers: str = "drop",
+        n_inducing: int | None = None,
+        inducing: str = "greedy",
+        optimize_inducing: bool = False,
+        n_neighbors: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.kernel = kernel
@@ -95,66 +121,125 @@ class GPRegressor(RegressorMixin, TableModel):
         self.log_target = log_target
         self.prior_strength = prior_strength
         self.outliers = outliers
+        self.n_inducing = n_inducing
+        self.inducing = inducing
+        self.optimize_inducing = optimize_inducing
+        self.n_neighbors = n_neighbors
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
         """Learn the kernel and condition on the rows.
 
         `noise_std` is each row's known error, in the target's units; NaN leaves a row to the model's own noise.
+        A Dask array is read in blocks where it lies, and fitted on inducing points.
         """
         self._check_settings()
         kernel, noise = noise_parameter(self.kernel, self.noise_std)
-        columns, inputs, scaling = read_inputs(X, kernel)
-        data = read_rows(inputs, y, noise_std, self.log_target)
-        _check_rows(len(inputs))
+        rows: Rows
+        if is_lazy(X):
+            from livegp.cluster.arrays import DaskRows
 
-        def learned(rows: Data) -> Fit:
-            setting = Setting(scaling, rows.y, noise, self.mean, self.prior_strength)
+            rows = DaskRows(X, y, noise_std, kernel, self.log_target, self.method)
+            columns, scaling, data = rows.columns, rows.scaling, rows.sample
+        else:
+            columns, inputs, scaling = read_inputs(X, kernel)
+            data = read_rows(inputs, y, noise_std, self.log_target)
+            rows = HeldRows(data)
+        labels = label_kernels(columns)
+
+        def setting(some: Data) -> Setting:
+            return Setting(scaling, some.y, noise, self.mean, self.prior_strength)
+
+        def learned(some: Data) -> Fit:
             rng = np.random.default_rng(self.random_state)
             if kernel is None:
-                return choose_kernel(setting, label_kernels(columns), rows, rng)
-            return fit_kernel(setting.prior(covering(kernel, columns, scaling)), rows, rng)
+                return choose_kernel(setting(some), labels, some, rng)
+            return fit_kernel(setting(some).prior(covering(kernel, columns, scaling)), some, rng)
 
-        with threads_for(len(inputs)):
-            fit, out = fit_resisting(learned, data) if self.outliers == "drop" else (learned(data), np.zeros(0, bool))
-            scale, dof = allowance(fit)
-        _warn(np.flatnonzero(out))
-        self.prior_, self.posterior_, self.data_ = fit.model.prior, fit.model.posterior(scale), data
-        self.outliers_, self.dof_ = np.flatnonzero(out), dof
-        self.log_evidence_ = float(-fit.model.loss - 0.5 * len(fit.model.alpha) * np.log(2 * np.pi))
-        self.converged_, self.n_learned_, self.logged_ = fit.converged, len(fit.model.alpha), bool(self.log_target)
-        self.method_, self.columns_ = "exact", columns
+        def plain(some: Data) -> Prior | None:
+            chosen = kernel is None and scaling.default_columns != ()
+            return setting(some).prior(Product.of(Matern(nu=0.5), *labels)) if chosen else None
+
+        with progress():
+            if self.method == "exact" or (self.method == "auto" and rows.count <= EXACT_ROWS):
+                check_rows(rows.count)
+                self._fit_exact(learned, data)
+            else:
+                self._fit_large(learned, plain, rows if len(data.y) < rows.count else HeldRows(data))
+        self.data_, self.n_rows_ = data, rows.count
+        self.rows_ = sampled(rows.count) if len(data.y) < rows.count else None
+        self.logged_, self.columns_ = bool(self.log_target), columns
         return self
 
+    def _resisting(self, learned: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
+        return fit_resisting(learned, data) if self.outliers == "drop" else (learned(data), np.zeros(0, bool))
+
+    def _fit_exact(self, learned: Callable[[Data], Fit], data: Data) -> None:
+        with threads_for(len(data.y)):
+            fit, out = self._resisting(learned, data)
+            scale, dof = allowance(fit)
+        self._keep("exact", fit.model, fit.model.posterior(scale), dof, fit.converged, np.flatnonzero(out), len(data.y))
+
+    def _fit_large(self, learned: Callable[[Data], Fit], plain: Callable[[Data], Prior | None], rows: Rows) -> None:
+        rng = np.random.default_rng(self.random_state)
+        with cores():
+            stage("Choosing the kernel")
+            pilot = self._resisting(learned, rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
+            out = gross_rows(pilot, rows, rng) if self.outliers == "drop" else np.zeros(0, int)
+            table, prior = Table(rows, out, checked_options(self), rng), pilot.model.prior
+            if self.method in ("vfe", "fitc") or not isinstance(rows, HeldRows):
+                found = table.sparse(prior, self.method == "fitc")
+            else:
+                found = (table.best if self.method == "auto" else table.vecchia)(prior, plain(pilot.model.data))
+        posterior, dof = found.calibrated(not prior.noise.fixed and bool(np.isnan(rows.sample.known).all()))
+        self._keep(found.method, found, posterior, dof, found.converged, out, rows.count)
+        if self.method == "auto":
+            logging.getLogger("livegp").info("GPRegressor took method=%r for %d rows.", found.method, rows.count)
+
+    def _keep(self, method: str, model: Any, posterior: Any, dof: float, converged: bool, out: Any, count: int) -> None:
+        _warn(out, stacklevel=5)
+        self.method_, self.prior_, self.posterior_, self.dof_ = method, model.prior, posterior, dof
+        self.converged_, self.outliers_, self.n_learned_ = converged, out, count - len(out)
+        self.log_evidence_ = float(-model.loss - 0.5 * self.n_learned_ * np.log(2 * np.pi))
+
     def partial_fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
-        """Condition exactly on more rows, at the present hyperparameters, for n² per row. The first call is `fit`."""
+        """Condition on more rows, with the present method and hyperparameters. The first call is `fit`."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, noise_std)
         columns = self.columns_.seeing(X)
         new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
         data, posterior = self.data_.joined(new), self.posterior_
-        _check_rows(len(data.y))
-        out = np.zeros(len(new.y), bool)
-        with threads_for(len(data.y)):
+        if self.method_ == "exact":
+            check_rows(len(data.y), remedy="Call fit on all rows with method='auto', which takes an approximation.")
+        out, positions = np.zeros(len(new.y), bool), self.n_rows_ + np.arange(len(new.y))
+        with self._threads(len(new.y)):
             if self.outliers == "drop":
-                out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self.outliers_, len(new.y))
+                out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
             if not out.all():
-                kept = new.take(~out)
-                targets = np.append(self._kept().y, kept.y)
-                posterior = extend(posterior, targets, kept.X, self.prior_.noise_of(kept.known))
-        dropped = len(self.data_.y) + np.flatnonzero(out)
-        _warn(dropped)
-        self.outliers_ = np.append(self.outliers_, dropped)
+                posterior = extended(self.method_, posterior, self.prior_, self._kept(), new.take(~out))
+        _warn(positions[out], stacklevel=3)
+        self.outliers_, self.n_rows_ = np.append(self.outliers_, positions[out]), self.n_rows_ + len(new.y)
+        self.rows_ = None if self.rows_ is None else np.append(self.rows_, positions)
         self.data_, self.posterior_, self.columns_ = data, posterior, columns
         return self
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
-        """Return the mean; with it, if asked, the standard deviation or the covariance of new observations."""
+        """Return the mean; with it, if asked, the standard deviation or the covariance of new observations.
+
+        On a Dask array, the mean and the standard deviation are Dask arrays, not yet computed.
+        """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both: the covariance's diagonal is std².")
+        if is_lazy(X) and not return_cov:
+            from livegp.cluster.arrays import predicted
+
+            self._require_fit()
+            lazy = predicted(partial(self.predict, return_std=return_std), X, 1 + return_std)
+            return (lazy[0], lazy[1]) if return_std else lazy[0]
         inputs = self._encode(X)
         if not (return_std or return_cov or self.logged_):
-            return self.posterior_.mean(inputs)
+            with self._threads(len(inputs)):
+                return self.posterior_.mean(inputs)
         prediction = self._distribution(*self._moments(inputs), self._noise(np.nan))
         if return_cov:
             return prediction.mean, self.covariance(X, noise=True)
@@ -170,7 +255,7 @@ class GPRegressor(RegressorMixin, TableModel):
     def covariance(self, X: Any, noise: bool = False) -> Array:
         """Return the covariance of the function between the rows of `X`; with `noise`, that of new observations."""
         inputs = self._encode(X)
-        _check_rows(len(inputs), "A joint covariance", "Ask for fewer rows, or use predict_dist.")
+        check_rows(len(inputs), "A joint covariance", "Ask for fewer rows, or use predict_dist.")
         covariance = self.posterior_.covariance(inputs)
         covariance.flat[:: len(inputs) + 1] += noise * self._noise(np.nan)
         if not self.logged_:
@@ -204,7 +289,7 @@ class GPRegressor(RegressorMixin, TableModel):
         else:
             inputs = self._encode(X)
             kernel, offset, logged = self.prior_.kernel, self.prior_.offset, self.logged_
-        _check_rows(len(inputs), "A joint sample", "Ask for fewer rows.")
+        check_rows(len(inputs), "A joint sample", "Ask for fewer rows.")
         covariance = kernel.matrix(inputs, inputs) if prior else self.posterior_.covariance(inputs)
         root = Factor.of(covariance, np.full(len(inputs), kernel.diag(inputs).max() or 1.0)).L
         rng = np.random.default_rng(self.random_state if random_state is None else random_state)
@@ -214,10 +299,10 @@ class GPRegressor(RegressorMixin, TableModel):
     def loo(self) -> Prediction:
         """Return the prediction of each training row from all the others, in closed form."""
         self._require_fit()
-        data, out = self.data_, self.outliers_
+        data, out = self.data_, self._held_outliers()
         kept = np.delete(np.arange(len(data.y)), out)
         mean, variance = np.empty((2, len(data.y)))
-        error, total = left_out(self.posterior_)
+        error, total = self._left_out(self._kept(), np.arange(len(kept)))
         mean[kept] = data.y[kept] - error
         variance[kept] = self.posterior_.scale * np.maximum(total - self.prior_.noise_of(data.known[kept]), 0.0)
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
@@ -232,7 +317,24 @@ class GPRegressor(RegressorMixin, TableModel):
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
         self._require_fit()
-        return examine(self.prior_, self.posterior_, self._kept(), self.outliers_, self.converged_, self.n_learned_)
+        data, added = self._kept(), self.n_rows_ - len(self.outliers_) - self.n_learned_
+        rows = drawn(len(data.y), len(data.y) if self.method_ == "exact" else JUDGED_ROWS, np.random.default_rng(0))
+        findings = self._left_out(data, rows), self.posterior_.scale, self.jitter_, self.outliers_, self.converged_
+        return examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
+
+    def to_stream(self, time: Any = None, **options: Any) -> Any:
+        """Return a `StreamGP` that starts from the learned kernel and has learned this model's rows, bar outliers.
+
+        `time` is the input that holds the time, by name or position, or else each row's time. By default it is
+        the column of dates, or failing that the rows' order. `options` are those of `StreamGP`.
+        """
+        from livegp.batch.warm import warmed
+
+        self._require_fit()
+        X, y, known = self.data_
+        y, known = (np.exp(y), known * np.exp(2 * y)) if self.logged_ else (y.copy(), known)
+        y[self._held_outliers()] = np.nan
+        return warmed(self.columns_, None if self.logged_ else self.prior_, Data(X, y, known), time, options)
 
     @property
     def kernel_(self) -> Kernel:
@@ -242,7 +344,7 @@ class GPRegressor(RegressorMixin, TableModel):
     @property
     def jitter_(self) -> float:
         """The share of the covariance's diagonal that was added so that it factors."""
-        return self.posterior_.factor.jitter
+        return 0.0 if self.method_ == "vecchia" else self.posterior_.factor.jitter
 
     @property
     def noise_std_(self) -> float:
@@ -261,9 +363,24 @@ class GPRegressor(RegressorMixin, TableModel):
                 raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
         if not (isinstance(self.prior_strength, Real) and 0 <= float(self.prior_strength) < np.inf):
             raise ValueError(f"prior_strength must be a number of at least 0, got {self.prior_strength!r}.")
+        checked_options(self)
+
+    def _held_outliers(self) -> Any:
+        """Return the outliers' positions in `data_`."""
+        return self.outliers_ if self.rows_ is None else np.flatnonzero(np.isin(self.rows_, self.outliers_))
 
     def _kept(self) -> Data:
-        return self.data_.take(np.delete(np.arange(len(self.data_.y)), self.outliers_))
+        return self.data_.take(np.delete(np.arange(len(self.data_.y)), self._held_outliers()))
+
+    def _threads(self, rows: int) -> AbstractContextManager[Any]:
+        """Return the use of the cores that suits work on this many new rows."""
+        if self.method_ == "exact":
+            return threads_for(len(self.posterior_.Z))
+        return cores() if rows > 256 else threads_for(rows)
+
+    def _left_out(self, kept: Data, rows: Any) -> tuple[Array, Array]:
+        with self._threads(len(rows)):
+            return left_out(self.method_, self.posterior_, self.prior_, kept, rows)
 
     def _own_noise(self) -> bool:
         """Return whether the noise parameter was given by the user or learned from some row."""
@@ -275,7 +392,7 @@ class GPRegressor(RegressorMixin, TableModel):
         return np.where(np.isnan(known), self.noise_std_**2 * (self.posterior_.scale if learned else 1.0), known)
 
     def _moments(self, inputs: Array) -> tuple[Array, Array]:
-        with threads_for(len(self.posterior_.Z)):
+        with self._threads(len(inputs)):
             return self.posterior_.moments(inputs)
 
     def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:
@@ -283,14 +400,9 @@ class GPRegressor(RegressorMixin, TableModel):
         return LogNormalPrediction(prediction) if self.logged_ else prediction
 
 
-def _check_rows(count: int, what: str = "Exact inference", remedy: str = "Fit a random subset of them.") -> None:
-    if count > MOST_ROWS:
-        raise ValueError(f"{what} takes up to {MOST_ROWS:,} rows, got {count:,}. {remedy}")
-
-
-def _warn(rows: Any) -> None:
+def _warn(rows: Any, stacklevel: int) -> None:
     if len(rows):
         message = (
             f"Left out as gross outliers, counting from 0: row {listed(rows)}. To keep them, pass outliers='keep'."
         )
-        warnings.warn(message, OutlierWarning, stacklevel=3)
+        warnings.warn(message, OutlierWarning, stacklevel=stacklevel)

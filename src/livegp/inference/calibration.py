@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.special import stdtrit
 
+from livegp.arrays import Array
 from livegp.inference.exact import Fit, leave_one_out
 from livegp.linalg import Factor
+from livegp.prediction import Prediction
 
 
 def allowance(fit: Fit) -> tuple[float, float]:
@@ -27,3 +29,15 @@ def allowance(fit: Fit) -> tuple[float, float]:
     # The variance itself rests on n rows, which widens a 95% band as it does for Student's t.
     few_rows = (stdtrit(max(n - 1, 1), 0.975) / 1.96) ** 2
     return float(max(scale, 1.0) * few_rows), max(n - 1.0, 4.0)
+
+
+def matched(error: Array, variance: Array, least: float) -> tuple[float, float]:
+    """Return what `allowance` does, from many errors out of sample. The factor is at least `least`.
+
+    For each shape, the factor makes the 95% band hold 95% of the errors. The likeliest shape wins.
+    """
+    z, found = error / np.sqrt(variance), []
+    for dof in 1000.0, 30.0, 15.0, 10.0, 7.0, 5.0, 4.0:
+        stretch = max(np.quantile(np.abs(z), 0.95) / Prediction(0.0, 1.0, 1.0, dof).interval()[1], np.sqrt(least))
+        found.append((Prediction(0.0, stretch, stretch, dof).logpdf(z).sum(), float(stretch**2), dof))
+    return max(found)[1:]

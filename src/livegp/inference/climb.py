@@ -7,6 +7,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.evidence import Evidence, scoring_step, with_prior
+from livegp.inference.work import tick
 from livegp.parameters import Flat
 
 _MOST_STEPS = 80
@@ -53,6 +54,7 @@ def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float =
         hopeless = found.loss - 8 * max(promised, gained) > rival
         if hopeless or (abs(promised) < tolerance and (gained == np.inf or gained < 4 * tolerance)):
             return Summit(point, found, True)
+        tick()
         trial = at(theta + step)
         gain = found.loss - trial.loss - 0.5 * precision @ (theta + step - flat.prior_mean) ** 2
         if gain > 0:

@@ -1,5 +1,6 @@
 """Exact inference under Gaussian noise: the evidence, learning, conditioning and leave-one-out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from livegp.evidence import Evidence
 from livegp.inference.climb import climb
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
+from livegp.kernels.base import Derivatives
 from livegp.linalg import Factor
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.storage import storable
@@ -77,6 +79,28 @@ class Prior:
         return np.where(np.isnan(known), self.noise.value, known)
 
 
+def target_covariance(prior: Prior, data: Data) -> tuple[Factor, Derivatives]:
+    """Return the factor of the targets' covariance ``K``, and its derivatives in the prior's hyperparameters.
+
+    The function takes the lower triangle of a symmetric `W`, which it overwrites, and a vector `α`. Row p of its
+    result is ``½ Σ W∘∂K/∂θₚ`` followed by ``(∂K/∂θₚ) α``.
+    """
+    n = len(data.y)
+    K = np.zeros((n, n))
+    in_kernel = prior.kernel.accumulate(data.X, K)
+    if prior.trend is not None:
+        prior.trend.accumulate(data.X, K)
+    K.flat[:: n + 1] += prior.noise_of(data.known)
+
+    def derivatives(W: Array, alpha: Array) -> Array:
+        W.flat[:: n + 1] *= 0.5  # so that a sum over the triangle is half of the trace
+        learned = np.isnan(data.known) * prior.noise.value
+        noise = np.concatenate([[W.diagonal() @ learned], learned * alpha])
+        return np.concatenate([in_kernel(W, alpha), noise[None]])
+
+    return Factor.of(K), derivatives
+
+
 class Exact:
     """A prior conditioned on data. Only the loss is computed at once, for n³/3; the rest costs twice that.
 
@@ -101,13 +125,8 @@ class Exact:
     @cached_property
     def factor(self) -> Factor:
         """The factor of the targets' covariance."""
-        prior, X = self.prior, self.data.X
-        K = np.zeros((len(X), len(X)))
-        self._derivatives = prior.kernel.accumulate(X, K)
-        if prior.trend is not None:
-            prior.trend.accumulate(X, K)
-        K.flat[:: len(X) + 1] += prior.noise_of(self.data.known)
-        return Factor.of(K)
+        factor, self._derivatives = target_covariance(self.prior, self.data)
+        return factor
 
     def release(self) -> None:
         """Free the n×n matrices while other models are tried. They are built again on demand."""
@@ -118,10 +137,7 @@ class Exact:
         """Return what `livegp.evidence.evidence` does, working on one triangle."""
         W = self.factor.lower_inverse()
         self.precision = W.diagonal().copy()
-        W.flat[:: len(W) + 1] *= 0.5  # so that a sum over the triangle is half of the trace
-        learned = np.isnan(self.data.known) * self.prior.noise.value
-        noise = np.concatenate([[W.diagonal() @ learned], learned * self.alpha])
-        rows = np.concatenate([self._derivatives(W, self.alpha), noise[None]])
+        rows = self._derivatives(W, self.alpha)
         self.white_slopes = self.factor.whiten(rows[:, 1:].T)
         gradient = rows[:, 0] - 0.5 * rows[:, 1:] @ self.alpha
         return Evidence(self.loss, gradient, 0.5 * self.white_slopes.T @ self.white_slopes)
@@ -146,12 +162,15 @@ class Fit(NamedTuple):
     converged: bool
 
 
-def learn(prior: Prior, data: Data, rival: float = np.inf) -> Fit:
-    """Learn the free hyperparameters, starting from their present values: pass a learned prior to start warm."""
+def learn(prior: Prior, data: Data, rival: float = np.inf, build: Callable[[Prior, Data], Any] = Exact) -> Fit:
+    """Learn the free hyperparameters, starting from their present values: pass a learned prior to start warm.
+
+    `build` makes the model, and may be an approximation that stands in for `Exact`.
+    """
     flat = prior.flat()
     # A shortfall in the evidence costs each prediction about 1/n of it.
     tolerance = 0.05 + 3e-4 * len(data.y)
-    model, found, converged = climb(lambda theta: Exact(prior.at(theta), data), flat, tolerance, rival)
+    model, found, converged = climb(lambda theta: build(prior.at(theta), data), flat, tolerance, rival)
     return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
 

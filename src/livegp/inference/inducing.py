@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.inference.metric import label_columns, learned_metric
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
 from livegp.linalg import Factor, pivoted_cholesky
@@ -38,12 +39,12 @@ class Basis(NamedTuple):
         return Posterior(self.kernel, self.Z, self.factor.back_solve(mean), self.factor, offset, scale, precision)
 
 
-def greedy_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator) -> Array:
+def greedy_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator, enough: float = 0.0) -> Array:
     """Return up to `count` rows of `X` that explain most of a bound kernel's variance, the most useful first.
 
     This is a pivoted Cholesky factorisation in blocks. Candidates are drawn in proportion to the variance still
     unexplained, because always taking the largest spends the points on stray rows. Fewer are returned once
-    nothing is left to explain. The cost is ``count³``, however many rows there are.
+    the mean variance left is at most `enough`. The cost is ``count³``, however many rows there are.
     """
     X = X[rng.choice(len(X), min(len(X), max(_CANDIDATES * count, 2000)), replace=False)]
     count, left = min(count, len(X)), np.array(kernel.diag(X))
@@ -60,4 +61,24 @@ def greedy_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator
         left -= np.einsum("ki,ki->i", block, block)
         left[new] = 0.0
         chosen.extend(new)
+        if left.sum() <= enough * (len(X) - len(chosen)):
+            break
     return X[chosen or [0]]
+
+
+def kmeans_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` centres of clusters in the learned metric. Labels come from each centre's nearest row."""
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import pairwise_distances_argmin
+
+    X = X[rng.choice(len(X), min(len(X), 4 * _CANDIDATES * count), replace=False)]
+    metric = learned_metric(kernel, X)
+    points = (X - X[0]) * metric
+    count = min(count, len(np.unique(points, axis=0)))
+    centres = KMeans(count, max_iter=20, random_state=rng.integers(2**31)).fit(points).cluster_centers_
+    Z, numbers = (
+        X[pairwise_distances_argmin(centres, points)],
+        np.setdiff1d(np.flatnonzero(metric), label_columns(kernel)),
+    )
+    Z[:, numbers] = X[0, numbers] + centres[:, numbers] / metric[numbers]
+    return Z

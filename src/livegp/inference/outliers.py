@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from livegp.arrays import Array
-from livegp.inference.exact import Data, Fit, leave_one_out
+from livegp.inference.exact import Data, Fit, Prior, leave_one_out
 from livegp.inference.posterior import Posterior
 from livegp.scaling import center_and_spread
 
@@ -24,13 +25,13 @@ def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
     neighbours give it no support. It stays out only if a model that never saw it finds it absurd.
     """
     n = len(data.y)
-    out = unsupported(data, _far(data.y))
+    out = unsupported(data, far(data.y))
     tried = out.copy()
     found = fit(data.take(~out))
     for _ in range(_ROUNDS if n >= _FEWEST_ROWS else 0):
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
         error, variance = leave_one_out(found.model.alpha, found.model.precision)
-        suspects[~out] = _far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
+        suspects[~out] = far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
         wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out, np.abs(error).max())
         if (suspects & ~tried).any():
             wanted |= unsupported(data, suspects | wanted) & ~tried
@@ -48,7 +49,7 @@ def _spread(values: Array) -> float:
     return float(spread if spread or not deviations[-1] else np.median(deviations[deviations > 0]))
 
 
-def _far(values: Array) -> Any:
+def far(values: Array) -> Any:
     """Mark values that lie improbably far from the rest."""
     deviations = np.abs(values - np.median(values))
     limit = max(0.75 * _IMPROBABLE * _spread(values), np.sort(deviations)[-1 - int(_MOST * len(values))])
@@ -63,11 +64,9 @@ def unsupported(data: Data, suspects: Any) -> Any:
     center, spread = np.median(y[~suspects]), _spread(y[~suspects])
     X = data.X / center_and_spread(data.X)[1]
     count = min(2 * X.shape[1], 8, len(y) - 1)
-    nearest = {}
-    for row in np.flatnonzero(suspects):
-        distances = np.square(X - X[row]).sum(axis=1)
-        distances[row] = np.inf
-        nearest[row] = np.argpartition(distances, count - 1)[:count]
+    rows = np.flatnonzero(suspects)
+    found = KDTree(X).query(X[rows], count + 1)[1].reshape(len(rows), -1)
+    nearest = {row: near[near != row][:count] for row, near in zip(rows, found, strict=True)}
     while True:  # a cleared row may be the shoulder of the next
         before = suspects.sum()
         for row in np.flatnonzero(suspects):
@@ -96,6 +95,13 @@ def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst:
             if error <= max(limit, _GAP * worst):
                 confirmed[row], worst = False, max(worst, error)
     return confirmed
+
+
+def gross(posterior: Posterior, prior: Prior, data: Data) -> Any:
+    """Mark the gross outliers among many rows, given a rough `posterior` that none of them has bent."""
+    errors = np.abs(data.y - posterior.mean(data.X))
+    suspects = far(errors) & (errors > 1.5 * _spread(data.y))
+    return unsupported(data, absurd(posterior, prior.noise_of(data.known), data, suspects, errors[~suspects].max()))
 
 
 def newly_gross(posterior: Posterior, noise: Array, data: Data, earlier: Any, count: int) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.inference.work import spread
 from livegp.kernels import Kernel
 from livegp.linalg import Factor
 from livegp.storage import storable
@@ -50,15 +51,17 @@ class Posterior:
     def mean(self, X: Array) -> Array:
         """Return the mean at each row, at a cost of ``len(Z)`` per row."""
         mean = np.empty(len(X))
-        for rows in self.blocks(len(X)):
-            mean[rows] = self._mean(self.kernel.matrix(X[rows], self.Z))
+        blocks = self.blocks(len(X))
+        for rows, cross in zip(blocks, spread(lambda rows: self.kernel.matrix(X[rows], self.Z), blocks), strict=True):
+            mean[rows] = self._mean(cross)
         return mean
 
     def moments(self, X: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of the function at each row."""
         mean, variance = np.empty((2, len(X)))
-        for rows in self.blocks(len(X)):
-            mean[rows], variance[rows], *_ = self._moments(X[rows])
+        blocks = self.blocks(len(X))
+        for rows, found in zip(blocks, spread(lambda rows: self._moments(X[rows]), blocks), strict=True):
+            mean[rows], variance[rows], *_ = found
         return mean, variance
 
     def covariance(self, X: Array, others: Array | None = None) -> Array:

@@ -56,7 +56,7 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
     """Learn from a cold start: screen several starts on a few rows, then climb on ever more of them."""
     first, *later = stages(data, _FIRST_ROWS, rng)
     starts = [moved(prior, factor) for factor in (1.0, 0.25, 0.06)]
-    stretch = _to_typical(prior.kernel, data.X)
+    stretch = to_typical(prior.kernel, data.X)
     if np.abs(np.log(stretch)).max() > 1:  # the user's start may be far off, where the evidence is flat
         starts += [moved(prior, factor * stretch) for factor in (1.0, 0.25)]
     fit = learn(_best_start(starts, first)[1], first)
@@ -65,7 +65,7 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
     return _restrained(rescued(fit, prior), prior)
 
 
-def _to_typical(kernel: Kernel, X: Array) -> Array:
+def to_typical(kernel: Kernel, X: Array) -> Array:
     """Return, per input, the factor that takes a stationary kernel's length scale to the size of the data."""
     stretch, spread = np.ones(X.shape[1]), X.std(axis=0)
     for leaf in kernel.leaves():

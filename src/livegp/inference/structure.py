@@ -1,5 +1,6 @@
 """Choose a kernel by evidence when the user gives none."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +37,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
         fit.model.release()
-        fit = _best_terms(_best_smoothness(fit, 0), setting, labels)
+        fit = _best_terms(best_smoothness(fit, 0), setting, labels)
     for stage in later:
         fit = learn(revived(fit.model.prior), stage)
     return _with_fine_structure(rescued(fit, first) if later else fit, setting)
@@ -64,10 +65,10 @@ def _nu(leaf: Leaf) -> float:
     return getattr(leaf, "nu", np.inf)
 
 
-def _smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
+def smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
     """Return `kernel` with another smoothness in its leaf `target`."""
     if isinstance(kernel, Product | Sum):
-        return type(kernel)(tuple(_smoothed(part, target, nu) for part in kernel.parts))
+        return type(kernel)(tuple(smoothed(part, target, nu) for part in kernel.parts))
     if kernel is not target:
         return kernel
     assert isinstance(kernel, Additive | Matern | RBF)
@@ -78,15 +79,15 @@ def _smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
     return changed(base, variance=kernel.variance, lengthscale=kernel.lengthscale.times(factor), columns=kernel.columns)
 
 
-def _best_smoothness(fit: Fit, position: int) -> Fit:
+def best_smoothness(fit: Fit, position: int, learner: Callable[[Prior, Data, float], Fit] = _candidate) -> Fit:
     """Make one leaf smoother, or else rougher, for as long as the evidence grows."""
     now = _nu(fit.model.prior.kernel.leaves()[position])
     for path in [nu for nu in _REACH if nu > now], [nu for nu in reversed(_REACH) if nu < now]:
         best = fit
         for nu in path:
             prior = best.model.prior
-            kernel = _smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
-            trial = _candidate(replace(prior, kernel=kernel), fit.model.data, best.loss)
+            kernel = smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
+            trial = learner(replace(prior, kernel=kernel), fit.model.data, best.loss)
             if trial.loss >= best.loss:
                 break
             best = trial
@@ -103,7 +104,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
 
     def interaction(nu: float) -> Prior:
         fresh = setting.prior(Product.of(Matern(), *labels))
-        return replace(fresh, kernel=_smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
+        return replace(fresh, kernel=smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
 
     def beside(prior: Prior, extra: Kernel, rival: Fit) -> Fit | None:
         fit = _candidate(replace(prior, kernel=prior.kernel + extra), data, rival.loss - margin)
@@ -115,7 +116,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
     if data.X.shape[1] > 1:
         effects = setting.bind(Sum.of(Additive(), *labels))
         additive = beside(moved(interaction(_nu(first)), amplify=0.05), effects, plain)
-        additive = additive and _best_smoothness(additive, 1 + len(labels))
+        additive = additive and best_smoothness(additive, 1 + len(labels))
         if additive:
             learned = Sum.of(*additive.model.prior.kernel.leaves()[1 + len(labels) :])
             # An interaction that the data do not need would be tuned to the noise, and narrow the bands.

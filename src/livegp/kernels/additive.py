@@ -55,7 +55,8 @@ class Additive(Leaf):
             "lengthscale": self.lengthscale.completed(typical, 0.5 if tied else 1.5, (1e-5, 1e3)),
         }
 
-    def _terms(self) -> Terms:
+    def terms(self) -> Terms:
+        """Return a bound kernel in the form that compiled loops take."""
         ones = np.ones(len(self.columns))
         kind = profiles.SQUARED_EXPONENTIAL if self.nu == np.inf else profiles.MATERN12 + int(self.nu)
         variances = ones * self.weights.value * (self.variance.value / len(ones))
@@ -69,7 +70,7 @@ class Additive(Leaf):
 
     def split(self) -> list[Stationary]:
         """Return a bound kernel's terms, each a kernel on one column."""
-        terms, base = self._terms(), RBF() if self.nu == np.inf else Matern(nu=self.nu)
+        terms, base = self.terms(), RBF() if self.nu == np.inf else Matern(nu=self.nu)
         return [
             changed(base, columns=(column,), variance=self.variance.at(variance), lengthscale=self.stretch.at(length))
             for column, variance, length in zip(self.columns, terms.variances, terms.lengthscale, strict=True)
@@ -82,18 +83,18 @@ class Additive(Leaf):
         return self.matrix(X, X if Z is None else Z), pullback
 
     def matrix(self, X: Array, Z: Array) -> Array:
-        return self._terms().matrix(X, Z)
+        return self.terms().matrix(X, Z)
 
     def diag(self, X: Array) -> Array:
-        return np.full(len(X), self._terms().variances.sum())
+        return np.full(len(X), self.terms().variances.sum())
 
     def accumulate(self, X: Array, K: Array) -> Derivatives:
-        terms = self._terms()
+        terms = self.terms()
         A = terms.accumulate(X, K)
         return lambda W, alpha: self._gather(terms.derivatives(A, W, alpha))
 
     def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return self._terms().input_gradient(X, Z, W)
+        return self.terms().input_gradient(X, Z, W)
 
     def diag_gradient(self, X: Array) -> Array:
         return np.zeros(X.shape)

@@ -58,16 +58,17 @@ class Stationary(Leaf):
         """Return the pullback's columns for hyperparameters after the length scales."""
         return []
 
-    def _terms(self) -> Terms:
+    def terms(self) -> Terms:
+        """Return a bound kernel in the form that compiled loops take."""
         return Terms(self.profile(), np.array([self.variance.value]), self.lengthscale.value, self.columns)
 
     def matrix(self, X: Array, Z: Array) -> Array:
-        return self._terms().matrix(X, Z)
+        return self.terms().matrix(X, Z)
 
     def accumulate(self, X: Array, K: Array) -> Derivatives:
         if len(self.hyperparameters) > 2:  # the fused loop knows only the variance and the length scales
             return super().accumulate(X, K)
-        terms = self._terms()
+        terms = self.terms()
         A = terms.accumulate(X, K)
 
         def derivatives(W: Array, alpha: Array) -> Array:
@@ -77,7 +78,7 @@ class Stationary(Leaf):
         return derivatives
 
     def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return self._terms().input_gradient(X, Z, W)
+        return self.terms().input_gradient(X, Z, W)
 
 
 class RBF(Stationary):

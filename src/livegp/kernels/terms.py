@@ -16,7 +16,7 @@ class Terms(NamedTuple):
     lengthscale: Array
     columns: Any
 
-    def _scaled(self, X: Array, Z: Array) -> Array:
+    def scaled(self, X: Array, Z: Array) -> Array:
         """Return `X` as ``(terms, columns per term, n)``. Centring on `Z` keeps the digits of large offsets."""
         origin = Z[0].take(self.columns) if len(Z) else 0.0
         points = (X.take(self.columns, axis=1) - origin) / self.lengthscale
@@ -25,12 +25,12 @@ class Terms(NamedTuple):
     def matrix(self, X: Array, Z: Array) -> Array:
         """Return the covariance of `X` and `Z`."""
         K = np.zeros((len(X), len(Z)))
-        fused.add_terms(*self.profile, self.variances, self._scaled(X, Z), self._scaled(Z, Z), K, False)
+        fused.add_terms(*self.profile, self.variances, self.scaled(X, Z), self.scaled(Z, Z), K, False)
         return K
 
     def accumulate(self, X: Array, K: Array) -> Array:
         """Add the covariance of `X` to the lower triangle of `K`. Returns the scaled points, for `derivatives`."""
-        A = self._scaled(X, X)
+        A = self.scaled(X, X)
         fused.add_terms(*self.profile, self.variances, A, A, K, True)
         return A
 
@@ -49,9 +49,9 @@ class Terms(NamedTuple):
 
     def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
         """Return what `Kernel.input_gradient` does."""
-        A = self._scaled(X, Z)
+        A = self.scaled(X, Z)
         pulled = np.empty((len(W), len(X), *A.shape[:2]))
-        fused.pull_inputs(*self.profile, A, self._scaled(Z, Z), np.require(W, float, ["C", "W"]), pulled)
+        fused.pull_inputs(*self.profile, A, self.scaled(Z, Z), np.require(W, float, ["C", "W"]), pulled)
         pulled *= self.variances[:, None]
         gradient = np.zeros((len(W), *X.shape))
         gradient[:, :, self.columns] = pulled.reshape(len(W), len(X), len(self.columns)) / self.lengthscale
