@@ -1,6 +1,6 @@
 """StreamGP's alarms on the labelled windows of the Numenta Anomaly Benchmark, beside two detectors.
 
-Each peer gets exactly as many alarms on each file as livegp raised: its highest scores. The first 200 rows are left out.
+Each peer gets as many alarms on each file as livegp raised: its highest scores. The first 200 rows do not count.
 """
 
 import json

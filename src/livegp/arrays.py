@@ -5,8 +5,7 @@ Symbols throughout: ``X`` is ``(n, d)`` inputs, ``Z`` other inputs, ``K`` a cova
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]  # floats, unless it holds positions or flags
 Record = Any  # one element of a structured array; compiled code reads its fields as attributes

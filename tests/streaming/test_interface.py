@@ -4,6 +4,7 @@ import copy
 import pickle
 from datetime import UTC, datetime, timedelta
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -77,6 +78,11 @@ def test_a_model_saved_at_any_row_continues_exactly(new, tmp_path):
         model.save(tmp_path / "model")
         model = load(tmp_path / "model")
     np.testing.assert_array_equal(table(parts), table([new().learn_many(inputs, y)]))
+
+
+def test_read_only_memory_maps_can_go_on_learning(new, tmp_path):
+    joblib.dump(trained(new), tmp_path / "model")
+    np.testing.assert_array_equal(rest(joblib.load(tmp_path / "model", mmap_mode="r")), rest(trained(new)))
 
 
 def test_predict_many_equals_predict_one(new):

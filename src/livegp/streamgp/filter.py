@@ -76,7 +76,7 @@ def update(filter: Filter, x: Array, t: float, error: float, variance: float, mo
 def shift_level(filter: Filter, jump: float, error: float, variance: float, scratch: Scratch) -> tuple[float, float]:
     """Let the constant offset jump, with variance `jump`, before the row just looked at.
 
-    Returns that row's new error and variance. So much of a jump as would cost the states their digits is taken as known.
+    Returns that row's new error and variance. What would cost the states their digits is taken as known.
     """
     state, unknown = filter.basis.shape[2] + len(filter.center), min(jump, 1e6 * variance)
     loading, known = filter.loading[state], error * (1 - unknown / jump)

@@ -76,7 +76,7 @@ class Forecast(NamedTuple):
 
 @inner(_nrt=False)
 def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Forecast:
-    """Predict a row by one copy of the filter. `noise` is its known variance, or NaN. Only the scratch space changes."""
+    """Predict a row by one copy of the filter. `noise` is its known variance, or NaN. Only scratch changes."""
     status, filter, corrector, scratch = engine.status[0], engine.filter, engine.corrector, engine.scratch
     steps = (t - corrector.past[copy].time) / status.step
     filled, noise = scratch.vectors[FILLED, : len(x)], filter.noise if math.isnan(noise) else noise

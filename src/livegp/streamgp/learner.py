@@ -57,7 +57,7 @@ def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float,
 def loss(K: Array, y: Array) -> float:
     """Return the negative log density of `y`, less its constant."""
     factor = Factor.of(K)
-    return 0.5 * (y @ factor.solve(y) + factor.logdet())
+    return 0.5 * float(y @ factor.solve(y) + factor.logdet())
 
 
 @storable
@@ -111,9 +111,12 @@ class Learner:
         """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
         parameters = total(self.terms).parameters().values()
         flat = flatten(parameters)
-        found = evidence(*covariance(self.terms, design, rows, doubt), rows[:, Y] - mean)
+        K, pullback = covariance(self.terms, design, rows, doubt)
+        found = evidence(K, pullback, rows[:, Y] - mean)
         if self.summary is not None:
-            found = Evidence(*(now + keep * before for now, before in zip(found, self.summary, strict=True)))
+            found = Evidence(
+                0.0, found.gradient + keep * self.summary.gradient, found.curvature + keep * self.summary.curvature
+            )
         posterior = with_prior(found, flat, flat.theta)
         step = scoring_step(posterior, flat, flat.theta, self.radius) - flat.theta
         self.summary = Evidence(0.0, found.gradient + found.curvature @ step, found.curvature)

@@ -150,7 +150,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
         novelty = min(forecast.missed / (engine.filter.prior + engine.filter.noise), 1.0)
         observe(engine.monitor[0], y, mean, std, dof, forecast.gain, novelty)
     verdict = _learn(engine, x, y, t, noise, forecast)
-    if status.adaptive and (verdict == LEARN or verdict == SHIFT):
+    if status.adaptive and verdict != HOLD and verdict != IGNORE:
         _rehearse(engine, x, y, t, noise, verdict == SHIFT)
     alarm = engine.gate[0].alarm
     return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, status.rows >= status.due

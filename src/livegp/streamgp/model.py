@@ -97,7 +97,7 @@ class StreamGP(StreamingModel):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self._inputs is not None:
-            parts = state["_engine"]
+            parts = self.__dict__["_engine"]
             filter, corrector = realigned(parts["filter"]), realigned(parts["corrector"])
             self._engine = Engine(**parts | {"filter": filter, "corrector": corrector, "scratch": new_scratch(filter)})
 

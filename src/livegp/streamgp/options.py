@@ -18,6 +18,7 @@ _DURATION = re.compile(rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(_SECONDS)})?\s*", re
 
 def read_period(period: Any) -> tuple[float, bool]:
     """Return a period as a number, and whether it is a duration, which is then in seconds."""
+    length: Any
     if isinstance(period, timedelta | np.timedelta64):
         length, dated = np.timedelta64(period) / np.timedelta64(1, "s"), True
     elif isinstance(period, str) and (match := _DURATION.fullmatch(period)):

@@ -47,7 +47,8 @@ def _row(leaf: kernels.Leaf, ends_term: bool, inputs: int) -> Array:
     elif not isinstance(leaf, kernels.Constant):
         raise ValueError(
             f"StreamGP cannot run a {type(leaf).__name__} kernel. It takes sums and products of RBF, Matern, "
-            "RationalQuadratic, Periodic, Linear, Additive, Delta and Constant, and learns the noise itself. GPRegressor takes any."
+            "RationalQuadratic, Periodic, Linear, Additive, Delta and Constant, and learns the noise itself. "
+            "GPRegressor takes any."
         )
     return np.concatenate([[kind, ends_term, leaf.variance.value, shape], weights, centers])
 

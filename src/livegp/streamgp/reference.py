@@ -35,7 +35,7 @@ class _Model(models.PrimitiveModel):
 class _Attributes(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, reference: Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Reference, name: str) -> Any:  # type: ignore[override]
         return reference.field(name) if name in reference.target.fields else None
 
 
@@ -60,8 +60,7 @@ def _read(context: Any, builder: Any, reference: Reference, pointer: Any, name: 
     return pointer if isinstance(member, Reference) else _load(builder, pointer, context.get_value_type(member))
 
 
-@intrinsic
-def by_reference(typing_context: Any, named_tuple: Any) -> Any:
+def _by_reference(typing_context: Any, named_tuple: Any) -> Any:
     """Return a reference to a named tuple, valid until the calling function returns. For code without refcounts."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -70,3 +69,6 @@ def by_reference(typing_context: Any, named_tuple: Any) -> Any:
         return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0,~{memory}", [pointer], True)
 
     return Reference(named_tuple)(named_tuple), generate
+
+
+by_reference: Any = intrinsic(_by_reference)

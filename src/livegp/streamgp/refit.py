@@ -1,7 +1,7 @@
 """Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,20 @@ from livegp.streamgp.forecast import STATUS
 from livegp.streamgp.history import History, usual_step
 from livegp.streamgp.learner import Learner, covariance, gain_of, sample
 from livegp.streamgp.loop import replay
-from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, RING, TIME, TIME_PART, Memory, Y, learned, levels, table
+from livegp.streamgp.memory import (
+    INPUTS,
+    JUMPS,
+    NOISE,
+    NUMBER,
+    RING,
+    TIME,
+    TIME_PART,
+    Memory,
+    Y,
+    learned,
+    levels,
+    table,
+)
 from livegp.streamgp.past import new_past
 from livegp.streamgp.placing import place
 from livegp.streamgp.relevance import informed_start
@@ -22,6 +35,7 @@ from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import CALENDAR, Season
 from livegp.streamgp.state import NOW_TIME, Filter, new_scratch
 from livegp.streamgp.terms import Extent, Recipe, Terms
+from livegp.threads import one_thread
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 _SAMPLES_KEPT = 4
@@ -54,6 +68,7 @@ class Refit:
     rng: np.random.Generator
     history: History = field(default_factory=History)
     seasons: list[Season] = field(default_factory=list)
+    varying: Any = True  # per input. One that never varied has taught nothing, so its absence costs nothing
     mean: float = 0.0
     variance: float = 1.0
     step: float = 1.0
@@ -77,7 +92,8 @@ class Refit:
 
     def advance(self, rows: int) -> Renewal | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
-        renewal = getattr(self, f"_{self.tasks[0]}")(rows)
+        with one_thread():
+            renewal = getattr(self, f"_{self.tasks[0]}")(rows)
         del self.tasks[0]
         return renewal
 
@@ -95,7 +111,7 @@ class Refit:
         missing = np.isnan(design)
         if not missing.any():
             return design, np.zeros(len(rows))
-        costs = doubt_costs(self.learner.terms, self.scaling)
+        costs = doubt_costs(self.learner.terms, self.scaling) * self.varying
         return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
 
     def _review(self, stop: int) -> None:
@@ -116,6 +132,7 @@ class Refit:
     def _bind(self, stop: int) -> None:
         rows = learned(self.memory.rows(stop))
         self.scaling = Scaling.of(table(rows), self.scaling.names)
+        self.varying = np.fmax.reduce(rows[:, INPUTS:]) > np.fmin.reduce(rows[:, INPUTS:])
         offsets = levels(rows)[1]
         rows[:, TIME_PART] -= offsets
         center, spread = center_and_spread(rows[:, Y] - offsets)
@@ -176,9 +193,10 @@ class Refit:
 
     def _build(self, stop: int) -> None:
         terms, rows = self.learner.terms, learned(self.memory.rows(stop))
-        old = np.count_nonzero(rows[:, NUMBER] < stop - RING)
+        old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
         basis = place(terms, self.scaling, self._design(rows)[0], old, self.recipe.inducing, self.step, self.rng)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
+        filter.doubt_cost[:] *= self.varying
         known = rows[-256:, NOISE]
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))

@@ -35,7 +35,8 @@ def find_seasons(
     """
     if len(values) < 24 or values.min() == values.max():
         return []
-    spectrum, found = Spectrum(values), []
+    spectrum = Spectrum(values)
+    found: list[tuple[Season, Array]] = []
     for season in known:
         if season.period < spectrum.count * step:
             spectrum.remove(step / season.period, season.multiples)

@@ -97,12 +97,13 @@ class Recipe:
                 ).bind(on_time, None)
         for season in seasons:
             name, period = season.name, season.period
+            size = season.variances.sum() / variance
             bounds = period * np.exp([-4 * season.doubt, 4 * season.doubt])
             waves = Harmonics(
                 Parameter(period, tuple(bounds), (period, season.doubt)) if season.doubt else fixed(period),
                 season.multiples,
                 season.variances / season.variances.sum(),
-                variance=share(*[season.variances.sum() / variance] * 2, 1.5),
+                variance=share(size, size, 1.5),
                 name=name,
             )
             terms[name] = drifting(waves.bind(on_time, variance), f"{name}_drift", max(30 * period, span))

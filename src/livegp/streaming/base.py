@@ -1,6 +1,7 @@
 """The interface of a streaming model. Engines see only checked floats."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from math import nan
 from numbers import Integral
 from time import perf_counter
@@ -36,7 +37,7 @@ class StreamingModel(Saveable, ABC):
         return {name: value for name, value in self.__dict__.items() if name != "_pace"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _pace=Pace())
+        self.__dict__.update(deepcopy(state), _pace=Pace())  # joblib and Dask may hand over read-only arrays
 
     @abstractmethod
     def _start(self, inputs: Inputs, dated: bool) -> None:
@@ -59,8 +60,10 @@ class StreamingModel(Saveable, ABC):
         return Prediction(*self._predict(x[None], np.array([t]))[:, 0].tolist())
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        *rest, alarm, shift = self._learn(x[None], np.array([y]), np.array([t]), np.array([noise]))[:, 0].tolist()
-        return Prediction(*rest[:4], z=rest[4], alarm=bool(alarm), shift=bool(shift))
+        mean, std, latent_std, dof, z, alarm, shift = self._learn(
+            x[None], np.array([y]), np.array([t]), np.array([noise])
+        )[:, 0].tolist()
+        return Prediction(mean, std, latent_std, dof, z, bool(alarm), bool(shift))
 
     def _begin(self, inputs: Inputs, dated: bool) -> None:
         self._start(inputs, dated)
@@ -149,7 +152,7 @@ class StreamingModel(Saveable, ABC):
             results = learn(table, targets, times, noise)
             self._pace.add(len(targets), perf_counter() - began)
             self._clock.advance(times, t is not None)
-        return Prediction(*results[:4], z=results[4], alarm=results[5] > 0, shift=results[6] > 0)
+        return Prediction(*results[:5], *results[5:] > 0)
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
@@ -170,7 +173,8 @@ class StreamingModel(Saveable, ABC):
     def forecast(self, steps: int, X: Any = None) -> Prediction:
         """Predict the next `steps` usual intervals. Future inputs `X` that are left out count as missing."""
         model, table, times = self._future(steps, X, MOST_STEPS)
-        return Prediction(*model._predict(table, times)[:4], time=self._clock.show(times))
+        mean, std, latent_std, dof = model._predict(table, times)
+        return Prediction(mean, std, latent_std, dof, time=self._clock.show(times))
 
     def crossing_probability(self, threshold: float, steps: int, X: Any = None, direction: str = "above") -> Array:
         """Return, for each of the next `steps`, the probability that a reading has passed `threshold` by then.

@@ -26,7 +26,7 @@ def numbers(values: Any, what: str) -> Array:
     if array.dtype.kind not in "fiub":
         array = np.asarray(values, dtype=object)
         array = np.array([_number(value, what) for value in array.flat]).reshape(array.shape)
-    array = np.require(array, float, "CWAE")
+    array = np.require(array, float, ["C", "W", "A", "E"])
     if (np.abs(array) > LARGEST).any():
         worst = array[np.abs(array) > LARGEST].flat[0]
         raise ValueError(f"{what} holds {worst}; numbers must be within ±{LARGEST:g}. Use NaN for a missing value.")

@@ -1,0 +1,1 @@
+"""livegp's models in the shapes that other libraries expect. Import the module named for the library."""
