@@ -82,7 +82,9 @@ def test_a_model_saved_at_any_row_continues_exactly(new, tmp_path):
 
 def test_read_only_memory_maps_can_go_on_learning(new, tmp_path):
     joblib.dump(trained(new), tmp_path / "model")
-    np.testing.assert_array_equal(rest(joblib.load(tmp_path / "model", mmap_mode="r")), rest(trained(new)))
+    mapped, unbroken = joblib.load(tmp_path / "model", mmap_mode="r"), trained(new)
+    np.testing.assert_array_equal(rest(mapped), rest(unbroken))
+    assert mapped.scores() == unbroken.scores()
 
 
 def test_predict_many_equals_predict_one(new):

@@ -90,16 +90,17 @@ class StreamGP(StreamingModel):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("_run_row", None)
-        if self._inputs is not None:
-            state["_engine"] = self._engine._replace(scratch=None)._asdict()  # type: ignore[arg-type]
+        if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
+            state["_engine"] = {name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self._inputs is not None:
-            parts = self.__dict__["_engine"]
-            filter, corrector = realigned(parts["filter"]), realigned(parts["corrector"])
-            self._engine = Engine(**parts | {"filter": filter, "corrector": corrector, "scratch": new_scratch(filter)})
+            own = self.__dict__["_engine"]
+            filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
+            shared = self._gate, own["guard"], self._monitor, self._refit.memory.ring
+            self._engine = Engine(own["status"], *shared, filter, corrector, new_scratch(filter))
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
