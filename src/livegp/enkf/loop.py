@@ -15,7 +15,7 @@ from livegp.enkf.forecast import drift, inflate, walk
 from livegp.enkf.memory import DOUBT, INPUTS, NOISE, TARGET, TIME, remember, with_neighbors
 from livegp.enkf.observation import member_predictions, noise_of, operator
 from livegp.enkf.state import NOISE_ROW, NUGGET, VARIANCE_ROW, Basis, Ensemble
-from livegp.enkf.suspects import visits
+from livegp.enkf.suspects import PLAUSIBLE, believe
 from livegp.jit import compiled, inner
 from livegp.streaming.gate import HOLD, IGNORE, SHIFT, judge
 from livegp.streaming.guard import track
@@ -25,7 +25,6 @@ from livegp.streaming.monitor import observe
 # PROBE only returns the variance of remembered rows about the members' predictions.
 PREDICT, LEARN, BATCH, REPLAY, PROBE = range(5)
 _UNSCORED = 3  # first rows, predicted before the target's units were known
-_PLAUSIBLE = 7.0  # standard deviations
 
 
 @inner(_nrt=False)
@@ -115,15 +114,11 @@ def run(
         if verdict == IGNORE:
             continue
         watch.react(control, ensemble, gate, (error / std) ** 2, verdict == SHIFT)
-        if verdict == HOLD:
-            # Where the function is less sure than the sensor, the model is the likelier one to be wrong.
-            unsure = latent > 0.5 * total and (y - gate.center) ** 2 < 36 * gate.variance
-            if visits(suspects, memory, control, basis.metric, row, error) >= 3 - unsure:
-                control.wanted = min(control.wanted, control.rows)
-            elif not (unsure and abs(error) < _PLAUSIBLE * std):
-                continue
+        if verdict == HOLD and not believe(suspects, memory, control, basis.metric, gate, row, mean, latent, total):
+            continue
 
         watch.score(control, ensemble, h, error, std)
+        control.usual += max(0.01, 1 / (control.stored + 1)) * (math.log(total) - control.usual)
         remember(memory, control, row)
         control.rows += 1
         if row[DOUBT] < 0.5 * total:
@@ -134,8 +129,8 @@ def run(
             if expired:
                 drift(control, ensemble.V, row[TIME])
                 H, parts, offset, residual, novelty, point = operator(control, basis, ensemble, rows, learned, gain)
-            if control.learning and abs(error) > _PLAUSIBLE * std:  # at full weight it would tear the function
-                noise = (error / _PLAUSIBLE) ** 2 / gain
+            if control.learning and abs(error) > PLAUSIBLE * std:  # at full weight it would tear the function
+                noise = (error / PLAUSIBLE) ** 2 / gain
             analyze(control, basis, ensemble, H, parts, point, y - offset, residual + noise, mode != REPLAY)
         if mode == LEARN or n == len(X) - 1:
             walk(control, ensemble)

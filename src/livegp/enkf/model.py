@@ -141,6 +141,11 @@ class EnKFGP(StreamingModel):
                 stacklevel=2,
             )
 
+    def __repr__(self) -> str:
+        options = self.options
+        points = f"<{options.capacity} points>" if options.points_given else options.inducing
+        return f"EnKFGP({options.variant!r}, n_members={options.members}, inducing={points})"
+
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
         self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._monitor, self.random_state)

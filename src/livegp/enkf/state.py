@@ -36,6 +36,7 @@ CONTROL = np.dtype(
     + [(name, np.int64) for name in ("rows", "stored", "wanted", "rest", "onset", "novel_rows", "suspects")]
     # A fading mean of z², the last row at which it was ordinary, and the weight of the members' scores.
     + [("unrest", float), ("calm", np.int64), ("scored", float)]
+    + [("usual", float)]  # a fading mean of the log predicted variance
     + [("stretch", float)]  # on the band, which keeps its coverage when the errors are not normal
 )
 # One record per row of η: its bounds, start, random step and largest standard deviation.

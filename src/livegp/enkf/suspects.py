@@ -12,6 +12,7 @@ from livegp.arrays import Array, Record
 from livegp.enkf.memory import CAPACITY, INPUTS, ORDER, REGIME, TARGET
 from livegp.jit import inner
 
+PLAUSIBLE = 7.0  # standard deviations
 _KEPT = 32
 _ERROR, _VISITS = TARGET, REGIME  # suspects are laid out as remembered rows, with these two fields reused
 
@@ -30,7 +31,7 @@ def _distance(rows: Array, slot: int, row: Array, metric: Array) -> float:
 
 
 @inner(_nrt=False)
-def visits(suspects: Array, memory: Array, control: Record, metric: Array, row: Array, error: float) -> float:
+def _visits(suspects: Array, memory: Array, control: Record, metric: Array, row: Array, error: float) -> float:
     """Record a surprising row. Return how many visits to its place in succession have had about this error."""
     nearest, earlier = 1.0, -1
     for k in range(_KEPT):
@@ -47,3 +48,26 @@ def visits(suspects: Array, memory: Array, control: Record, metric: Array, row: 
     suspects[_ERROR, slot], suspects[_VISITS, slot] = error, count
     control.suspects += 1
     return count
+
+
+@inner(_nrt=False)
+def believe(
+    suspects: Array,
+    memory: Array,
+    control: Record,
+    metric: Array,
+    gate: Record,
+    row: Array,
+    mean: float,
+    latent: float,
+    total: float,
+) -> bool:
+    """Whether to learn a row that the gate would hold back, predicted as `mean` with these two variances."""
+    error = row[TARGET] - mean
+    # Where the function is less sure than the sensor, and the error is on the function's scale, suspect the model.
+    unsure = latent > 0.5 * total and abs(error) < 3 * (math.sqrt(gate.variance) + abs(mean - gate.center))
+    repeated = _visits(suspects, memory, control, metric, row, error) >= 3 - unsure
+    if repeated or (unsure and math.log(total / 4) > control.usual):  # few rows, so few spikes, fall so far out
+        control.wanted = min(control.wanted, control.rows)
+        return True
+    return unsure and error * error < PLAUSIBLE**2 * total

@@ -107,7 +107,7 @@ def _gain_sign(z: Array, gain: Array) -> Sign:
 
 
 def _inducing_sign(novelty: Array) -> Sign:
-    share = np.mean(novelty[-256:] < 0.5)
+    share = float(np.mean(novelty[-256:] < 0.5))
     return _sign(
         "inducing_coverage",
         share,
