@@ -3,9 +3,10 @@
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.streamgp.challenger import Challenger
 from livegp.streamgp.corrector import new_corrector
 from livegp.streamgp.forecast import STATUS, Engine
-from livegp.streamgp.refit import Refit, Renewal
+from livegp.streamgp.refit import Refit
 from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import DAY
 from livegp.streamgp.state import Filter, new_scratch
@@ -26,20 +27,26 @@ def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring:
     return Engine(status, gate, guard, monitor, ring, filter, new_corrector(recipe.copies), new_scratch(filter))
 
 
-def install(engine: Engine, renewal: Renewal, refit: Refit) -> Engine:
+def install(engine: Engine, challenger: Challenger, refit: Refit) -> Engine:
     """Return the engine with a new filter, and with what was measured against the old one restated."""
     learned = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
     if not all(np.isfinite(array).all() for array in learned):  # the old filter broke, and took the corrector along
         engine = engine._replace(corrector=new_corrector(refit.recipe.copies))
-    filter, status, past, horizons = renewal.filter, engine.status[0], engine.corrector.past, engine.corrector.horizons
+    filter, status, past, horizons = (
+        challenger.filter,
+        engine.status[0],
+        engine.corrector.past,
+        engine.corrector.horizons,
+    )
     for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
         stack[1:] = stack[0]
     if status["rows"] <= EARLY:  # a spike among the first rows must leave no trace
         past["levels"], engine.gate["center"] = refit.mean, refit.mean
         engine.gate["variance"] = min(engine.gate["variance"][0], refit.variance)
-    past["sizes"] = renewal.sizes
-    horizons["log_variance"][0] = renewal.log_variance
-    past["inputs_parts"][0] = np.resize(renewal.inputs_parts, 4)
+    variances, missed, inputs_parts = challenger.findings.T
+    past["sizes"], log_variance = challenger.past["sizes"], np.log(variances[-32:]).mean()
+    horizons["log_variance"][0] = log_variance
+    past["inputs_parts"][0] = np.resize(inputs_parts[::-1], 4)
     past[1:] = past[0]
     strongest = sorted(refit.seasons, key=lambda season: -season.variances.sum())[:2]
     periods = sorted(season.period for season in strongest)
@@ -47,6 +54,6 @@ def install(engine: Engine, renewal: Renewal, refit: Refit) -> Engine:
         periods.append(7 * DAY)
     engine.corrector.periods[:] = [*periods, 0.0, 0.0][:2]
     status["upset"], status["held"], status["step"] = -1, 0.0, refit.step
-    status["settled_size"], status["settled_variance"] = past["sizes"][0, 2], np.exp(renewal.log_variance)
-    status["missed"] = status["settled_missed"] = renewal.missed
+    status["settled_size"], status["settled_variance"] = past["sizes"][0, 2], np.exp(log_variance)
+    status["missed"] = status["settled_missed"] = missed.mean()
     return engine._replace(filter=filter, scratch=new_scratch(filter))

@@ -91,7 +91,9 @@ class StreamGP(StreamingModel):
         state = super().__getstate__()
         state.pop("_run_row", None)
         if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
-            state["_engine"] = {name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")}
+            state["_engine"] = {
+                name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")
+            }
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -144,8 +146,8 @@ class StreamGP(StreamingModel):
             else:
                 refit.begin(schedule.begin(rows, int(status["upset"])))
         while refit.tasks:
-            if renewal := refit.advance(rows):
-                self._engine = install(self._engine, renewal, refit)
+            if challenger := refit.advance(rows):
+                self._engine = install(self._engine, challenger, refit)
                 self._paths.record(*path_of(refit.learner.terms))
             if rows > EARLY:
                 break

@@ -1,19 +1,18 @@
 """Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array, Record
+from livegp.arrays import Array
 from livegp.scaling import Scaling, center_and_spread
 from livegp.storage import storable
 from livegp.streamgp import screening
 from livegp.streamgp.build import build_filter, doubt_costs, lengthscales
-from livegp.streamgp.forecast import STATUS
+from livegp.streamgp.challenger import Challenger
 from livegp.streamgp.history import History, usual_step
 from livegp.streamgp.learner import Learner, covariance, gain_of, sample
-from livegp.streamgp.loop import replay
 from livegp.streamgp.memory import (
     INPUTS,
     JUMPS,
@@ -28,31 +27,18 @@ from livegp.streamgp.memory import (
     levels,
     table,
 )
-from livegp.streamgp.past import new_past
 from livegp.streamgp.placing import place
 from livegp.streamgp.relevance import informed_start
 from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import CALENDAR, Season
-from livegp.streamgp.state import NOW_TIME, Filter, new_scratch
 from livegp.streamgp.terms import Extent, Recipe, Terms
 from livegp.threads import one_thread
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
-_SAMPLES_KEPT = 4
-_STILL = 8
-_STALE = 50.0  # rows
+_SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
+_STILL = 8  # equal readings that put a refit off
+_STALE = 50.0  # rows of age for which an old row's missed variance counts once more
 _SETTLED = 0.5  # a step that gains fewer nats than this is the last
-_REPLAY_WORK = 2e7  # rows times squared states in one task: a few milliseconds
-
-
-class Renewal(NamedTuple):
-    """A filter that has caught up, and how it found the last rows."""
-
-    filter: Filter
-    sizes: Array
-    log_variance: float
-    missed: float
-    inputs_parts: Array  # newest first
 
 
 @storable
@@ -75,10 +61,7 @@ class Refit:
     upset: int = -1
     calm: Terms = field(default_factory=dict)  # the kernel before that upset
     tasks: list[str] = field(default_factory=list)
-    challenger: Filter | None = None
-    progress: Record = None  # the challenger's own status, and its past
-    past: Record = None
-    findings: Array = field(default_factory=lambda: np.empty((0, 3)))
+    challenger: Challenger | None = None
 
     def begin(self, upset: int) -> None:
         """Start a refit, which answers an `upset` at that row unless it is -1."""
@@ -90,7 +73,7 @@ class Refit:
         """Whether the latest readings are all one value. A stuck sensor would teach that nothing ever varies."""
         return self.recipe.adaptive and rows > _STILL and not np.ptp(self.memory.rows(rows, rows - _STILL)[:, Y])
 
-    def advance(self, rows: int) -> Renewal | None:
+    def advance(self, rows: int) -> Challenger | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
         with one_thread():
             renewal = getattr(self, f"_{self.tasks[0]}")(rows)
@@ -129,7 +112,8 @@ class Refit:
                 self.memory.first, self.learner.terms = self.upset, self.calm
                 self.memory.hold(after[:, NUMBER], False)
 
-    def _bind(self, stop: int) -> None:
+    def _measure(self, stop: int) -> Array:
+        """Take the scales from the remembered rows, and return those with rare shifts removed from their time part."""
         rows = learned(self.memory.rows(stop))
         self.scaling = Scaling.of(table(rows), self.scaling.names)
         self.varying = np.fmax.reduce(rows[:, INPUTS:]) > np.fmin.reduce(rows[:, INPUTS:])
@@ -140,12 +124,13 @@ class Refit:
         self.mean = float(center) if self.recipe.adaptive else 0.0
         self.variance = float(spread**2 if self.recipe.adaptive or not center else np.mean(rows[:, Y] ** 2))
         self.step = usual_step(rows[:, TIME]) or self.step
-        before = [season.period for season in self.seasons]
-        if self.recipe.periods != []:
-            latest = rows[rows[:, NUMBER] >= stop - RING]
-            self.seasons = self.history.seasons(
-                latest if len(latest) else rows, self.recipe.periods, list(CALENDAR) * self.dated
-            )
+        return rows
+
+    def _bind(self, stop: int) -> None:
+        rows, before = self._measure(stop), [season.period for season in self.seasons]
+        latest = rows[rows[:, NUMBER] >= stop - RING]
+        if self.recipe.periods != [] and len(latest):
+            self.seasons = self.history.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated)
         extent = Extent(self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), 10 * self.step))
         terms = self.recipe.terms(extent, self.seasons)
         self.learner.adopt(terms, warm=stop > 8)
@@ -164,10 +149,8 @@ class Refit:
     def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
-        picked, (shifts, offsets) = (
-            sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng),
-            levels(rows),
-        )
+        picked = sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng)
+        shifts, offsets = levels(rows)
         chosen = rows[picked]
         chosen[:, Y] -= offsets[picked]
         chosen[:, JUMPS] = self.variance * shifts[picked]  # each level is known only roughly
@@ -200,28 +183,19 @@ class Refit:
         known = rows[-256:, NOISE]
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
-        self.challenger, self.progress, self.findings = filter, np.zeros(1, STATUS), np.empty((0, 3))
-        self.past = new_past(1)
-        filter.clocks[:, NOW_TIME] = rows[0, TIME]
-        self.progress["jumps"], self.progress["step"] = rows[0, JUMPS], self.step
+        self.challenger = Challenger.before(rows[0], filter, self.step)
 
-    def _replay(self, stop: int) -> Renewal | None:
-        filter = self.challenger
-        assert filter is not None
-        most = max(int(_REPLAY_WORK / len(filter.rates) ** 2), 16)
-        rows = learned(self.memory.rows(stop, int(self.progress["rows"][0])))
-        done, rows = len(rows) <= most, rows[:most]
-        if len(rows):
+    def _replay(self, stop: int) -> Challenger | None:
+        challenger = self.challenger
+        assert challenger is not None
+        waiting = learned(self.memory.rows(stop, challenger.next_row))
+        if len(rows := waiting[: challenger.appetite]):
             design, doubt = self._design(rows)
-            rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), filter.noise, rows[:, NOISE]) + doubt
             # Rows that dwelt in one place share what the features miss there, so together they say less than it seems.
             stale = (stop - rows[:, NUMBER]) / _STALE * (self.upset >= 0)
-            findings = np.empty((len(rows), 3))
-            replay(filter, self.progress, self.past, design[:, :-1].copy(), rows, stale, new_scratch(filter), findings)
-            self.progress["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-64:]
-        if not done:
+            challenger.learn(rows, design[:, :-1].copy(), doubt, stale)
+        if len(rows) < len(waiting):
             self.tasks.append("replay")
             return None
-        variance, missed, inputs_parts = self.findings.T
-        sizes, self.challenger, self.progress = self.past["sizes"][0], None, None
-        return Renewal(filter, sizes, np.log(variance[-32:]).mean(), missed.mean(), inputs_parts[::-1])
+        self.challenger = None
+        return challenger

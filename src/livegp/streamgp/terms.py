@@ -38,7 +38,7 @@ def with_parameters(terms: Terms, parameters: list[Parameter]) -> Terms:
 @storable
 @dataclass(frozen=True)
 class Recipe:
-    """What the user chose . The rest is default."""
+    """What the user chose. The rest is default."""
 
     kernel: Kernel | None
     time_kernel: Kernel | None
@@ -66,10 +66,9 @@ class Recipe:
             return Matern(length, nu=nu, variance=size, name=name).bind(on_time, None)
 
         def drifting(kernel: Kernel, name: str, typical: float) -> Kernel:
-            drift = (
-                over_time(name, 0.5, None, typical, 2.5) if self.adaptive else Constant(name=name).bind(on_time, None)
-            )
-            return Product((kernel, drift))
+            if not self.adaptive:
+                return Product((kernel, Constant(name=name).bind(on_time, None)))
+            return Product((kernel, over_time(name, 0.5, None, typical, 2.5)))
 
         noise = share(0.03, 0.1) if self.noise_std is None else fixed(max(self.noise_std**2, 1e-12 * variance))
         terms: Terms = {"noise": White(noise, name="noise").bind(on_time, variance)}
@@ -79,9 +78,8 @@ class Recipe:
             function = kernel or Matern(nu=2.5, name="function")
             terms["function"] = drifting(function.bind(on_inputs, 0.5 * variance), "drift", 1e4 * span)
         if time and self.adaptive:
-            linear = Linear(
-                Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0)), variance=share(0.3, 0.3), name="linear"
-            ).bind(on_inputs, variance)
+            lengths = Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0))
+            linear = Linear(lengths, variance=share(0.3, 0.3), name="linear").bind(on_inputs, variance)
             terms["linear"] = drifting(linear, "linear_drift", 3e3 * span)
         if time_kernel is not None:
             terms["time"] = time_kernel.bind(on_time, variance)
@@ -92,9 +90,7 @@ class Recipe:
             terms["level"] = over_time("level", 0.5, share(size, size), 30 * step, 2.0)
             terms["smooth"] = over_time("smooth", 1.5, share(size / 3, size / 2), 6 * step, 1.5)
             if not time:  # so long a scale makes a slowly bending line, steep enough to explain all the spread
-                terms["trend"] = Matern(
-                    Parameter(10 * span, prior=(10 * span, 1.0)), nu=1.5, variance=share(600, 600, 2.0), name="trend"
-                ).bind(on_time, None)
+                terms["trend"] = over_time("trend", 1.5, share(600, 600, 2.0), 10 * span, 1.0)
         for season in seasons:
             name, period = season.name, season.period
             size = season.variances.sum() / variance
