@@ -17,6 +17,8 @@ from livegp.tables.writer import Verbatim, csv_header, csv_lines
 RUN = [sys.executable, "-m", "livegp", "run"]
 ROWS = 1_000_000
 KILLS = 200
+REPEATS = 2
+SCRIPT = "import sys, numpy, livegp; livegp.StreamGP().learn_many(**numpy.load(sys.argv[1]))"
 # A child's peak memory would count its parent's, so a small process stands between and reports the usage.
 USAGE = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL); "
@@ -41,26 +43,34 @@ def write_log(path, count, inputs):
             file.write(csv_lines([Verbatim(t.astype(str).tolist()), *X.T, y]))
 
 
-def usage(*arguments):
-    """Return the CPU seconds and peak megabytes of one `livegp run`."""
-    output = subprocess.check_output([sys.executable, "-c", USAGE, *RUN, *map(str, arguments), "--target", "y"])
+def usage(command):
+    """Return the CPU seconds and peak megabytes of a process."""
+    output = subprocess.check_output([sys.executable, "-c", USAGE, *map(str, command)])
     return tuple(map(float, output.split()))
 
 
 def throughput(folder):
-    print(f"CPU seconds for {ROWS:,} rows, CSV to CSV, start-up included (target: at most 1.5x learn_many)")
-    print(f"  {'inputs':>6} {'learn_many':>11} {'run':>7} {'ratio':>6} {'with --state':>13} {'ratio':>6}")
+    print(f"CPU seconds for {ROWS:,} rows, best of {REPEATS} (target: run at most 1.5x learn_many)")
+    print("  'call' is learn_many alone; 'script' is a process that loads the arrays and makes that call.")
+    print(f"  {'inputs':>6} {'call':>6} {'script':>7} {'run':>6} {'/ call':>7} {'/ script':>9} {'with --state':>13}")
+    log, arrays, out, state = (folder / name for name in ("log.csv", "log.npz", "out.csv", "state.lgp"))
+    run = [*RUN, log, "--time", "t", "--target", "y", "--out", out]
     for inputs in (0, 1, 7):
-        log, out, state = folder / "log.csv", folder / "out.csv", folder / f"{inputs}.lgp"
         write_log(log, ROWS, inputs)
         X, y, t = sensor_rows(ROWS, inputs)
+        np.savez(arrays, X=X, y=y, t=t)
         StreamGP().learn_many(X[:2000], y[:2000], t[:2000])  # compiles, or loads the compiled code
-        began = time.process_time()
-        StreamGP().learn_many(X, y, t)
-        alone = time.process_time() - began
-        plain, _ = usage(log, "--time", "t", "--out", out)
-        saved, _ = usage(log, "--time", "t", "--out", out, "--state", state)
-        print(f"  {inputs:6} {alone:11.2f} {plain:7.2f} {plain / alone:6.2f} {saved:13.2f} {saved / alone:6.2f}")
+        timings = []
+        for _ in range(REPEATS):
+            state.unlink(missing_ok=True)
+            began = time.process_time()
+            StreamGP().learn_many(X, y, t)
+            call = time.process_time() - began
+            commands = [sys.executable, "-c", SCRIPT, arrays], run, [*run, "--state", state]
+            timings.append([call, *(usage(command)[0] for command in commands)])
+        call, script, plain, saved = np.min(timings, axis=0)
+        ratios = f"{plain / call:7.2f} {plain / script:9.2f}"
+        print(f"  {inputs:6} {call:6.2f} {script:7.2f} {plain:6.2f} {ratios} {saved:13.2f}")
 
 
 def memory(folder):
@@ -68,7 +78,7 @@ def memory(folder):
     for count in (ROWS, 10 * ROWS):
         log, state = folder / "log.csv", folder / f"{count}.lgp"
         write_log(log, count, 0)
-        seconds, megabytes = usage(log, "--time", "t", "--out", os.devnull, "--state", state)
+        seconds, megabytes = usage([*RUN, log, "--time", "t", "--target", "y", "--out", os.devnull, "--state", state])
         size = state.stat().st_size / 1e6
         print(f"  {count:>10,} rows: {megabytes:.0f} MB, state {size:.1f} MB, {1e6 * seconds / count:.1f} µs a row")
 

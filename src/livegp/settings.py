@@ -58,6 +58,8 @@ def _evaluate(node: ast.expr) -> Any:
             if not all(isinstance(operand, livegp.kernels.Kernel | int | float) for operand in operands):
                 raise ValueError("only kernels and numbers can be added or multiplied")
             return _OPERATORS[type(symbol)](*operands)
+        case ast.List(items):
+            return list(map(_evaluate, items))
         case ast.Name():
             return _evaluate(ast.Call(node, [], []))
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("kernels"), name), arguments, keywords):

@@ -13,6 +13,7 @@ from commands import LIVEGP, livegp, log_lines, started, write
 
 from livegp import EnKFGP, StreamGP, kernels, load
 from livegp.cli import main
+from livegp.tables import table
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 RUN = "run log.csv --time t --target y"
@@ -77,7 +78,9 @@ def test_a_late_label_takes_the_inputs_of_its_row():
     np.testing.assert_array_equal(frame(livegp(RUN).stdout)["mean"], expected(StreamGP(), complete).mean)
 
 
-def test_each_key_has_its_own_model():
+def test_each_key_has_its_own_model(monkeypatch):
+    monkeypatch.setattr(table, "_SAMPLE_BYTES", 500)  # so that the rows come in many blocks
+    monkeypatch.setattr(table, "CHUNK_BYTES", 500)
     feeds = {"=pump": log_lines(80, 1), "fan, east": log_lines(80, 2)}
     write("log.csv", ["id,t,x,y\n", *(f'"{key}",{feeds[key][i]}' for i in range(1, 81) for key in feeds)])
     rows = frame(livegp(f"{RUN} --key id --state s").stdout)
@@ -228,6 +231,7 @@ def test_a_run_imports_no_heavy_library():
     code = f"""
 import sys
 from livegp.cli import main
+from livegp.tables import table
 main({[*RUN.split(), "--out", "o.csv", "--state", "s", "--report", "r.html"]}, standalone_mode=False)
 print(sorted({{"pandas", "sklearn", "matplotlib", "pyarrow"}} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -87,6 +87,12 @@ def test_a_stuck_sensor_is_not_taken_for_a_repeat():
     assert "301 read: 301 learned" in feed(["y\n", *["0\n"] * 300, "5\n"], False)
 
 
+def test_sentinels_are_remembered():
+    write("log.csv", "y\n1\n-200\n")
+    livegp(f"run log.csv --target y --missing -200 {KEEP}")
+    assert "1 learned, 1 without a target, 2 already" in feed(["y\n1\n-200\n2\n-200\n"], False)
+
+
 def test_labels_filled_in_later_are_learned():
     lines = log_lines(100)
     feed([*lines[:40], lines[40].rpartition(",")[0] + ",\n", *lines[41:]], True)

@@ -5,9 +5,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _REPORT_SECONDS = 300
 _DELIVERY_SECONDS = 10
+_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
+
+Item = tuple[Batch, list[Rejection]]
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ class Run:
         job, state = self._job, self._state
         wanted = state.columns.names() if state.columns else job.request.names()
         session = os.path.realpath(self._store.path) if self._store else None
-        tables = open_source(job.source, job.reading, wanted, job.follow, state, session, self._tick, self._tally.say)
+        state.missing = job.reading.missing or state.missing
+        reading = replace(job.reading, missing=state.missing)
+        tables = open_source(job.source, reading, wanted, job.follow, state, session, self._tick, self._tally.say)
         with self._stack:
             with suppress(_Stopped), closing(tables):
                 for table in tables:
@@ -115,7 +120,7 @@ class Run:
             items, passed = self._place(table, columns, items)
         state.header, state.inode = list(table.names), table.inode
         self._checkpoint()  # from here on, the outputs and the journal are measured against this source
-        for batch, rejected in items:
+        for batch, rejected in self._gathered(items) if columns.key and not table.is_live else items:
             self._tally.reject(table, rejected)
             fresh = batch.where(np.arange(len(batch)) >= passed) if passed else batch
             passed -= len(batch) - len(fresh)
@@ -128,12 +133,22 @@ class Run:
         if self._keeps_ledger:
             state.ledger.finish()
 
-    def _checked(self, items: Iterator[tuple[Batch, list[Rejection]]], table: Table) -> Any:
+    def _checked(self, items: Iterator[Item], table: Table) -> Iterator[Item]:
         """Refuse a file whose first rows are all bad, before any output is overwritten."""
         batch, rejected = first = next(items)
         if not len(batch):
             raise TableError(f"None of the first rows of {table.source} can be used.{_first_fault(rejected)}")
         return chain([first], items)
+
+    def _gathered(self, items: Iterator[Item]) -> Iterator[Item]:
+        """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
+        for batch, rejected in items:
+            batches, count = [batch], len(batch)
+            wanted = min(_ROWS_PER_CALL * len(self._state.sensors), _MOST_GATHERED)
+            while count + len(rejected) < wanted and (item := next(items, None)):
+                batches.append(item[0])
+                count, rejected = count + len(item[0]), rejected + item[1]
+            yield Batch.joined(batches), rejected
 
     def _open_outputs(self, columns: Columns) -> None:
         job, state, store = self._job, self._state, self._store
@@ -156,7 +171,7 @@ class Run:
         self._deliver()  # so that the checkpoint which replaces the journal is not put off
         self._is_open = True
 
-    def _place(self, table: Table, columns: Columns, items: Iterator[Any]) -> tuple[Iterator[Any], int]:
+    def _place(self, table: Table, columns: Columns, items: Iterator[Item]) -> tuple[Iterator[Item], int]:
         """Find how much of `table` the state has had. What is read of a pipe meanwhile waits on disk."""
         spool = None if table.reopen else self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 

@@ -40,6 +40,7 @@ class State:
     engine: str = "auto"
     settings: dict[str, Any] = field(default_factory=dict)
     columns: Columns | None = None
+    missing: tuple[str, ...] = ()
     sensors: dict[str | None, Sensor] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     results: Mark | None = None

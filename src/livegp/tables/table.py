@@ -26,7 +26,8 @@ from livegp.tables.times import MomentReader, is_clock, is_moment, settle_order
 Kind = Literal["number", "time", "text", "empty"]
 TimeReader = Callable[[Rows], tuple[np.ndarray, Sequence[str], Problems]]
 
-CHUNK_BYTES = 1 << 19
+CHUNK_BYTES = 1 << 17  # small enough for a block to stay in the processor's cache
+_SAMPLE_BYTES = 1 << 19
 _PROBED_CELLS = 50
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean", "合计"}
@@ -276,7 +277,7 @@ def is_packed(head: bytes) -> bool:
 
 
 def _read_file(file: Any, options: ReadOptions, wanted: Sequence[str], former_names: Sequence[str]) -> Contents:
-    head = file.read(CHUNK_BYTES)
+    head = file.read(_SAMPLE_BYTES)
     if not is_packed(head):
         return read_text(chain([head], iter(partial(file.read, CHUNK_BYTES), b"")), options, wanted, former_names)
     if not file.seekable():

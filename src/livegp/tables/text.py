@@ -44,6 +44,8 @@ def decode_lines(chunks: Iterable[bytes], encoding: str | None) -> Iterator[list
 
 
 def _encoding(head: bytes) -> str:
+    if head.isascii() and b"\0" not in head:
+        return "utf-8"
     import chardet
 
     # Rows of digits say nothing about the encoding, and drown out the few lines that do.

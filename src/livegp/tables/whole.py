@@ -16,6 +16,10 @@ from livegp.tables.table import Kind, Table, open_table
 MAX_CELLS = 50_000_000
 
 
+class NoRows(TableError):
+    """A table has a header and nothing under it."""
+
+
 class WholeTable:
     """Columns by name. A cell that cannot be read is an error that names its line."""
 
@@ -56,11 +60,14 @@ class WholeTable:
         self._refuse(problems, ",".join(names))
         return values
 
+    def cells(self, name: str) -> list[str]:
+        """The cells without padding."""
+        return [cell.strip() for cell in self._table.sample.cells(self._table.locate(name))]
+
     def texts(self, name: str) -> list[str | None]:
         """The cells without padding, None where blank or named by ``--missing``. ``"None"`` may be a level."""
-        column = self._table.locate(name)
         missing = {"", *self._table.options.missing}
-        return [None if cell in missing else cell for cell in map(str.strip, self._table.sample.cells(column))]
+        return [None if cell in missing else cell for cell in self.cells(name)]
 
     def column(self, name: str) -> np.ndarray:
         """Numbers, times or an object array of texts, as its kind says."""
@@ -92,7 +99,7 @@ def read_table(
             if count * len(table.names) > MAX_CELLS:
                 raise TableError(f"{table.source} has more than {MAX_CELLS:,} cells. Keep fewer rows or columns.")
     if not count:
-        raise TableError(f"{table.source} has no rows of data.")
+        raise NoRows(f"{table.source} has no rows of data.")
 
     def floats(column: int) -> Array | None:
         parts = [values for rows in blocks if (values := rows.floats(column)) is not None]
