@@ -8,6 +8,7 @@ from livegp.arrays import Array
 from livegp.storage import storable
 from livegp.streamgp.memory import HELD, RING, TIME, TIME_PART
 from livegp.streamgp.seasons import Season, find_seasons
+from livegp.streaming.clock import usual_interval
 
 _BLOCKS = (256, 16)  # rows to a block at each level, coarsest first
 _FEWEST_BLOCKS = 256
@@ -15,10 +16,9 @@ _SHORTEST = 32  # a level keeps periods of at least so many blocks, and leaves t
 
 
 def usual_step(t: Array) -> float | None:
-    """Return the median interval between the latest distinct times."""
+    """Return the usual interval between the latest distinct times."""
     gaps = np.diff(np.sort(t[-201:]))
-    gaps = np.sort(gaps[gaps > 0])
-    return float(gaps[len(gaps) // 2]) if len(gaps) else None
+    return usual_interval(gaps[gaps > 0].tolist()) if gaps.any() else None
 
 
 def _on_grid(series: Array, step: float) -> Array:

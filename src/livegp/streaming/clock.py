@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from statistics import median_low
+from math import fsum
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,13 @@ _GAPS = 64
 SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+
+
+def usual_interval(gaps: list[float]) -> float:
+    """Return the mean of the gaps near their median, so that neither pauses nor months of 31 days bias it."""
+    median = sorted(gaps)[(len(gaps) - 1) // 2]
+    near = [gap - median for gap in gaps if abs(gap - median) < 0.2 * median]
+    return median + fsum(near) / len(near)
 
 
 def _microseconds(times: Any) -> Array:
@@ -48,8 +55,8 @@ class Clock:
     late: list[float] = field(default_factory=list)  # the present run of late, rising times
 
     def step(self) -> float:
-        """Return the usual interval: the median of the recent ones, or 1."""
-        return median_low(self.gaps) if self.gaps else 1.0
+        """Return the usual interval between recent rows, or 1."""
+        return usual_interval(self.gaps) if self.gaps else 1.0
 
     def upcoming(self, rows: int) -> Array:
         """Return the next `rows` times, summed one by one as single rows would be."""
