@@ -1,0 +1,145 @@
+"""An Optuna sampler: ``optuna.create_study(sampler=LiveGPSampler())``."""
+
+import math
+import threading
+import zlib
+from typing import Any
+
+import numpy as np
+
+from livegp.extras import needs
+from livegp.optimize import Categorical, Integer, Optimizer, Real, SpaceExhausted
+from livegp.optimize.space import Params
+
+with needs("optuna"):
+    from optuna import Study
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+    from optuna.samplers import BaseSampler, RandomSampler
+    from optuna.search_space import intersection_search_space
+    from optuna.trial import FrozenTrial, TrialState
+
+Distributions = dict[str, BaseDistribution]
+
+_CLAIM = "livegp:point"  # a trial's system attribute: its whole point, before the objective has asked for each part
+_MOST_WAITING = 8
+_ATTEMPTS = 4
+_LOCK = threading.Lock()  # here and not in the sampler, which must stay picklable
+
+
+class LiveGPSampler(BaseSampler):
+    """Suggest trials with `livegp.Optimizer`, for one objective.
+
+    Running trials count as pending, whichever process runs them. Failed, pruned and infinite ones mark regions
+    to avoid. `Trial.set_constraint` values are modelled. Parameters that only some trials have are drawn at random.
+
+    Parameters
+    ----------
+    seed
+        Workers may share it, and still get different points.
+    n_startup_trials
+        `Optimizer`'s `n_initial`.
+    options
+        For `Optimizer`: `acquisition`, `noise_std` or `repeats`.
+    """
+
+    def __init__(self, seed: int | None = 0, n_startup_trials: int | None = None, **options: Any) -> None:
+        if unknown := set(options) - {"acquisition", "noise_std", "repeats"}:
+            raise TypeError(f"LiveGPSampler takes acquisition, noise_std and repeats, but not {sorted(unknown)}.")
+        self._options: dict[str, Any] = options | {"n_initial": n_startup_trials}
+        # Building an optimiser checks the arguments now, and not in the middle of a study.
+        self._optimizer = Optimizer({"x": (0, 1)}, random_state=seed, **self._options)
+        self._seed = self._optimizer.random_state
+        self._problem: Any = None
+        self._told: set[tuple[int, Any]] = set()
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Distributions:
+        if len(study.directions) > 1:
+            raise ValueError("LiveGPSampler optimises one objective. Combine them, or make the others constraints.")
+        shared = intersection_search_space(study.get_trials(deepcopy=False))
+        return {name: distribution for name, distribution in shared.items() if not distribution.single()}
+
+    def sample_relative(self, study: Study, trial: FrozenTrial, search_space: Distributions) -> dict[str, Any]:
+        if not search_space:
+            return {}
+        with _LOCK:
+            others = _others(study, trial)
+            for _ in range(_ATTEMPTS):
+                point = self._suggest(study, trial, search_space, others)
+                params = {name: search_space[name].to_external_repr(value) for name, value in point.items()}
+                study._storage.set_trial_system_attr(trial._trial_id, _CLAIM, params)
+                # Another process may have claimed the same point meanwhile. The later to write sees that here.
+                known = {other.number for other in others if other.params or _CLAIM in other.system_attrs}
+                others = _others(study, trial)
+                if all(_point(other, search_space) != point for other in others if other.number not in known):
+                    break
+        return params
+
+    def _suggest(self, study: Study, trial: FrozenTrial, space: Distributions, others: list[FrozenTrial]) -> Params:
+        optimizer = self._updated(study, space, [other for other in others if other.state.is_finished()])
+        for point in optimizer.pending:
+            optimizer.cancel(point)
+        waiting = 0
+        for other in others:
+            if other.state == TrialState.RUNNING:
+                if claimed := _point(other, space):
+                    optimizer.reserve(claimed)
+                waiting += not claimed and not other.params and other.number < trial.number
+        # Earlier trials that are choosing right now will take the first points of the same batch.
+        count = 1 + min(waiting, _MOST_WAITING)
+        try:
+            return optimizer.ask(count)[-1]
+        except SpaceExhausted:  # a study decides for itself when to stop
+            optimizer.repeats = True
+            return optimizer.ask(count)[-1]
+
+    def _updated(self, study: Study, space: Distributions, finished: list[FrozenTrial]) -> Optimizer:
+        """Return the optimiser, told of every finished trial."""
+        problem = study.study_name, study.direction, space
+        by_identity = {(trial.number, trial.datetime_complete): trial for trial in finished}
+        if problem != self._problem or not self._told <= by_identity.keys():
+            dimensions = {name: _dimension(distribution) for name, distribution in space.items()}
+            self._optimizer = Optimizer(dimensions, study.direction.name.lower(), self._seed, **self._options)
+            self._problem, self._told = problem, set()
+        for identity, trial in by_identity.items():
+            if identity not in self._told and (point := _point(trial, space)):
+                value = trial.value if trial.state == TrialState.COMPLETE else math.nan
+                self._optimizer.tell(point, value, trial.constraints)
+            self._told.add(identity)
+        return self._optimizer
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        # A generator held by the sampler would give every worker with this seed the same draws.
+        seed = np.random.SeedSequence([self._seed, trial.number, zlib.crc32(param_name.encode())]).generate_state(1)
+        return RandomSampler(int(seed[0])).sample_independent(study, trial, param_name, param_distribution)
+
+
+def _others(study: Study, trial: FrozenTrial) -> list[FrozenTrial]:
+    # A pruner may hand the sampler a view of its own bracket, but a point must not repeat any trial's.
+    return [other for other in Study.get_trials(study, deepcopy=False) if other.number != trial.number]
+
+
+def _dimension(distribution: Any) -> Any:
+    if isinstance(distribution, CategoricalDistribution):
+        return Categorical(range(len(distribution.choices)))
+    kind = Integer if isinstance(distribution, IntDistribution) else Real
+    return kind(distribution.low, distribution.high, bool(distribution.log), distribution.step)
+
+
+def _point(trial: FrozenTrial, space: Distributions) -> Params | None:
+    """Return a trial's point with categories as positions, or None if part is unknown or from another space."""
+    params = trial.system_attrs.get(_CLAIM, {}) | trial.params
+    try:
+        point = {name: distribution.to_internal_repr(params[name]) for name, distribution in space.items()}
+    except (KeyError, ValueError):
+        return None
+    return point if all(_is_near(space[name], value) for name, value in point.items()) else None
+
+
+def _is_near(distribution: Any, value: float) -> bool:
+    """Whether a value says anything about the range. A queued trial may lie anywhere."""
+    if isinstance(distribution, CategoricalDistribution):
+        return True
+    width = distribution.high - distribution.low
+    return distribution.low - width <= value <= distribution.high + width

@@ -1,0 +1,122 @@
+"""`minimize`: the ask-and-tell loop in one call."""
+
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from livegp.optimize.dimensions import is_number
+from livegp.optimize.optimizer import Optimizer, whole
+from livegp.optimize.space import Params, SpaceExhausted
+from livegp.storage import load
+
+_CALM_STEPS = 3  # one low estimate of the headroom can be a fluke
+
+
+def minimize(
+    f: Callable[[Params], Any],
+    space: Mapping[str, Any],
+    budget: int,
+    *,
+    past: Iterable[tuple[Any, ...]] = (),
+    tolerance: float | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Optimizer:
+    """Search `space` for the least value of `f`, and return the optimiser. Its `best` is the answer.
+
+    Parameters
+    ----------
+    f
+        Takes a dict of the inputs. Returns a number, or a pair of it and the measured constraints.
+        NaN or an exception is recorded as a failure.
+    budget
+        The most evaluations, counting those in `checkpoint` but not `past`.
+    past
+        Earlier results, each the arguments of `Optimizer.tell`, such as ``(params, value)``.
+    tolerance
+        Stop early once `Optimizer.headroom` stays below this.
+    checkpoint
+        A file that is saved after every evaluation, and resumed from if it exists.
+    progress
+        Show a progress bar on standard error.
+    options
+        For `Optimizer`, such as ``direction="maximize"``.
+    """
+    budget, past = whole("budget", budget, 1, 10**6), list(past)
+    if not callable(f):
+        raise ValueError(f"f must be a function of a dict of the inputs, got {f!r}.")
+    if tolerance is not None and not (is_number(tolerance) and tolerance > 0):
+        raise ValueError(f"tolerance must be None or a number above 0, got {tolerance!r}.")
+    optimizer = Optimizer(space, **options)
+    if checkpoint is not None and os.path.exists(checkpoint):
+        optimizer = _resumed(checkpoint, optimizer)
+    else:
+        for result in past:
+            optimizer.tell(*result)
+        if checkpoint is not None:
+            optimizer.save(checkpoint)  # a path that cannot be written must not cost an evaluation
+    done = len(optimizer.trials) - len(past)
+    try:
+        with tqdm(total=budget, initial=done, disable=not progress, unit="trial") as bar:
+            _search(f, optimizer, budget - done, tolerance, checkpoint, bar)
+    except BaseException as stop:  # such as Ctrl-C, hours into the search
+        vars(stop)["optimizer"] = optimizer
+        stop.add_note("The results so far are in this exception's attribute `optimizer`.")
+        raise
+    return optimizer
+
+
+def _search(
+    f: Callable[[Params], Any], optimizer: Optimizer, count: int, tolerance: float | None, checkpoint: Any, bar: Any
+) -> None:
+    calm, first_error = 0, None
+    for _ in range(count):
+        try:
+            params = optimizer.ask()
+        except SpaceExhausted:
+            bar.set_description("The space is exhausted")
+            break
+        try:
+            result = f(dict(params))
+        except Exception as error:
+            result, first_error = error, first_error or error
+        trial = optimizer.tell(params, *(result if isinstance(result, tuple) and len(result) == 2 else [result]))
+        if checkpoint is not None:
+            optimizer.save(checkpoint)
+        if not bar.disable:
+            if trial.error and result is first_error:
+                bar.write(f"Recorded as a failure, as later exceptions will be: {trial.error}", sys.stderr)
+            bar.set_postfix_str(_status(optimizer), refresh=False)
+        bar.update()
+        calm = calm + 1 if tolerance is not None and optimizer.headroom() < tolerance else 0
+        if calm == _CALM_STEPS:
+            break
+    if first_error and all(trial.failed for trial in optimizer.trials):
+        raise RuntimeError(f"Every evaluation of f failed, the first with {first_error!r}.") from first_error
+
+
+def _resumed(path: str | os.PathLike[str], wanted: Optimizer) -> Optimizer:
+    """Load a checkpoint of the same problem, and give it the options of this call."""
+    saved = load(path)
+    if not isinstance(saved, Optimizer) or _problem(saved) != _problem(wanted):
+        raise ValueError(f"{path} holds something other than a search of this space and direction. Use another file.")
+    saved.constraints = wanted.constraints
+    for name in "acquisition", "n_initial", "noise_std", "repeats":
+        setattr(saved, name, getattr(wanted, name))
+    return saved
+
+
+def _problem(optimizer: Optimizer) -> tuple[Any, ...]:
+    return optimizer.space.dimensions, optimizer.direction
+
+
+def _status(optimizer: Optimizer) -> str:
+    trials, pick = optimizer.trials, min if optimizer.direction == "minimize" else max
+    best = pick((trial.value for trial in trials if trial.feasible), default=math.nan)
+    counts = {"failed": sum(t.failed for t in trials), "surprising": sum(t.surprising for t in trials)}
+    return ", ".join([f"best {best:.6g}", *(f"{count} {name}" for name, count in counts.items() if count)])

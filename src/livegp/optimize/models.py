@@ -1,0 +1,178 @@
+"""Everything that is modelled about an experiment, and the decisions that follow from it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.exact import Data
+from livegp.optimize import acquisition
+from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
+from livegp.optimize.ascent import candidates, maximise
+from livegp.optimize.space import Space
+from livegp.optimize.surrogate import Belief, Surrogate, failure_priors, objective_priors, unlearned, updated
+from livegp.optimize.trials import Trial
+
+# For each acquisition: its worth, and the least improvement that counts, in standard deviations of the results.
+ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
+    "ei": (acquisition.log_expected_improvement, 1e-6),
+    "ucb": (acquisition.log_bound, 0.0),
+    "pi": (log_probability, 0.01),
+    "thompson": (acquisition.log_gain, 0.0),
+}
+OBJECTIVE, FAILURE = "objective", "failure"
+_SCENARIOS = 32
+_CONTENDERS = 6
+_SAMPLED_POINTS = 400
+
+
+class History(NamedTuple):
+    """Finished trials as arrays, for minimising.
+
+    Attributes
+    ----------
+    results
+        What is known of each modelled quantity.
+    losses
+        The objective of each trial, NaN if it failed.
+    eligible
+        The trials that could be the answer: they met the bounds and all constraints.
+    """
+
+    U: Array
+    results: dict[str, Data]
+    losses: Array
+    eligible: Any
+
+    @classmethod
+    def of(cls, space: Space, trials: Sequence[Trial], U: Array, sign: float) -> "History":
+        """Gather trials at the coordinates `U`. `sign` is -1 to maximise."""
+        losses, unknown = sign * np.array([trial.value for trial in trials]), np.full(len(U), np.nan)
+        known = np.array([trial.noise_std for trial in trials], float) ** 2
+        failed = np.isnan(losses)
+        results = {OBJECTIVE: Data(U, losses, known).take(~failed)}
+        eligible = np.array([trial.feasible for trial in trials], bool) & (np.abs(U - 0.5) <= 0.5 + 1e-9).all(axis=1)
+        for name in sorted({name for trial in trials for name in trial.constraints}):
+            excess = np.array([trial.constraints.get(name, np.nan) for trial in trials])
+            measured = np.isfinite(excess)
+            if measured.any():
+                results[f"constraint {name}"] = Data(U, excess, unknown).take(measured)
+            failed |= [not trial.constraints.get(name, 0.0) < np.inf for trial in trials]
+        if failed.any():
+            results[FAILURE] = Data(U, failed.astype(float), unknown)
+        return cls(U, results, losses, eligible & space.allows(U))
+
+
+def learned(space: Space, history: History, beliefs: dict[str, Belief]) -> dict[str, Belief]:
+    """Return `beliefs` brought up to date."""
+    return {
+        name: updated(
+            beliefs.get(name) or unlearned((failure_priors if name == FAILURE else objective_priors)(space)),
+            results,
+            warped=name != FAILURE,
+        )
+        for name, results in history.results.items()
+    }
+
+
+class Models:
+    """The objective, the measured constraints and the chance of failure, conditioned on a history."""
+
+    def __init__(self, space: Space, history: History, beliefs: dict[str, Belief]) -> None:
+        self.space, self.history, self.beliefs = space, history, beliefs
+        surrogates = {name: Surrogate(beliefs[name], results) for name, results in history.results.items()}
+        self.objective, self.failure = surrogates.pop(OBJECTIVE), surrogates.pop(FAILURE, None)
+        self.constraints = list(surrogates.values())
+
+    @cached_property
+    def ranking(self) -> Any:
+        """The eligible trials, best first by the model's mean."""
+        rows = np.flatnonzero(self.history.eligible)
+        return rows[np.argsort(self.objective.posterior.mean(self.history.U[rows]), kind="stable")]
+
+    def believed_best(self, seen: int) -> int:
+        """Return the trial to recommend: `seen`, with the best result, unless the model clearly prefers another."""
+        pair, posterior = self.history.U[[seen, self.ranking[0]]], self.objective.posterior
+        difference = np.array([1.0, -1.0])
+        doubt = np.sqrt(max(difference @ posterior.covariance(pair) @ difference, 0.0))
+        lucky = self.objective.noisy and difference @ posterior.mean(pair) > 0.25 * doubt
+        return int(self.ranking[0]) if lucky else seen
+
+    def suggest(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> Array:
+        """Return the coordinates of the next point, which is none of `taken`."""
+        U = self._candidates(taken, rng)
+        return maximise(self.acquisition(kind, pending, U, rng), self.space, U, taken)
+
+    def _candidates(self, taken: Array, rng: np.random.Generator) -> Array:
+        return candidates(self.space, taken, self.history.U[self.ranking[:5]], rng)
+
+    def acquisition(self, kind: str, pending: Array, U: Array, rng: np.random.Generator) -> Acquisition:
+        """Return the log worth of a further evaluation. Thompson sampling draws its function at the points `U`."""
+        worth, margin = ACQUISITIONS[kind]
+        noisy = self.objective.noisy
+        contenders = self.history.U[self.ranking[: _CONTENDERS if noisy else 1]]
+        # A failed point was looked at, though it gave no value: its uncertainty must stop drawing the search.
+        spent = self.history.U[np.isnan(self.history.losses)][-_SAMPLED_POINTS:]
+        count = _SCENARIOS if kind in ("ei", "pi") and (noisy or len(pending)) else 1
+        if kind == "thompson":
+            anchors = np.concatenate([contenders, pending, rng.permutation(U)[:_SAMPLED_POINTS]])
+            normals = rng.standard_normal((len(anchors), 1))
+        else:
+            anchors = np.concatenate([contenders, pending])
+            normals = _balanced(len(anchors), count, rng)
+        anchors, normals = np.concatenate([anchors, spent]), np.vstack([normals, np.zeros((len(spent), count))])
+        objective = Scenarios(self.objective.posterior, anchors, normals)
+        values, terms = objective.values[: len(contenders) + len(pending)].copy(), []
+        for surrogate in self.constraints:
+            scenarios = Scenarios(surrogate.posterior, pending, _balanced(len(pending), count, rng))
+            terms.append(Term(scenarios, log_probability, surrogate.warp.forward(0.0)))
+            values[len(contenders) :][scenarios.values > terms[-1].limit] = np.inf
+        if self.failure:
+            terms.append(self._success(self.failure))
+        # Until a result is eligible, any that is would be an improvement.
+        incumbent = values.min(axis=0, initial=self.objective.data.y.max() + 3)
+        if kind == "pi":  # the likeliest improvement is a tiny one, so ask for half of what the mean promises
+            margin += 0.5 * np.maximum(incumbent - objective.at(U)[0].min(axis=0), 0)
+        return Acquisition([Term(objective, worth, incumbent - margin), *terms])
+
+    def _success(self, failure: Surrogate) -> Term:
+        """Return the term that keeps the search out of regions that fail.
+
+        The mere chance of success is not enough: the improvement hoped for where nothing could be measured
+        outweighs it by any factor once the rest is explored. So a likely failure is as good as forbidden.
+        """
+        scenarios = Scenarios(failure.posterior, self.history.U[:0], np.empty((0, 1)))
+        safest = failure.warp.backward(failure.posterior.mean(failure.data.X).min())
+        # Where the optimum lies on the edge, each recent failure makes the approach more timid.
+        daring = 0.2 * 0.5 ** self.history.results[FAILURE].y[-8:].sum()
+        limit = failure.warp.forward(safest + daring * (1 - safest))
+        softness = 0.15 * daring * failure.warp.slope(safest)
+
+        def worth(gain: Array, std: Array) -> tuple[Array, Any, Any]:
+            value, by_gain, _ = log_probability(gain, np.full_like(std, softness))
+            return value, by_gain, 0.0
+
+        return Term(scenarios, worth, limit)
+
+    def headroom(self, best: int, rng: np.random.Generator) -> float:
+        """Return the expected gap between trial `best` and the true optimum, from functions drawn from the model."""
+        none, warp = self.history.U[:0], self.objective.warp
+        U = self._candidates(none, rng)
+        score = self.acquisition("ei", none, U, rng)
+        promising = U[np.argsort(-score(U)[0])[:_SAMPLED_POINTS]]
+        U = np.vstack([self.history.U[best], maximise(score, self.space, U, none), promising])
+        values = Scenarios(self.objective.posterior, U, _balanced(len(U), 8 * _SCENARIOS, rng)).values
+        for surrogate in self.constraints:
+            excess = Scenarios(surrogate.posterior, U[1:], _balanced(len(U) - 1, 8 * _SCENARIOS, rng)).values
+            values[1:][excess > surrogate.warp.forward(0.0)] = np.inf
+        if self.failure:
+            values[1:][self.failure.posterior.mean(U[1:]) > self._success(self.failure).limit] = np.inf
+        return float(np.mean(warp.backward(values[0]) - warp.backward(values.min(axis=0))))
+
+
+def _balanced(rows: int, count: int, rng: np.random.Generator) -> Array:
+    """Return standard normals in opposite pairs. A single scenario is the mean."""
+    half = rng.standard_normal((rows, count // 2))
+    return np.hstack([half, -half, np.zeros((rows, count % 2))])

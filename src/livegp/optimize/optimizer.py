@@ -1,0 +1,328 @@
+"""`Optimizer`: ask for experiments, and tell it their results."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, overload
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.work import blas
+from livegp.optimize.ascent import candidates, distances, farthest, unused
+from livegp.optimize.dimensions import is_number
+from livegp.optimize.models import ACQUISITIONS, OBJECTIVE, History, Models, learned
+from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
+from livegp.optimize.surrogate import Belief
+from livegp.optimize.trials import Best, Trial, read_result, read_std
+from livegp.prediction import Prediction
+from livegp.storage import Saveable
+
+MOST_PENDING = 1000
+_SIGNS = {"minimize": 1.0, "maximize": -1.0}
+_FEWEST_RESULTS = 3
+_ROUNDED = 0.01  # a result this close to a pending point, as a share of each range, belongs to it
+_FAR = 4.0  # standard deviations
+
+
+class Optimizer(Saveable):
+    """Bayesian optimisation of a function that is dear to evaluate.
+
+    Parameters
+    ----------
+    space
+        For each name: ``(low, high)``, a list of choices, or a `Real`, `Integer`, `Ordered` or `Categorical`.
+    direction
+        ``"minimize"`` or ``"maximize"``.
+    random_state
+        An integer, or None for a different run each time.
+    acquisition
+        ``"ei"`` (log expected improvement), ``"ucb"``, ``"pi"`` or ``"thompson"``.
+    constraints
+        What every suggestion must meet: text such as ``"a + b <= 1"``, or functions of the point that return
+        True where it is allowed.
+    n_initial
+        How many points spread over the space come before the model is used. Past results count.
+        By default ``2d + 2``, at least 5 and at most 10.
+    noise_std
+        The error of a result, 0 if there is none. By default it is learned.
+    repeats
+        Allow a point to be suggested again, which can pay when results are noisy and the space is discrete.
+
+    Examples
+    --------
+    >>> optimizer = Optimizer({"x": (-2, 2)})
+    >>> for _ in range(12):
+    ...     params = optimizer.ask()
+    ...     _ = optimizer.tell(params, (params["x"] - 0.5) ** 2)
+    >>> round(optimizer.best.params["x"], 2)
+    0.5
+    """
+
+    def __init__(
+        self,
+        space: Mapping[str, Any],
+        direction: str = "minimize",
+        random_state: int | None = 0,
+        *,
+        acquisition: str = "ei",
+        constraints: Constraint | Sequence[Constraint] = (),
+        n_initial: int | None = None,
+        noise_std: float | None = None,
+        repeats: bool = False,
+    ) -> None:
+        for name, given, known in ("direction", direction, _SIGNS), ("acquisition", acquisition, ACQUISITIONS):
+            if given not in list(known):
+                raise ValueError(f"{name} must be one of {list(known)}, got {given!r}.")
+        self.space = Space(space)
+        self.space.constrain(constraints)
+        self.direction, self.acquisition, self.repeats = direction, acquisition, bool(repeats)
+        self.noise_std = read_std(noise_std)
+        usual = min(max(2 * len(self.space) + 2, 5), 10)
+        self.n_initial = usual if n_initial is None else whole("n_initial", n_initial, 0, 100_000)
+        seed = np.random.default_rng().integers(2**63) if random_state is None else random_state
+        self.random_state = whole("random_state", seed, 0, 2**64)
+        self._trials: list[Trial] = []
+        self._pending: list[Params] = []
+        self._beliefs: dict[str, Belief] = {}
+        self._modelled = 0  # how many trials the beliefs have seen
+        self._restore()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_points", "_cache")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._restore()
+
+    def _restore(self) -> None:
+        """Rebuild what follows from the saved state."""
+        self._points = [self.space.encode(trial.params) for trial in self._trials]
+        self._cache: dict[int, Models | None] = {}
+
+    @property
+    def trials(self) -> list[Trial]:
+        """The finished evaluations, in the order told."""
+        return list(self._trials)
+
+    @property
+    def pending(self) -> list[Params]:
+        """The points that were suggested or reserved, and have no result yet."""
+        return [dict(params) for params in self._pending]
+
+    @property
+    def constraints(self) -> list[Any]:
+        """The known constraints. Assign to it to change them, or to give functions again after `livegp.load`."""
+        return list(self.space.constraints)
+
+    @constraints.setter
+    def constraints(self, constraints: Constraint | Sequence[Constraint]) -> None:
+        self.space.constrain(constraints)
+        self._cache = {}
+
+    @overload
+    def ask(self, n: None = None) -> Params: ...
+
+    @overload
+    def ask(self, n: int) -> list[Params]: ...
+
+    def ask(self, n: int | None = None) -> Params | list[Params]:
+        """Return the next point to evaluate, or a list of `n` to evaluate together. They become pending.
+
+        The list is shorter if a discrete space has fewer points left.
+
+        Raises
+        ------
+        SpaceExhausted
+            If none is left.
+        """
+        count = 1 if n is None else whole("n", n, 1, MOST_PENDING)
+        self._check_room(count)
+        points: list[Params] = []
+        with blas().limit(limits=1):
+            models, pending = self._models(), self._encode(self._pending)
+            for _ in range(count):
+                try:
+                    points += self.space.decode(self._next(models, pending)[None])
+                except SpaceExhausted:
+                    if points:
+                        break
+                    raise
+                pending = np.vstack([pending, self.space.encode(points[-1])])
+        self._keep(models)
+        self._pending += map(dict, points)
+        return points[0] if n is None else points
+
+    def _next(self, models: Models | None, pending: Array) -> Array:
+        tried = np.vstack([*self._points, pending])
+        taken, rng = tried[:0] if self.repeats else tried, self._rng(len(tried))
+        if len(tried) < self.n_initial:
+            # The design depends on the seed alone, so a program that starts afresh each time continues it.
+            design = self.space.latin_hypercube(self.n_initial, np.random.default_rng(self.random_state))
+            design = design[self.space.allows(design)]
+            design = design[unused(self.space, design, tried)]
+            if len(design):
+                return farthest(self.space, design, tried)
+        elif models and np.ptp(models.objective.data.y) + len(models.constraints):
+            return models.suggest(self.acquisition, pending, taken, rng)
+        # The farthest of very many points would always be a corner.
+        return farthest(self.space, candidates(self.space, taken, tried[:0], rng)[:32], tried)
+
+    def tell(
+        self,
+        params: Mapping[str, Any],
+        value: float | BaseException | None,
+        constraints: Mapping[str, float] | Sequence[float] | float | None = None,
+        noise_std: float | None = None,
+    ) -> Trial:
+        """Record a result, whether or not its point was suggested, and return the record.
+
+        Parameters
+        ----------
+        value
+            NaN, an infinity, None or an exception if the evaluation failed.
+        constraints
+            Quantities measured with the result, each of which must be at most 0.
+        noise_std
+            The error of this result, if it is known.
+        """
+        u = self.space.encode(params)
+        point = {name: params[name] for name in self.space.dimensions}
+        trial = read_result(point, value, constraints, self.noise_std if noise_std is None else noise_std)
+        if not trial.failed and len(self._trials) >= max(self.n_initial, 2 * _FEWEST_RESULTS):
+            trial = self._judged(trial, u)
+        self._release(u)
+        self._trials.append(trial)
+        self._points.append(u)
+        return trial
+
+    def _judged(self, trial: Trial, u: Array) -> Trial:
+        """Compare a result with its prediction. The last model will do while it has seen most of the trials."""
+        with blas().limit(limits=1):
+            models = self._models(self._modelled if len(self._trials) < 1.2 * self._modelled else None)
+            if models is None:
+                return trial
+            self._keep(models)
+            expected, z, error = models.objective.judge(u, self._sign * trial.value, trial.noise_std)
+        # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
+        surprising = abs(z) > _FAR and abs(error) > 1
+        return replace(trial, expected=self._sign * expected, z=self._sign * z, surprising=surprising)
+
+    def reserve(self, params: Mapping[str, Any]) -> None:
+        """Make a point pending that is being evaluated without having been suggested."""
+        self.space.encode(params)
+        self._check_room(1)
+        self._pending.append(dict(params))
+
+    def cancel(self, params: Mapping[str, Any]) -> None:
+        """Forget a pending point that will not be evaluated."""
+        if not self._release(self.space.encode(params)):
+            raise ValueError(f"{params} is not pending. See optimizer.pending.")
+
+    def _release(self, u: Array) -> bool:
+        """Remove the pending point at `u`, allowing for settings that were rounded."""
+        gaps = distances(self.space, self._encode(self._pending), u[None], _ROUNDED)[:, 0]
+        if found := bool(gaps.min(initial=1) < 1):
+            del self._pending[gaps.argmin()]
+        return found
+
+    def _check_room(self, count: int) -> None:
+        if len(self._pending) + count > MOST_PENDING:
+            raise ValueError(f"At most {MOST_PENDING} points can be pending. Tell some results, or cancel some points.")
+
+    @property
+    def best(self) -> Best | None:
+        """The best point tried, as seen and as the model believes. None until a result meets all constraints."""
+        with blas().limit(limits=1):
+            rows = self._best_rows()
+            if rows is None:
+                return None
+            seen, trial = (self._trials[row] for row in rows)
+            if self._models() is None:
+                return Best(dict(trial.params), trial.value, trial.value, math.nan, seen)
+            belief = self.predict(trial.params)
+        return Best(dict(trial.params), trial.value, belief.mean, belief.latent_std, seen)
+
+    def _best_rows(self) -> tuple[int, int] | None:
+        """Return the trial with the best result, and the one to recommend."""
+        models = self._models()
+        history = models.history if models else self.history()
+        if not history.eligible.any():
+            return None
+        seen = int(np.where(history.eligible, history.losses, np.inf).argmin())
+        return seen, models.believed_best(seen) if models else seen
+
+    def predict(self, params: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Prediction:
+        """Return the model's belief at a point, or at each of a list of points."""
+        single = hasattr(params, "keys")
+        U = self._encode([params] if single else params)  # type: ignore[arg-type, list-item]
+        with blas().limit(limits=1):
+            models = self._models()
+            if models is None:
+                raise ValueError(f"There is no model until {_FEWEST_RESULTS} results are in. Tell more.")
+            mean, std, latent_std = (float(part[0]) if single else part for part in models.objective.predict(U))
+        return Prediction(self._sign * mean, std, latent_std)
+
+    def headroom(self) -> float:
+        """Return how much better than `best` the model expects the true optimum to be, in the objective's units.
+
+        Stop when it is no longer worth an experiment. It is infinite until there is a model to trust.
+        """
+        with blas().limit(limits=1):
+            models, rows = self._models(), self._best_rows()
+            if not (models and rows and len(self._trials) >= self.n_initial and np.ptp(models.objective.data.y)):
+                return math.inf
+            return models.headroom(rows[1], self._rng(len(self._trials)))
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every allowed point is finished or pending, so that `ask` has none to give."""
+        with suppress(SpaceExhausted):
+            tried = np.vstack([*self._points, self._encode(self._pending)])
+            candidates(self.space, tried[:0] if self.repeats else tried, tried[:0], self._rng(len(tried)))
+            return False
+        return True
+
+    @property
+    def _sign(self) -> float:
+        return _SIGNS[self.direction]
+
+    def _rng(self, step: int) -> np.random.Generator:
+        return np.random.default_rng([self.random_state, step + 1])
+
+    def _encode(self, points: Iterable[Mapping[str, Any]]) -> Array:
+        return np.array([self.space.encode(params) for params in points]).reshape(-1, len(self.space))
+
+    def history(self, count: int | None = None) -> History:
+        """Return the first `count` trials, or all, as arrays."""
+        U = np.array(self._points[:count]).reshape(-1, len(self.space))
+        return History.of(self.space, self._trials[:count], U, self._sign)
+
+    def _models(self, count: int | None = None) -> Models | None:
+        """Return the models of the first `count` trials, or all. Only `_keep` lets this affect later suggestions."""
+        count = len(self._trials) if count is None else count
+        if count not in self._cache:
+            history, models = self.history(count), None
+            if len(history.results[OBJECTIVE].y) >= _FEWEST_RESULTS:
+                beliefs = self._beliefs if count == self._modelled else learned(self.space, history, self._beliefs)
+                models = Models(self.space, history, beliefs)
+            self._cache = {key: old for key, old in self._cache.items() if key == self._modelled} | {count: models}
+        return self._cache[count]
+
+    def _keep(self, models: Models | None) -> None:
+        """Let later learning start from these models."""
+        if models and len(models.history.U) != self._modelled:
+            self._beliefs, self._modelled = models.beliefs, len(models.history.U)
+            self._cache = {self._modelled: models}
+
+    def __repr__(self) -> str:
+        counts = f"{len(self._trials)} finished, {len(self._pending)} pending"
+        return f"<Optimizer to {self.direction} over {list(self.space.dimensions)}: {counts}>"
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    """Return an argument that must be a whole number within limits."""
+    if not (is_number(value) and least <= value <= most and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}.")
+    return int(value)

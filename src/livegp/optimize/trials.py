@@ -1,0 +1,102 @@
+"""What the optimiser records and reports."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from livegp.storage import storable
+
+_LARGEST = 1e150
+
+
+@storable
+@dataclass(frozen=True)
+class Trial:
+    """One finished evaluation.
+
+    Attributes
+    ----------
+    value
+        NaN if it failed.
+    constraints
+        Measured constraints by name. Each is met when it is at most 0.
+    noise_std
+        The known error of `value`, if any.
+    error
+        The exception that made it fail, as text.
+    expected, z, surprising
+        What the model predicted before it saw the result, the error in standard deviations, and whether
+        that is far enough out to check the measurement. None, None and False before there is a model.
+    """
+
+    params: dict[str, Any]
+    value: float
+    constraints: Mapping[str, float] = field(default_factory=dict)
+    noise_std: float | None = None
+    error: str | None = None
+    expected: float | None = None
+    z: float | None = None
+    surprising: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """Whether the evaluation gave no value."""
+        return self.value != self.value
+
+    @property
+    def feasible(self) -> bool:
+        """Whether it gave a value and met its measured constraints."""
+        return not self.failed and all(excess <= 0 for excess in self.constraints.values())
+
+
+@dataclass(frozen=True)
+class Best:
+    """The point to use, among those tried.
+
+    Attributes
+    ----------
+    params, value
+        The point that the model believes best, and the result measured there.
+    mean, std
+        The model's estimate of the true value there, and its uncertainty.
+    seen
+        The trial with the best result. It is another point only where the model puts that result down to luck.
+    """
+
+    params: dict[str, Any]
+    value: float
+    mean: float
+    std: float
+    seen: Trial
+
+
+def read_result(params: dict[str, Any], value: Any, constraints: Any, noise_std: Any) -> Trial:
+    """Check what the user measured, and return it as a trial."""
+    error = f"{type(value).__name__}: {value}" if isinstance(value, BaseException) else None
+    number = math.nan if error else _number("value", value)
+    if not hasattr(constraints, "keys"):
+        constraints = dict(enumerate([] if constraints is None else np.ravel(constraints)))
+    excesses = {str(name): _number(f"Constraint {name}", excess) for name, excess in dict(constraints).items()}
+    return Trial(params, number if math.isfinite(number) else math.nan, excesses, read_std(noise_std), error)
+
+
+def read_std(noise_std: Any) -> float | None:
+    """Check a known error."""
+    if noise_std is not None and not 0 <= _number("noise_std", noise_std) < _LARGEST:
+        raise ValueError(f"noise_std must be None or a number of at least 0, got {noise_std!r}.")
+    return None if noise_std is None else float(noise_std)
+
+
+def _number(name: str, value: Any) -> float:
+    """Return one number, NaN for None. Those too large to calculate with, such as the largest float, are infinite."""
+    with suppress(TypeError, ValueError):
+        value = value.item() if hasattr(value, "item") else value
+        # True as a constraint would count as broken, the opposite of what its writer meant.
+        if not isinstance(value, str | bytes) and not (isinstance(value, bool) and name != "value"):
+            number = math.nan if value is None else float(value)
+            return number * math.inf if abs(number) > _LARGEST else number
+    raise ValueError(f"{name} must be one number, got {value!r}.")

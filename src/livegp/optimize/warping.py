@@ -1,0 +1,51 @@
+"""The scale on which results are modelled."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.arrays import Array
+
+_FENCE = 12.0  # a result is modelled as at most this many times as bad as the upper quartile
+
+
+class Warp(NamedTuple):
+    """``w = (log(1 + u) − center) / spread`` for ``u = (y − origin) / knee``, and linear where ``u < 0``.
+
+    Poor results are often orders of magnitude worse than good ones, and would hide the differences that matter.
+    """
+
+    origin: float
+    knee: float
+    ceiling: float = np.inf
+    center: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def of(cls, y: Array, reach: float) -> "Warp":
+        """Standardise `y`, bending at `reach` times the distance from its least value to its upper quartile."""
+        gaps = np.sort(y - y.min())
+        gaps = gaps[gaps > 0]
+        if not len(gaps):
+            return cls(float(y[0]), abs(float(y[0])) or 1.0)
+        warp = cls(float(y.min()), reach * float(gaps[3 * (len(gaps) - 1) // 4]), _FENCE * np.log1p(1 / reach))
+        w = warp.targets(y)
+        return warp._replace(center=float(w.mean()), spread=float(w.std()))
+
+    def forward(self, y: Any) -> Any:
+        """Return results on the model's scale."""
+        u = (y - self.origin) / self.knee
+        return (np.log1p(np.maximum(u, 0)) + np.minimum(u, 0) - self.center) / self.spread
+
+    def targets(self, y: Array) -> Array:
+        """Return `forward`, capped so that a penalty such as 1e30 only says "bad"."""
+        return np.minimum(self.forward(y), (self.ceiling - self.center) / self.spread)
+
+    def backward(self, w: Any) -> Any:
+        """Undo `forward`."""
+        v = w * self.spread + self.center
+        return self.origin + self.knee * (np.expm1(np.clip(v, 0, 300)) + np.minimum(v, 0))
+
+    def slope(self, y: Any) -> Any:
+        """Return ``dw/dy``."""
+        return 1 / (self.spread * (self.knee + np.maximum(y - self.origin, 0)))

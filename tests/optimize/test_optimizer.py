@@ -1,0 +1,215 @@
+"""The optimiser as a user meets it."""
+
+import sys
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+
+from livegp import Optimizer, load, minimize
+from livegp.optimize import Integer, Ordered, Real
+
+SQUARE = {"a": (0, 1), "b": (0, 1)}
+MIXED = {"rate": Real(1e-5, 1, log=True), "n": Integer(1, 40), "size": Ordered(["S", "M", "L"]), "k": ["x", "y", "z"]}
+
+
+def bowl(p):
+    return (p["a"] - 0.4) ** 2 + np.sin(2 * (p["b"] - 0.3)) ** 2
+
+
+def mixed(p):
+    return (np.log10(p["rate"]) + 3) ** 2 + (p["n"] - 17) ** 2 / 50 + "LMS".index(p["size"]) + (p["k"] != "y")
+
+
+def search(f, space, budget, **options):
+    return minimize(f, space, budget, progress=False, **options)
+
+
+def points(optimizer):
+    return [list(trial.params.values()) for trial in optimizer.trials]
+
+
+@pytest.mark.parametrize("acquisition", ["ei", "ucb", "pi", "thompson"])
+def test_each_acquisition_finds_a_minimum_in_batches(acquisition):
+    optimizer = Optimizer(SQUARE, acquisition=acquisition)
+    for _ in range(8):
+        for point in optimizer.ask(3):
+            optimizer.tell(point, bowl(point))
+    assert optimizer.best.value < 2e-3 and not optimizer.pending
+    assert pdist(points(optimizer)).min() > 1e-6
+
+
+def test_a_mixed_space_is_solved():
+    best = search(mixed, MIXED, 40).best
+    assert best.params == {"rate": pytest.approx(1e-3, rel=0.1), "n": 17, "size": "L", "k": "y"}
+    assert best.value == best.seen.value and best.mean == pytest.approx(best.value, abs=0.01)
+
+
+def test_a_space_of_labels_alone_is_solved():
+    space = {name: list("pqrs") for name in "abcdefg"}
+    assert search(lambda p: sum(v != "r" for v in p.values()), space, 60).best.value == 0
+
+
+def test_units_and_direction_change_nothing_else():
+    plain = search(bowl, SQUARE, 10)
+    space = {"a": (1e6, 1e6 + 1000), "b": (0, 1e-9)}
+    scaled = search(
+        lambda p: 5 - 1e7 * bowl({"a": (p["a"] - 1e6) / 1000, "b": p["b"] * 1e9}), space, 10, direction="maximize"
+    )
+    np.testing.assert_allclose((np.array(points(scaled)) - [1e6, 0]) / [1000, 1e-9], points(plain), atol=1e-4)
+    assert scaled.best.mean == pytest.approx(5 - 1e7 * plain.best.mean, rel=0.01)
+
+
+def test_a_batch_spreads_out_and_equals_single_asks():
+    first, second = (search(lambda p: np.sin(9 * p["a"]) * np.cos(7 * p["b"]), SQUARE, 10) for _ in range(2))
+    batch = first.ask(5)
+    assert batch == [second.ask() for _ in range(5)] == first.pending
+    assert pdist([list(point.values()) for point in batch]).min() > 0.01
+    first.tell({name: round(value, 2) for name, value in batch[1].items()}, 0.0)
+    assert first.pending == batch[:1] + batch[2:]
+
+
+@pytest.mark.parametrize("f", [lambda p: p["a"], lambda p: 3.0, lambda p: round(p["a"]), lambda p: np.nan])
+def test_it_neither_stalls_nor_repeats_when_nothing_is_left_to_gain(f):
+    assert pdist(points(search(f, {"a": (0, 1)}, 60))).min() >= 1e-6
+
+
+@pytest.mark.parametrize("penalty", [1e30, sys.float_info.max])
+def test_a_huge_penalty_does_not_hide_the_minimum(penalty):
+    assert search(lambda p: penalty if p["a"] > 0.8 else bowl(p), SQUARE, 35).best.value < 5e-3
+
+
+def test_a_lucky_value_is_not_taken_for_the_best():
+    optimizer, rng = Optimizer({"a": (0, 1)}), np.random.default_rng(0)
+    for a in np.linspace(0, 1, 60):
+        optimizer.tell({"a": a}, 4 * (a - 0.7) ** 2 + 0.2 * rng.normal())
+    optimizer.tell({"a": 0.4}, -0.5)
+    best = optimizer.best
+    assert best.seen.params == {"a": 0.4} and abs(best.params["a"] - 0.7) < 0.12
+    assert abs(best.mean) < 3 * best.std < 0.3
+    assert abs(np.median([point["a"] for point in optimizer.ask(3)]) - 0.7) < 0.2
+
+
+def test_a_result_with_a_large_known_error_counts_for_little():
+    optimizer = search(bowl, SQUARE, 20)
+    assert not optimizer.tell({"a": 0.9, "b": 0.9}, -1.0, noise_std=10).surprising
+    assert bowl(optimizer.best.params) < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_failing_bound_is_learned_and_avoided(seed):
+    def f(p):
+        if p["a"] > 0.7:
+            raise OverflowError("diverged")
+        return (p["b"] - 0.3) ** 2 - p["a"]
+
+    optimizer = search(f, SQUARE, 26, random_state=seed)
+    assert sum(trial.failed for trial in optimizer.trials[6:]) <= 7 and optimizer.best.value < -0.68
+    assert {trial.error for trial in optimizer.trials} == {None, "OverflowError: diverged"}
+
+
+def test_random_failures_do_not_block_the_minimum():
+    rng = np.random.default_rng(0)
+    assert search(lambda p: None if rng.random() < 0.25 else bowl(p), SQUARE, 35).best.value < 1e-3
+
+
+def test_measured_constraints_are_modelled_from_an_infeasible_start():
+    def f(p):
+        return p["a"] + p["b"], {"far": np.hypot(p["a"] - 0.8, p["b"] - 0.7) - 0.08}
+
+    optimizer = search(f, SQUARE, 35)
+    assert not any(trial.feasible for trial in optimizer.trials[:6])
+    assert optimizer.best.seen.feasible and optimizer.best.value == pytest.approx(1.5 - 0.08 * 2**0.5, abs=0.005)
+
+
+def test_past_results_replace_the_start_and_may_lie_outside_the_bounds():
+    past = [(p, bowl(p)) for p in Optimizer(SQUARE).ask(15)]
+    optimizer = search(bowl, {"a": (0.5, 1), "b": (0, 1)}, 4, past=[*past, ({"a": 0.4, "b": 0.3}, 0.0)])
+    assert len(optimizer.trials) == 20 and optimizer.best.params == pytest.approx({"a": 0.5, "b": 0.3}, abs=0.02)
+
+
+def test_a_mistyped_result_is_flagged():
+    optimizer = search(bowl, SQUARE, 20)
+    assert sum(trial.surprising for trial in optimizer.trials) <= 1
+    point = optimizer.ask()
+    trial = optimizer.tell(point, bowl(point) + 10)
+    assert trial.surprising and trial.z > 4 and trial.expected == pytest.approx(bowl(point), abs=0.2)
+
+
+def test_headroom_follows_the_true_regret_and_stops_the_search():
+    assert Optimizer(SQUARE).headroom() == np.inf
+    assert search(bowl, SQUARE, 6).headroom() > 1e-3
+    stopped = search(bowl, SQUARE, 100, tolerance=1e-3)
+    assert len(stopped.trials) < 40 and stopped.best.value < 1e-3
+
+
+def test_saving_and_looking_change_no_suggestion(tmp_path):
+    def step(optimizer, number):
+        for point in optimizer.ask(2)[: 1 + number % 2]:
+            optimizer.tell(point, np.nan if point["n"] > 35 else mixed(point), [point["n"] - 25])
+
+    unbroken, resumed = (Optimizer(MIXED, constraints="n * rate < 5", random_state=3) for _ in range(2))
+    for number in range(24):
+        step(unbroken, number)
+        step(resumed, number)
+        if number % 3:
+            resumed.save(tmp_path / "search.lgp")
+            resumed = load(tmp_path / "search.lgp")
+        else:
+            assert resumed.headroom() >= 0 and (resumed.best or number < 6) and not resumed.exhausted
+    assert points(resumed) == points(unbroken) and resumed.pending == unbroken.pending
+
+
+def test_an_interrupted_search_keeps_its_results_and_resumes(tmp_path):
+    calls, options = [], {"constraints": lambda p: p["a"] < p["b"], "checkpoint": tmp_path / "search.lgp"}
+
+    def interrupted(p):
+        calls.append(p)
+        if len(calls) == 11:
+            raise KeyboardInterrupt
+        return bowl(p)
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        search(interrupted, SQUARE, 16, **options)
+    assert len(stop.value.optimizer.trials) == 10
+    with pytest.raises(ValueError, match="Give the constraints again"):
+        load(options["checkpoint"]).ask()
+    with pytest.raises(ValueError, match="Use another file"):
+        search(bowl, MIXED, 16, **options)
+    unbroken = search(bowl, SQUARE, 16, constraints=options["constraints"])
+    assert points(search(interrupted, SQUARE, 16, **options)) == points(unbroken) and len(calls) == 17
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (({"a": 0.5}, 1.0), "with the keys"),
+        (({"a": 0.5, "b": np.nan}, 1.0), "'b' must be a finite number"),
+        (({"a": 0.5, "b": 1e9}, 1.0), "Check its unit"),
+        (({"a": 0.5, "b": 0.5}, "1.0"), "one number"),
+        (({"a": 0.5, "b": 0.5}, np.ones(2)), "one number"),
+        (({"a": 0.5, "b": 0.5}, 1.0, {"safe": True}), "one number"),
+        (({"a": 0.5, "b": 0.5}, 1.0, None, -1), "noise_std"),
+    ],
+)
+def test_a_refused_result_changes_nothing(arguments, message):
+    optimizer = Optimizer(SQUARE)
+    optimizer.reserve({"a": 0.5, "b": 0.5})
+    with pytest.raises(ValueError, match=message):
+        optimizer.tell(*arguments)
+    assert len(optimizer.pending) == 1 and not optimizer.trials and optimizer.best is None
+
+
+def test_minimize_shows_progress_stops_when_exhausted_and_reports_a_broken_function(capsys):
+    assert len(minimize(lambda p: 1 / p["n"], {"n": range(4)}, 10).trials) == 4
+    shown = capsys.readouterr().err
+    assert all(text in shown for text in ("4/10", "best 0.333333", "1 failed", "ZeroDivisionError", "exhausted"))
+    with pytest.raises(RuntimeError, match="KeyError"):
+        search(lambda p: p["typo"], SQUARE, 5)
+
+
+def test_thousands_of_results_are_thinned_without_losing_the_best():
+    optimizer = Optimizer(SQUARE)
+    for a, b in np.random.default_rng(0).random((1300, 2)):
+        optimizer.tell({"a": a, "b": b}, bowl({"a": a, "b": b}))
+    assert optimizer.best.value == min(trial.value for trial in optimizer.trials) > bowl(optimizer.ask())
