@@ -126,7 +126,7 @@ class Columns:
         if kind != "number":
             return _seconds(column)
         values = np.asarray(column)
-        return [np.nan if _missing(value) else value for value in values] if values.dtype == object else values
+        return [np.nan if is_missing(value) else value for value in values] if values.dtype == object else values
 
 
 def is_one_row(X: Any) -> bool:
@@ -172,7 +172,8 @@ def _categories(column: Any) -> list[Any]:
     return list(np.asarray(column.dtype.categories).tolist())
 
 
-def _missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """Return whether a value is None, NaN, NaT or pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or value != value
 
 
@@ -200,7 +201,7 @@ def _plain_kind(column: Any, title: str) -> str:
     if code in "fiubMm":
         return {"M": "date", "m": "duration"}.get(code, "number")
     kinds = set()
-    for cls in {type(value) for value in values.tolist() if not _missing(value)}:
+    for cls in {type(value) for value in values.tolist() if not is_missing(value)}:
         if issubclass(cls, date | timedelta | np.datetime64 | np.timedelta64):
             kinds.add("date" if issubclass(cls, date | np.datetime64) else "duration")
         elif issubclass(cls, Real | Decimal | np.bool_ | str):
@@ -214,8 +215,8 @@ def _plain_kind(column: Any, title: str) -> str:
 
 def _labels(column: Any, title: str) -> list[Any]:
     labels = list(np.asarray(column).tolist())
-    if any(map(_missing, set(labels))):
-        row = next(row for row, label in enumerate(labels) if _missing(label))
+    if any(map(is_missing, set(labels))):
+        row = next(row for row, label in enumerate(labels) if is_missing(label))
         raise ValueError(f"{title} has no value in row {row}. Drop the row, or give it a label such as 'unknown'.")
     return labels
 
@@ -224,7 +225,7 @@ def _seconds(column: Any) -> Any:
     """Return durations in seconds, and dates in seconds since 1970. A date without a zone counts as UTC."""
     values = np.asarray(column, "M8[us]" if getattr(column.dtype, "tz", None) else None)
     if values.dtype == object:
-        return [np.nan if _missing(value) else _seconds(np.array([_numpy_time(value)]))[0] for value in values]
+        return [np.nan if is_missing(value) else _seconds(np.array([_numpy_time(value)]))[0] for value in values]
     return (values - np.datetime64(0, "s") if values.dtype.kind == "M" else values) / np.timedelta64(1, "s")
 
 

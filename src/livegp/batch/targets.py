@@ -1,29 +1,84 @@
-"""Check a regression's target and noise, and put them on the scale that is modelled."""
+"""Check a model's targets, labels, noise and options, and put them on the scale that is modelled."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
 
 from livegp.arrays import Array
-from livegp.batch.columns import LARGEST
+from livegp.batch.columns import LARGEST, is_missing
 from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
 from livegp.parameters import Parameter
 from livegp.streaming.inputs import noise_variances, numbers
 
+MOST_CLASSES = 200
 _NO_NOISE = 1e-290  # parameters are positive; jitter takes over from here
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    """Refuse an option that is not among its choices."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int, most: int, optional: bool = False) -> None:
+    """Refuse an option that is not a whole number in its range."""
+    if not ((optional and value is None) or (isinstance(value, int | np.integer) and least <= value <= most)):
+        raise ValueError(
+            f"{name} must be {'None or ' * optional}a whole number from {least} to {most:,}, got {value!r}."
+        )
+
+
+def require_target(y: Any) -> None:
+    """Refuse a missing target."""
+    if y is None:
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+
+
+def check_length(y: Any, rows: int) -> None:
+    """Refuse a target that does not have one entry per row."""
+    if len(y) != rows:
+        raise ValueError(f"X has {rows} rows and y has {len(y)}. They must match.")
+
+
+def read_labels(y: Any, rows: int) -> tuple[Any, Any]:
+    """Return the distinct labels in order, and each row's position among them."""
+    require_target(y)
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()  # masked entries become None
+    if isinstance(y, list | tuple) and (len(kinds := set(map(type, y))) > 1 or tuple in kinds):
+        mixed = not all(issubclass(kind, Real) for kind in kinds)
+        y = np.fromiter(y, object) if mixed else y  # or NumPy would make text of numbers, and rows of tuples
+    y = np.asarray(y)
+    y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+    check_length(y, rows)
+    if y.dtype.kind in "fcOMm" and any(gaps := [is_missing(label) for label in y.tolist()]):
+        raise ValueError(f"y holds no label (None or NaN) in row {gaps.index(True)}. Drop such rows.")
+    try:
+        classes, codes = np.unique(y, return_inverse=True)
+    except TypeError:  # labels that have no order
+        known = {label: code for code, label in enumerate(sorted(set(y), key=repr))}
+        classes, codes = np.fromiter(known, object), np.array([known[label] for label in y])
+    if y.dtype.kind == "c" or (y.dtype.kind == "f" and not np.isfinite(y).all()):
+        raise ValueError("y holds infinite or complex numbers, which cannot be labels. Drop or convert them.")
+    if y.dtype.kind == "f" and (classes % 1).any() and len(classes) > rows / 2:
+        raise ValueError("Unknown label type: y is continuous. Use GPRegressor, or cut y into classes.")
+    if len(classes) == 1:
+        raise ValueError(f"y holds one class only, {classes.tolist()[0]!r}. Add rows of at least one other class.")
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"A model takes up to {MOST_CLASSES} classes, got {len(classes):,}. Merge the rare ones.")
+    return classes, codes
 
 
 def read_rows(X: Array, y: Any, noise_std: Any, log: bool) -> Data:
     """Return checked training rows. With `log`, a known error in the target's units becomes a relative one."""
-    if y is None:
-        raise ValueError("The model requires y to be passed, but the target y is None.")
+    require_target(y)
     if np.ma.isMaskedArray(y):
         y = np.ma.filled(y.astype(float), np.nan)
     y = np.array(numbers(y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True), "y"))
-    if len(y) != len(X):
-        raise ValueError(f"X has {len(X)} rows and y has {len(y)}. They must match.")
+    check_length(y, len(X))
     if np.isnan(y).any():
         raise ValueError(f"y holds NaN in row {np.isnan(y).argmax()}. Drop the rows that have no target.")
     known = noise_variances(noise_std, len(y))

@@ -1,5 +1,18 @@
 """Matplotlib plots of fitted models. Each draws on the axes given, or on new ones, and returns them."""
 
+from livegp.plots.classes import chains, reliability
+from livegp.plots.optimisation import belief, convergence, surface
 from livegp.plots.regression import fit, loo, relevance, residuals, samples
 
-__all__ = ["fit", "loo", "relevance", "residuals", "samples"]
+__all__ = [
+    "belief",
+    "chains",
+    "convergence",
+    "fit",
+    "loo",
+    "relevance",
+    "reliability",
+    "residuals",
+    "samples",
+    "surface",
+]

@@ -1,0 +1,96 @@
+"""The likelihood of class labels: logistic in one latent function for two classes, else softmax in one per class."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from livegp.arrays import Array
+from livegp.inference.latent import logistic, race
+
+
+class Response(NamedTuple):
+    """A log likelihood summed over the rows, with its slope and negative curvature in each latent mean."""
+
+    value: float
+    slope: Array
+    curvature: Array
+
+
+class Softmax(NamedTuple):
+    """The class of each row, as an index below `classes`."""
+
+    codes: Any
+    classes: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the latent values."""
+        return 1 if self.classes == 2 else self.classes, len(self.codes)
+
+    def take(self, rows: Any) -> "Softmax":
+        """Return the likelihood of some of the rows."""
+        return Softmax(self.codes[rows], self.classes)
+
+    def log_likelihood(self, f: Array) -> Any:
+        """Return ``log p(labels | f)``, over any leading axes of `f`."""
+        return log_chances(f)[..., self.codes, np.arange(len(self.codes))].sum(axis=-1)
+
+    def slope(self, f: Array) -> tuple[Array, Array]:
+        """Return the gradient of `log_likelihood`, and the chance of each class that has a latent function."""
+        chances = np.exp(log_chances(f))[-len(f) :]
+        return (self.codes == np.arange(self.classes)[-len(f) :, None]) - chances, chances
+
+    def log_mean(self, mean: Array, variance: Array) -> Response:
+        """Return ``log E p(labels | f)`` for independent normal latent values."""
+        if self.classes == 2:
+            return self._signed(logistic.log_mean, mean, variance)
+        return Response(*race.log_mean(mean, variance, self.codes))
+
+    def mean_log(self, mean: Array, variance: Array) -> Response:
+        """Return ``E log p(labels | f)`` for independent normal latent values.
+
+        It is built from the contests with each rival alone, whose odds add: ``1/p = 1 + Σₖ (1/pₖ − 1)``. That is
+        exact for two classes, and for any number as the variance vanishes. The curvature is the one that belongs
+        to it in the bound: −2 times the slope in the variance.
+        """
+        if self.classes == 2:
+            return self._signed(logistic.mean_log, mean, variance)
+        own = self.codes, np.arange(len(self.codes))
+        contests = logistic.mean_log(mean[own] - mean, variance[own] + variance)
+        contests[:, *own] = 0.0
+        worst = contests[0].min(axis=0)
+        total = worst - np.log(np.exp(worst - contests[0]).sum(axis=0) - (self.classes - 1) * np.exp(worst))
+        slope, curvature = np.exp(total - contests[0]) * contests[1:]
+        slope[own], curvature[own] = -slope.sum(axis=0), curvature.sum(axis=0)
+        return Response(total.sum(), -slope, curvature)
+
+    def _signed(self, average: Callable[[Array, Array], Array], mean: Array, variance: Array) -> Response:
+        sign = 2.0 * self.codes - 1
+        value, slope, curvature = average(sign * mean, variance)
+        return Response(value.sum(), sign * slope, curvature)
+
+
+def log_chances(f: Array) -> Array:
+    """Return the log probability of each class at known latent values, as ``(..., classes, rows)``."""
+    return log_softmax(np.concatenate([np.zeros_like(f), f], axis=-2) if f.shape[-2] == 1 else f, axis=-2)
+
+
+def mean_log_chances(mean: Array, variance: Array) -> Array:
+    """Return the log probability of each class over independent normal latent values, as ``(classes, rows)``."""
+    if len(mean) == 1:
+        return log_softmax(logistic.log_mean(np.vstack([-mean, mean]), np.vstack([variance, variance]))[0], axis=0)
+    return log_softmax(np.log(race.mean_chances(mean, variance) + 1e-300), axis=0)
+
+
+def independent(covariance: Array) -> Array:
+    """Return variances of independent functions whose differences spread as under ``(rows, functions, functions)``.
+
+    Only the differences matter to the softmax. This is a least-squares fit, and exact for three classes.
+    """
+    variance, count = np.einsum("icc->ci", covariance), covariance.shape[1]
+    if count > 1:
+        spreads = count * variance + variance.sum(axis=0) - 2 * covariance.sum(axis=2).T
+        variance = (spreads - spreads.sum(axis=0) / (2 * count - 2)) / (count - 2)
+    return np.maximum(variance, 0.0)

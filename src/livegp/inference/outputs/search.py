@@ -1,0 +1,120 @@
+"""Learn a coregionalised prior: starts, smoothness, a second kernel, and ever more rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.climb import climb
+from livegp.inference.exact import Fit
+from livegp.inference.outputs.coregion import Coregion, Term
+from livegp.inference.outputs.joint import Joint
+from livegp.inference.outputs.kronecker import Kronecker
+from livegp.inference.search import revived
+from livegp.inference.structure import smoothed
+from livegp.inference.subsets import fair_order, growing
+from livegp.inference.tuning import effective_count, noiseless, stretched, stretches
+from livegp.inference.work import stage
+from livegp.kernels import Kernel
+from livegp.parameters import Parameter
+
+_FIRST_ROWS, _FIRST_VALUES = 270, 800
+
+
+def is_separable(terms: int, Y: Array) -> bool:
+    """Return whether the covariance of the targets has Kronecker structure."""
+    return terms == 1 and not np.isnan(Y).any()
+
+
+def _model(prior: Coregion, X: Array, Y: Array) -> Any:
+    return (Kronecker if is_separable(len(prior.terms), Y) else Joint)(prior, X, Y)
+
+
+def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
+    flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
+    model, found, converged = climb(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival)
+    return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
+
+
+def _freedom(fit: Fit) -> float:
+    return effective_count(fit.model.prior.flat(), fit.curvature)
+
+
+def _correlation(Y: Array) -> Array:
+    """Return the correlations of standardised outputs, drawn towards zero where few rows hold both."""
+    seen, filled = np.isfinite(Y).astype(float), np.nan_to_num(Y)
+    found = np.clip(filled.T @ filled / (seen.T @ seen + 3), -1, 1)
+    np.fill_diagonal(found, 1.0)
+    return found
+
+
+def _start(kernels: list[Kernel], rank: int, X: Array, Y: Array) -> Coregion:
+    """Return the best of several starts. Each further kernel starts shorter, or like kernels would stay alike."""
+    correlation = _correlation(Y) / len(kernels)
+
+    def model(stretch: Any, noise: Array) -> Any:
+        B = correlation * np.sqrt(np.outer(1 - noise, 1 - noise))
+        terms = (Term.near(stretched(kernel, stretch * 0.3**q), B, rank) for q, kernel in enumerate(kernels))
+        return _model(Coregion(tuple(terms), Parameter(noise, (1e-8, 10.0), (0.01, 5.0))), X, Y)
+
+    def with_own_noise(stretch: Any) -> Any:
+        # Outputs that are mostly noise would otherwise drag the shared length scales down to fit it.
+        errors = model(stretch, np.full(Y.shape[1], 0.1)).left_out()[0] - Y
+        return model(stretch, np.clip(np.nanmean(errors**2, axis=0) * 0.8, 0.01, 0.98))
+
+    return min(map(with_own_noise, stretches(kernels[0], X)), key=lambda found: found.loss).prior
+
+
+def _best_smoothness(fit: Any) -> Fit:
+    """Make the kernel smoother, or else rougher, for as long as the evidence grows."""
+    for path in (np.inf,), (1.5, 0.5):
+        best = fit
+        for nu in path:
+            prior, (term,) = best.model.prior, best.model.prior.terms
+            term = term._replace(kernel=smoothed(term.kernel, term.kernel.leaves()[0], nu))
+            trial = _learn(replace(prior, terms=(term,)), fit.model.X, fit.model.Y, best.loss)
+            if trial.loss >= best.loss:
+                break
+            best = trial
+        if best is not fit:
+            return best
+    return fit
+
+
+def fit_outputs(
+    kernels: list[Kernel], choose: bool, rank: int, X: Array, Y: Array, count: int, rng: np.random.Generator
+) -> tuple[Any, Any]:
+    """Learn from `count` of the rows under bound kernels. Returns the `Fit` and those rows.
+
+    With `choose`, the one kernel is a Matérn whose smoothness is open.
+    """
+    seen = np.isfinite(Y)
+    order = fair_order(np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1), rng)  # by each row's rarest output
+    first = _FIRST_ROWS if is_separable(len(kernels), Y) else max(int(_FIRST_VALUES / seen.sum(axis=1).mean()), 40)
+    rows, *later = (np.sort(order[:size]) for size in growing(first, count))
+    stage("Learning the kernel")
+    fit: Any = _learn(_start(kernels, rank, X[rows], Y[rows]), X[rows], Y[rows])
+    if choose:
+        fit = _best_smoothness(fit)
+        if not is_separable(1, Y):  # the joint matrix is needed anyway, so a second kernel costs little
+            nu = getattr(fit.model.prior.terms[0].kernel.leaves()[0], "nu", np.inf)
+            pair = [smoothed(kernels[0], kernels[0].leaves()[0], nu)] * 2
+            twofold = _learn(_start(pair, rank, X[rows], Y[rows]), X[rows], Y[rows])
+            fit = min(fit, twofold, key=lambda found: found.model.loss + _freedom(found))
+    for rows in later:
+        stage(f"Learning from {len(rows):,} rows")
+        prior = fit.model.prior
+        terms = tuple(term._replace(kernel=revived(noiseless(term.kernel)).kernel) for term in prior.terms)
+        fit = _learn(replace(prior, terms=terms), X[rows], Y[rows])
+    return fit, rows
+
+
+def allowance(fit: Any) -> float:
+    """Return the factor on predictive variances that allows for the hyperparameters having been fitted.
+
+    It is Akaike's final prediction error, ``(n + k) / (n − k)`` for n values and k effective parameters.
+    """
+    count = np.isfinite(fit.model.Y).sum()
+    freedom = min(_freedom(fit) + fit.model.Y.shape[1], count / 2)
+    return float((count + freedom) / (count - freedom))
