@@ -226,6 +226,14 @@ def test_a_terminal_gets_a_progress_bar():
     assert "%|" not in subprocess.run([*LIVEGP, *RUN.split()], capture_output=True, text=True).stderr
 
 
+def test_a_missing_extra_names_its_installation():
+    code = "import sys; sys.modules['paho'] = None; from livegp.cli import main; main()"
+    command = [sys.executable, "-c", code, "run", "mqtt://127.0.0.1/a", "--out", "mqtt://127.0.0.1/a"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.stderr.startswith("Error: ")
+    assert 'pip install "livegp[mqtt]"' in result.stderr
+
+
 def test_a_run_imports_no_heavy_library():
     write("log.csv", log_lines(50))
     code = f"""

@@ -180,6 +180,18 @@ def test_text_columns(read):
     assert table.lines.tolist() == [2, 4]
 
 
+def test_a_folder_of_parquet_files_is_read_in_order(tmp_path):
+    with pytest.raises(TableError, match="no Parquet files"):
+        read_table(tmp_path)
+    for part in range(12):
+        folder = tmp_path / f"site={'ab'[part > 10]}"
+        folder.mkdir(exist_ok=True)
+        pd.DataFrame({"time": TIMES, "flow": FLOW, "y": Y})[part : part + 1].to_parquet(folder / f"part.{part}.parquet")
+    table = read_table(tmp_path)
+    assert_clean(table)
+    assert table.texts("site") == ["a"] * 11 + ["b"]
+
+
 def test_parquet_and_workbooks(tmp_path):
     frame = pd.DataFrame({"time": TIMES, "flow": FLOW, "y": Y, "gaps": [1, None] * 6})
     frame.to_parquet(tmp_path / "a.parquet", row_group_size=5)

@@ -22,7 +22,7 @@ class _Commands(click.Group):
         """Show what the user can mend as a message, with no traceback."""
         try:
             return super().invoke(ctx)
-        except ValueError as error:
+        except (ValueError, ModuleNotFoundError) as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
             if error.errno == errno.EPIPE:

@@ -10,16 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from livegp.extras import needs
 from livegp.feeds.address import Address
 from livegp.feeds.files import WAIT_SECONDS, Tick
 from livegp.tables.jsonlines import Fields, parse_object
 from livegp.tables.numbers import is_number
 from livegp.tables.rows import BLOCK_ROWS
 
-try:
+with needs("mqtt"):
     from paho.mqtt import client as paho
-except ImportError:
-    raise ValueError("MQTT needs an optional package. Install it with: pip install 'livegp[mqtt]'") from None
 
 Say = Callable[[str], None]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.prediction import Prediction
-from livegp.report.history import ALARM, SHIFT
+from livegp.report.records import ALARM, SHIFT
 
 _WINDOWS, _LEAST_WINDOW_ROWS = 200, 50
 _CALIBRATION_ROWS, _LEVELS = 100_000, 100

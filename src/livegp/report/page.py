@@ -2,6 +2,7 @@
 
 import html
 import os
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -10,37 +11,32 @@ import numpy as np
 import orjson
 
 from livegp.report.digest import Digest
-from livegp.report.history import History
-from livegp.running.sensor import Sensor
-from livegp.running.state import State
+from livegp.report.records import Subject, Track
 from livegp.storage import atomic_write
 
 MOST_POINTS = 1_000_000
 MOST_SENSORS = 50
 
 
-def write_report(path: str, source: str, state: State, history: History) -> None:
-    """Write the page for a run on `source`, atomically."""
-    columns = state.columns
-    assert columns is not None
-    time_unit = 1000.0 if columns.is_dated else 1.0  # a browser counts milliseconds
-    keys = list(state.sensors)
+def write_report(path: str, subject: Subject, tracks: Sequence[Track], history: Iterable[np.ndarray]) -> None:
+    """Write the page, atomically. `history` gives arrays of `ROW` records, and is read twice."""
+    time_unit = 1000.0 if subject.is_dated else 1.0  # a browser counts milliseconds
     data = {
-        "target": columns.target,
-        "source": source if "://" in source else os.path.basename(source),
-        "inputs": columns.inputs,
-        "timeName": ", ".join(columns.time) or "row",
-        "isDated": bool(columns.is_dated),
-        "keyName": columns.key,
-        "sensorCount": len(keys),
+        "target": subject.target,
+        "source": subject.source if "://" in subject.source else os.path.basename(subject.source),
+        "inputs": subject.inputs,
+        "timeName": ", ".join(subject.time) or "row",
+        "isDated": subject.is_dated,
+        "keyName": subject.key,
+        "sensorCount": len(tracks),
         "sensors": [
-            {"key": keys[number], **digest.charts(time_unit), **_about(state.sensors[keys[number]], time_unit)}
-            for number, digest in _digests(history, len(keys)).items()
+            digest.charts(time_unit) | _about(tracks[number], time_unit)
+            for number, digest in _digests(history, len(tracks)).items()
         ],
     }
     assets = files("livegp.report")
     page = Template((assets / "page.html").read_text("utf-8")).substitute(
-        title=html.escape(columns.target),
+        title=html.escape(subject.target),
         style=(assets / "page.css").read_text("utf-8"),
         script="\n".join((assets / name).read_text("utf-8") for name in ("chart.js", "page.js")),
         # With no "<" in it, no name in the data can end its element.
@@ -50,7 +46,7 @@ def write_report(path: str, source: str, state: State, history: History) -> None
         file.write(page.encode())
 
 
-def _digests(history: History, sensors: int) -> dict[int, Digest]:
+def _digests(history: Iterable[np.ndarray], sensors: int) -> dict[int, Digest]:
     """By sensor number, for those with the most alarms."""
     counts, alarms = np.zeros((2, sensors), int)
     for rows in history:
@@ -68,11 +64,11 @@ def _digests(history: History, sensors: int) -> dict[int, Digest]:
     return digests
 
 
-def _about(sensor: Sensor, time_unit: float) -> dict[str, Any]:
+def _about(track: Track, time_unit: float) -> dict[str, Any]:
     """A sensor's scores, verdicts and hyperparameter paths."""
-    snapshots = sorted(sensor.snapshots, key=lambda snapshot: snapshot[0])
+    snapshots = sorted(track.snapshots, key=lambda snapshot: snapshot[0])
     paths = []
-    for name, current in sensor.current_hyperparameters().items():
+    for name, current in track.hyperparameters.items():
         shape = np.shape(current)
         known = [
             (time, values[name]) for time, values in snapshots if name in values and np.shape(values[name]) == shape
@@ -81,8 +77,9 @@ def _about(sensor: Sensor, time_unit: float) -> dict[str, Any]:
         times = [time / time_unit for time, _ in known]
         paths.append({"name": name, "now": np.ravel(current).tolist(), "time": times, "lines": lines.tolist()})
     return {
-        "model": type(sensor.model).__name__,
-        "scores": sensor.model.scores()._asdict(),
-        "health": sensor.model.health().to_dict(),
+        "key": track.key,
+        "model": type(track.model).__name__,
+        "scores": track.model.scores()._asdict(),
+        "health": track.model.health().to_dict(),
         "paths": paths,
     }

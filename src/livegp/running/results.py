@@ -5,10 +5,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from livegp.feeds.address import Address, is_mqtt
+from livegp.prediction import Prediction
 from livegp.running.appendfile import AppendFile, Mark
-from livegp.tables.writer import csv_header, csv_lines, is_json_path, json_lines
+from livegp.running.batch import Batch
+from livegp.tables.writer import Verbatim, csv_header, csv_lines, is_json_path, json_lines
 
 VALUES = ("y", "mean", "std", "low", "high", "z", "alarm")
+
+
+def result_columns(batch: Batch, prediction: Prediction) -> list[Any]:
+    """The time and key, where there are any, and then `VALUES`."""
+    labels = [] if batch.stamps is None else [Verbatim(batch.stamps)]
+    numbers = batch.y, prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm
+    return [*labels, *filter(None, [batch.keys]), *numbers]
 
 
 class Results:
@@ -29,14 +38,17 @@ class Results:
 
     def start(self, mark: Mark | None) -> None:
         """Get ready for rows. `mark` is where the state left off."""
-        self._send(self._header)
+        self.send(self._header)
+
+    def encode(self, columns: Sequence[Any], shift: Any) -> bytes:
+        """The lines for `result_columns`. JSON has room for `shift` too."""
+        if self._as_json:
+            return json_lines(dict(zip(self._names, columns, strict=True)) | {"shift": shift})
+        return csv_lines(columns)
 
     def write(self, columns: Sequence[Any], shift: Any) -> None:
-        """Write and flush the label columns and `VALUES`. JSON has room for `shift` too."""
-        if self._as_json:
-            self._send(json_lines(dict(zip(self._names, columns, strict=True)) | {"shift": shift}))
-        else:
-            self._send(csv_lines(columns))
+        """Encode rows and send them."""
+        self.send(self.encode(columns, shift))
 
     def is_delivered(self, patience: float) -> bool:
         """Whether everything written has left this process."""
@@ -49,7 +61,8 @@ class Results:
     def close(self) -> None:
         """Release the output."""
 
-    def _send(self, data: bytes) -> None:
+    def send(self, data: bytes) -> None:
+        """Write and flush encoded lines."""
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
@@ -79,7 +92,7 @@ class _FileResults(Results):
     def close(self) -> None:
         self._file.close()
 
-    def _send(self, data: bytes) -> None:
+    def send(self, data: bytes) -> None:
         if not self._file.size() and self._file.is_regular:  # emptied by log rotation
             data = self._header + data
         self._file.write(data)
@@ -98,7 +111,7 @@ class _MqttResults(Results):
     def close(self) -> None:
         self._publisher.close()
 
-    def _send(self, data: bytes) -> None:
+    def send(self, data: bytes) -> None:
         self._publisher.write(data)
 
 

@@ -7,25 +7,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from livegp.prediction import Prediction
 from livegp.running.batch import Batch
 from livegp.running.columns import BatchReader, Columns, Request
+from livegp.running.history import History
 from livegp.running.journal import frame, read_frames
-from livegp.running.results import Results, open_results
+from livegp.running.results import Results, open_results, result_columns
 from livegp.running.sensor import RESULTS
 from livegp.running.sources import open_source
 from livegp.running.state import State, StateFile
 from livegp.running.tally import Tally
 from livegp.tables import ReadOptions, Table, TableError
 from livegp.tables.rows import Rejection
-from livegp.tables.writer import Verbatim
-
-if TYPE_CHECKING:
-    from livegp.report.history import History
 
 _REPORT_SECONDS = 300
 _DELIVERY_SECONDS = 10
@@ -99,7 +95,7 @@ class Run:
                 self._checkpoint()
                 self._write_report()
 
-    def _consume(self, table: Table) -> None:
+    def _settle_columns(self, table: Table) -> Columns:
         state = self._state
         if state.columns:
             state.columns.confirm(table, self._job.request, self._store.path if self._store else "the model")
@@ -107,7 +103,10 @@ class Run:
             state.columns = Columns.choose(table, self._job.request)
         else:
             raise TableError(f"{table.source} has no rows of data.{_first_fault(table.sample.rejected)}")
-        columns = state.columns
+        return state.columns
+
+    def _consume(self, table: Table) -> None:
+        state, columns = self._state, self._settle_columns(table)
         items = iter(BatchReader(table, columns))
         self._tally.begin(table, columns)
         if not table.is_live and not state.sensors:
@@ -160,8 +159,6 @@ class Run:
             self._results = self._stack.enter_context(closing(results))
             results.start(state.results)
         if job.report:
-            from livegp.report.history import History
-
             folder = None if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
             path = store.companion("history") if store else os.path.join(str(folder), "history")
             self._history = self._stack.enter_context(closing(History(path, state.history)))
@@ -211,14 +208,10 @@ class Run:
         if not is_replay:
             self._tally.repeated += len(given) - len(batch)
             self._tally.count(batch, prediction)
-        if len(batch) and self._results:
-            low, high = prediction.interval()
-            if self._results.wants_replay or not is_replay:
-                labels = [] if batch.stamps is None else [Verbatim(batch.stamps)]
-                numbers = batch.y, prediction.mean, prediction.std, low, high, prediction.z, prediction.alarm
-                self._results.write([*labels, *filter(None, [batch.keys]), *numbers], prediction.shift)
-            if self._history:
-                self._history.add(state.sensors, groups, batch, prediction, high)
+        if len(batch) and self._results and (self._results.wants_replay or not is_replay):
+            self._results.write(result_columns(batch, prediction), prediction.shift)
+        if len(batch) and self._history:
+            self._history.add(state.sensors, groups, batch, prediction)
 
     def _tick(self) -> None:
         if self._is_stopping:
@@ -245,10 +238,8 @@ class Run:
             self._is_unsaved = False
 
     def _write_report(self) -> None:
-        if self._history and self._job.report:
-            from livegp.report.page import write_report
-
-            write_report(self._job.report, self._tally.source, self._state, self._history)
+        if self._history and self._job.report and self._state.columns:
+            self._history.write_report(self._job.report, self._tally.source, self._state.columns, self._state.sensors)
         self._is_unreported = False
 
 

@@ -247,7 +247,7 @@ def open_table(
     wanted: Sequence[str] = (),
     former_names: Sequence[str] = (),
 ) -> Iterator[Table]:
-    """Open a complete file, or standard input as ``"-"``. Its first bytes tell its format.
+    """Open a complete file, a folder of Parquet files, or standard input as ``"-"``. Its first bytes tell its format.
 
     Parameters
     ----------
@@ -257,16 +257,23 @@ def open_table(
         Names for a table that has no header.
     """
     options = options or ReadOptions()
+    source = "standard input" if path == "-" else os.fspath(path)
+    is_folder = path != "-" and os.path.isdir(path)
+    is_file = path != "-" and os.path.isfile(path)
     with ExitStack() as stack:
-        file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        source = "standard input" if path == "-" else os.fspath(path)
-        reopen = partial(open_table, path, options, wanted, former_names) if os.path.isfile(path) else None
         try:
-            contents = _read_file(file, options, wanted, former_names)
+            if is_folder:
+                from livegp.tables.parquet import read_parquet_folder
+
+                contents = read_parquet_folder(path)
+            else:
+                file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                contents = _read_file(file, options, wanted, former_names)
         except TableError as error:
             raise TableError(f"Cannot read {source}. {error}") from error
+        reopen = partial(open_table, path, options, wanted, former_names) if is_file or is_folder else None
         table = Table(source, contents, options, reopen)
-        if reopen:
+        if is_file:
             table.share_read = lambda: file.tell() / max(1, os.fstat(file.fileno()).st_size)
         yield table
 

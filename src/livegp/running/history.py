@@ -4,17 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from livegp.arrays import Array
 from livegp.prediction import Prediction
+from livegp.report.page import write_report
+from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
 from livegp.running.appendfile import AppendFile, Mark
 from livegp.running.batch import Batch
+from livegp.running.columns import Columns
 from livegp.running.sensor import Sensor
-
-ALARM, SHIFT = 1, 2
-ROW = np.dtype(
-    [(name, "<f8") for name in ("time", "y", "mean", "std")]
-    + [("reach", "<f4"), ("dof", "<f4"), ("sensor", "<u2"), ("flags", "u1")]  # reach: the band's half-width over std
-)
 
 _CHUNK_ROWS = 1 << 17
 
@@ -34,19 +30,17 @@ class History:
         groups: Mapping[str | None, np.ndarray],
         batch: Batch,
         prediction: Prediction,
-        high: Array,
     ) -> None:
-        """Record a batch that `sensors` have just learned. `groups` are each key's rows, and `high` the band's top."""
+        """Record a batch that `sensors` have just learned. `groups` are each key's rows."""
         if len(self._numbers) != len(sensors):
             self._numbers = {key: number for number, key in enumerate(sensors)}
         rows = np.empty(len(batch), ROW)
-        rows["time"], rows["y"], rows["mean"], rows["std"] = (
-            batch.float_times(),
-            batch.y,
-            prediction.mean,
-            prediction.std,
+        rows["time"], rows["y"] = batch.float_times(), batch.y
+        rows["mean"], rows["std"] = prediction.mean, prediction.std
+        rows["reach"], rows["dof"] = (
+            (prediction.interval()[1] - prediction.mean) / prediction.std,
+            np.minimum(prediction.dof, 1e15),
         )
-        rows["reach"], rows["dof"] = (high - prediction.mean) / prediction.std, np.minimum(prediction.dof, 1e15)
         rows["flags"] = ALARM * prediction.alarm + SHIFT * prediction.shift
         for key, positions in groups.items():
             rows["sensor"][positions] = self._numbers[key]
@@ -59,6 +53,12 @@ class History:
         size = _CHUNK_ROWS * ROW.itemsize
         for start in range(0, self._file.size(), size):
             yield np.frombuffer(self._file.read(start, size), ROW)
+
+    def write_report(self, path: str, source: str, columns: Columns, sensors: Mapping[str | None, Sensor]) -> None:
+        """Draw the report on all that is recorded."""
+        subject = Subject(source, columns.target, columns.inputs, columns.time, columns.key, bool(columns.is_dated))
+        tracks = [Track(key, s.model, s.current_hyperparameters(), s.snapshots) for key, s in sensors.items()]
+        write_report(path, subject, tracks, self)
 
     def mark(self) -> Mark | None:
         """How far the file has got."""

@@ -1,0 +1,31 @@
+"""What a report is drawn from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+ALARM, SHIFT = 1, 2
+ROW = np.dtype(
+    [(name, "<f8") for name in ("time", "y", "mean", "std")]
+    + [("reach", "<f4"), ("dof", "<f4"), ("sensor", "<u2"), ("flags", "u1")]  # reach: the band's half-width over std
+)
+
+
+class Subject(NamedTuple):
+    """The names that a report shows. With `is_dated`, times are microseconds since 1970."""
+
+    source: str
+    target: str
+    inputs: list[str]
+    time: list[str]
+    key: str | None
+    is_dated: bool
+
+
+class Track(NamedTuple):
+    """One sensor's model, with its hyperparameters now and at earlier times. A row's ``sensor`` is its position."""
+
+    key: str | None
+    model: Any
+    hyperparameters: dict[str, Any]
+    snapshots: list[tuple[float, dict[str, Any]]]
