@@ -79,6 +79,17 @@ def test_a_huge_penalty_does_not_hide_the_minimum(penalty):
     assert search(lambda p: penalty if p["a"] > 0.8 else bowl(p), SQUARE, 35).best.value < 5e-3
 
 
+def test_a_polished_basin_is_left_for_one_that_looks_worse():
+    def wells(p):
+        x = np.array(list(p.values()))
+        return -np.exp(-10 * np.sum((x - 0.25) ** 2)) - 1.2 * np.exp(-40 * np.sum((x - 0.8) ** 2))
+
+    space, rng = dict.fromkeys("abcd", (0, 1)), np.random.default_rng(0)
+    start = [*(0.25 + 0.05 * rng.normal(size=(15, 4))), *rng.random((25, 4)), [0.7, 0.9, 0.7, 0.7]]
+    past = [(p, wells(p)) for p in (dict(zip(space, x, strict=True)) for x in start)]
+    assert search(wells, space, 50, past=past).best.value < -1.1
+
+
 def test_a_lucky_value_is_not_taken_for_the_best():
     optimizer, rng = Optimizer({"a": (0, 1)}), np.random.default_rng(0)
     for a in np.linspace(0, 1, 60):

@@ -70,8 +70,8 @@ def farthest(space: Space, U: Array, taken: Array) -> Array:
     return U[squares.min(axis=1, initial=np.inf).argmax()]
 
 
-def maximise(score: Score, space: Space, U: Array, taken: Array) -> Array:
-    """Return the valid, unused point of highest score that can be reached from the candidates `U`."""
+def maximise(score: Score, space: Space, U: Array, taken: Array) -> tuple[Array, float]:
+    """Return the valid, unused point of highest score that is reached from the candidates `U`, and its score."""
     values = score(U)[0]
 
     def pooled(new: Array) -> tuple[Array, Array]:
@@ -96,4 +96,4 @@ def maximise(score: Score, space: Space, U: Array, taken: Array) -> Array:
                 break
         if space.continuous.any() and not space.continuous.all():
             U, values = pooled(climbed(U[np.argsort(-values)[: _STARTS // 2]], space.continuous))
-    return U[values.argmax()]
+    return U[values.argmax()], values.max()

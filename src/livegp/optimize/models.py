@@ -11,6 +11,7 @@ from livegp.inference.exact import Data
 from livegp.optimize import acquisition
 from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
 from livegp.optimize.ascent import candidates, maximise
+from livegp.optimize.basins import drains_to
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Belief, Surrogate, failure_priors, objective_priors, unlearned, updated
 from livegp.optimize.trials import Trial
@@ -24,6 +25,9 @@ ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
 }
 OBJECTIVE, FAILURE = "objective", "failure"
 _SCENARIOS = 32
+# Expected improvements, in standard deviations of the results, below which the best basin and any other are left.
+_POLISHED, _EXPLORED = 1e-4, 1e-3
+_BASINS = 3
 _CONTENDERS = 6
 _SAMPLED_POINTS = 400
 
@@ -102,8 +106,40 @@ class Models:
 
     def suggest(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> Array:
         """Return the coordinates of the next point, which is none of `taken`."""
+        point, worth = self._best_point(kind, pending, taken, rng)
+        # Expected improvement would go on polishing a local optimum, and never start on a basin that looks worse.
+        # So once little is left to gain, only every fourth point goes there.
+        leaving = kind == "ei" and worth < np.log(_POLISHED) and (len(self.history.U) + len(pending)) % 4
+        models = self._elsewhere if leaving else None
+        for _ in range(_BASINS):
+            if models is None:
+                break
+            other, worth = models._best_point(kind, pending, taken, rng)
+            if worth > np.log(_EXPLORED):
+                return other
+            models = models._elsewhere
+        return point
+
+    def _best_point(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> tuple[Array, float]:
         U = self._candidates(taken, rng)
         return maximise(self.acquisition(kind, pending, U, rng), self.space, U, taken)
+
+    @cached_property
+    def _elsewhere(self) -> "Models | None":
+        """The models with the best point's basin filled in, or None if no result lies outside it."""
+        history, results = self.history, self.history.results[OBJECTIVE]
+        if not len(self.ranking):
+            return None
+        inside = drains_to(self.space, self.objective, history.U, history.U[self.ranking[0]])
+        eligible = history.eligible & ~inside
+        if not eligible.any():
+            return None
+        level = np.quantile(history.losses[eligible], 0.75)
+        losses = np.where(inside, np.maximum(history.losses, level), history.losses)
+        filled = results._replace(y=losses[~np.isnan(losses)])
+        belief = updated(unlearned(objective_priors(self.space)[:1]), filled, warped=False)
+        history = History(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
+        return Models(self.space, history, self.beliefs | {OBJECTIVE: belief})
 
     def _candidates(self, taken: Array, rng: np.random.Generator) -> Array:
         return candidates(self.space, taken, self.history.U[self.ranking[:5]], rng)
@@ -162,7 +198,7 @@ class Models:
         U = self._candidates(none, rng)
         score = self.acquisition("ei", none, U, rng)
         promising = U[np.argsort(-score(U)[0])[:_SAMPLED_POINTS]]
-        U = np.vstack([self.history.U[best], maximise(score, self.space, U, none), promising])
+        U = np.vstack([self.history.U[best], maximise(score, self.space, U, none)[0], promising])
         values = Scenarios(self.objective.posterior, U, _balanced(len(U), 8 * _SCENARIOS, rng)).values
         for surrogate in self.constraints:
             excess = Scenarios(surrogate.posterior, U[1:], _balanced(len(U) - 1, 8 * _SCENARIOS, rng)).values

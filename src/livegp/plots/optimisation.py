@@ -69,7 +69,7 @@ def surface(optimizer: Optimizer, x: str | None = None, y: str | None = None, ax
         mesh = ax.pcolormesh(*centres, heights.reshape(len(up), len(across)), cmap=colours, shading="nearest")
         ax.figure.colorbar(mesh, ax=ax)
         ax.plot(*tried[:, ~failed], "o", markersize=4, color="white", markeredgecolor="0.2", clip_on=False)
-        ax.plot(*tried[:, failed], "x", color="C3", clip_on=False)
+        ax.plot(*tried[:, failed], "x", color="C3", clip_on=False, in_layout=False)
         star = (_placed(optimizer, name, [best[name]]) for name in (x, y))
         ax.plot(*star, "*", markersize=14, color="C1", markeredgecolor="white", clip_on=False)
         _scale(ax.xaxis, ax.set_xscale, optimizer, x)
