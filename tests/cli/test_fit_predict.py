@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from livegp import GPRegressor, kernels, load
+from livegp import GPClassifier, GPRegressor, MultiOutputGP, kernels, load
 from livegp.cli import main
 
 RNG = np.random.default_rng(0)
@@ -72,6 +72,53 @@ def test_options_reach_the_model():
     assert len(predicted("m.lgp t.csv").dropna()) == 60
 
 
+def test_a_target_of_labels_is_classified():
+    table = TABLE.assign(grade=np.array(["=low", "mid", "high, very"])[np.digitize(TABLE.y, [0.5, 1.2])])
+    table.loc[4, "grade"], table.loc[6, "load"] = None, np.nan
+    table.to_csv("t.csv", index=False)
+    summary = call("fit t.csv --target grade --inputs load,pump --method laplace --out m.lgp --loo loo.csv").stderr
+    assert "(lines 6, 8)" in summary and "laplace" in summary and "log loss" in summary
+    rows, found = table.dropna(), predicted("m.lgp t.csv")
+    model = GPClassifier(method="laplace").fit(rows[["load", "pump"]], rows.grade)
+    assert list(found) == ["load", "pump", "class", "probability", "p(=low)", "p(high, very)", "p(mid)"]
+    np.testing.assert_allclose(found.iloc[rows.index, 4:], model.predict_proba(rows), atol=1e-9)
+    assert set(found["class"].dropna()) == {"'=low", "mid", "high, very"} and found.iloc[6, 2:].isna().all()
+    np.testing.assert_allclose(pd.read_csv("loo.csv").iloc[:, 4:], model.loo(), atol=1e-9)
+    assert "GPClassifier" in call("inspect m.lgp").stdout
+
+
+def test_numbers_are_classes_if_binary_or_declared():
+    codes = np.digitize(TABLE.load, [0.3, 0.6])
+    mixed = np.array(["1", "2", "NA", "scrap"])[codes + (TABLE.load > 0.8)]
+    TABLE.assign(flag=codes // 2, code=codes, mixed=mixed).to_csv("t.csv", index=False)
+    call("fit t.csv --target flag --inputs load --out m.lgp")
+    assert list(predicted("m.lgp t.csv"))[3:] == ["p(0)", "p(1)"]
+    assert "--task classification" in call("fit t.csv --target code --inputs load --out m.lgp").stderr
+    assert "R-hat" in call("fit t.csv --target code --inputs load --task classification --method mcmc --out m").stderr
+    assert (predicted("m t.csv")["class"] == codes).mean() > 0.95
+    assert "--missing NA" in call("fit t.csv --target mixed --inputs load --task classification --out m").stderr
+
+
+def test_several_targets_may_have_gaps():
+    table = TABLE.assign(z=(3 - 2 * TABLE.y).where(TABLE.index % 3 > 0))
+    table.loc[10, "y"] = -999
+    table.to_csv("t.csv", index=False)
+    summary = call("fit t.csv --target y,z --set kernel=[RBF(),Matern()] --out m.lgp --loo loo.csv").stderr
+    assert "y and z (-1.00)" in summary and "(line 12)" in summary and "Skipped" not in summary
+    table.loc[10, "y"] = np.nan
+    model = MultiOutputGP([kernels.RBF(), kernels.Matern()]).fit(table[INPUTS], table[["y", "z"]])
+    found = predicted("m.lgp t.csv")
+    assert list(found)[3:] == [f"{name} {part}" for name in "yz" for part in ("mean", "std", "low", "high")]
+    np.testing.assert_allclose(found[["y mean", "z mean"]], model.predict(table), atol=1e-4)
+    assert pd.read_csv("loo.csv")["z mean"].isna().sum() == 20 and "noise_std" in call("inspect m.lgp").stdout
+
+
+def test_heavy_tails_name_the_suspect_lines():
+    TABLE.assign(y=TABLE.y + TABLE.index.isin([3, 20])).to_csv("t.csv", index=False)
+    assert "(lines 5, 22) far from" in call("fit t.csv --target y --set likelihood=student-t --out m.lgp").stderr
+    assert abs(predicted("m.lgp t.csv")["mean"][3] - TABLE.y[3]) < 0.15
+
+
 def test_models_saved_from_python():
     GPRegressor().fit(TABLE[["load"]].to_numpy(), TABLE.y).save("plain.lgp")
     assert "Use --inputs" in call("predict plain.lgp t.csv", 1).stderr
@@ -89,7 +136,13 @@ def test_models_saved_from_python():
     [
         ("fit t.csv --target y --out t.csv", "overwritten"),
         ("fit t.csv --target y --inputs y,load --out m.lgp", "cannot be an input"),
-        ("fit t.csv --target pump --out m.lgp", "line 2"),
+        ("fit t.csv --target pump --task regression --out m.lgp", "line 2"),
+        ("fit t.csv --target id --out m.lgp", "line 2"),
+        ("fit t.csv --target remark --out m.lgp", "one class only"),
+        ("fit t.csv --target y --task classification --out m.lgp", "continuous"),
+        ("fit t.csv --target y,load --task classification --out m.lgp", "one only"),
+        ("fit t.csv --target pump --noise load --out m.lgp", "--noise belongs"),
+        ("fit t.csv --target pump --method vfe --out m.lgp", "method must be"),
         ("fit t.csv --target y --set mean=cubic --out m.lgp", "mean must be"),
         ("predict t.csv t.csv", "not a file saved by livegp"),
     ],

@@ -1,7 +1,7 @@
 """What differs between a regression's methods: when each is taken, its limits, and its updates and self-checks."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -12,11 +12,31 @@ from livegp.inference import exact
 from livegp.inference.exact import Data, Prior
 from livegp.inference.large import Options
 from livegp.inference.sparse import Approximation
+from livegp.inference.student import Tails
 
 METHODS = ("auto", "exact", "vfe", "fitc", "vecchia")
 EXACT_ROWS = 3000  # beyond them, an approximation is as accurate in a fraction of the time
 MOST_ROWS, _MOST_POINTS, _MOST_NEIGHBOURS = 15_000, 5000, 1000
 _MATRICES = 5  # of order n, alive at once
+
+
+class Fitted(NamedTuple):
+    """A regression by any method. `dof` shapes its bands, and `outliers` holds the positions of rows left out."""
+
+    method: str
+    prior: Prior
+    posterior: Any
+    dof: float
+    converged: bool
+    outliers: Any
+    log_evidence: float
+    tails: Tails | None = None
+
+    @classmethod
+    def of(cls, method: str, model: Any, bands: tuple[Any, float], converged: bool, out: Any, count: int) -> "Fitted":
+        """Describe a `model` of `count` rows. `bands` holds its calibrated posterior and `dof`."""
+        log_evidence = float(-model.loss - 0.5 * (count - len(out)) * np.log(2 * np.pi))
+        return cls(method, model.prior, *bands, converged, out, log_evidence)
 
 
 def check_rows(count: int, what: str = "Exact inference", remedy: str | None = None) -> None:
@@ -36,6 +56,16 @@ def checked_options(model: Any) -> Options:
     check_count("n_inducing", options.n_inducing, 1, _MOST_POINTS, optional=True)
     check_count("n_neighbors", options.n_neighbors, 1, _MOST_NEIGHBOURS, optional=True)
     return options
+
+
+def conditioned(method: str, posterior: Any, prior: Prior, data: Data) -> Any:
+    """Return a posterior like this one, which has seen `data` instead."""
+    if method == "exact":
+        return exact.Exact(prior, data).posterior(posterior.scale)
+    if method == "vecchia":
+        return replace(posterior, data=data)
+    approximation = Approximation.behind(posterior, prior, method == "fitc")
+    return replace(approximation.solved(approximation.sums(data))[0], scale=posterior.scale)
 
 
 def extended(method: str, posterior: Any, prior: Prior, old: Data, new: Data) -> Any:

@@ -16,8 +16,9 @@ from livegp.batch.base import TableModel, covering, is_lazy, label_kernels, read
 from livegp.batch.columns import is_one_row
 from livegp.batch.diagnosis import examine, listed, total_effects
 from livegp.batch.lognormal import LogNormalPrediction
-from livegp.batch.methods import EXACT_ROWS, METHODS, check_rows, checked_options, extended, left_out
-from livegp.batch.targets import noise_parameter, read_rows
+from livegp.batch.methods import EXACT_ROWS, METHODS, Fitted, check_rows, checked_options, extended, left_out
+from livegp.batch.tails import fit_student, suspects_sign
+from livegp.batch.targets import check_choice, noise_parameter, read_rows
 from livegp.health import Health
 from livegp.inference.calibration import allowance
 from livegp.inference.exact import Data, Fit, Prior
@@ -26,6 +27,7 @@ from livegp.inference.outliers import fit_resisting, newly_gross
 from livegp.inference.rows import HeldRows, Rows, drawn, sampled
 from livegp.inference.search import MEANS, Setting, fit_kernel
 from livegp.inference.structure import choose_kernel
+from livegp.inference.student import judge
 from livegp.inference.work import cores, progress, stage
 from livegp.kernels import Kernel, Matern, Product
 from livegp.linalg import Factor
@@ -34,6 +36,7 @@ from livegp.streaming.inputs import noise_variances
 
 _CHOICES = {
     "method": METHODS,
+    "likelihood": ("gaussian", "student-t"),
     "mean": MEANS,
     "outliers": ("drop", "keep"),
     "log_target": (False, True),
@@ -65,6 +68,9 @@ class GPRegressor(RegressorMixin, TableModel):
         which is exact up to 3,000 rows and then takes the approximation that predicts best.
     noise_std
         None learns the noise, a number fixes it, and a `Parameter` gives it a start, bounds or a prior.
+    likelihood, dof
+        ``"student-t"`` gives the noise heavy tails, with `dof` degrees of freedom (None learns them). No row is
+        then left out: wild ones get little weight, and `suspects_` names them.
     mean
         ``"constant"`` or ``"linear"``, learned with its uncertainty; or ``"zero"``.
     log_target
@@ -104,6 +110,8 @@ class GPRegressor(RegressorMixin, TableModel):
         method: str = "auto",
         *,
         noise_std: Any = None,
+        likelihood: str = "gaussian",
+        dof: float | None = None,
         mean: str = "constant",
         log_target: bool = False,
         prior_strength: float = 1.0,
@@ -117,6 +125,8 @@ class GPRegressor(RegressorMixin, TableModel):
         self.kernel = kernel
         self.method = method
         self.noise_std = noise_std
+        self.likelihood = likelihood
+        self.dof = dof
         self.mean = mean
         self.log_target = log_target
         self.prior_strength = prior_strength
@@ -137,7 +147,7 @@ class GPRegressor(RegressorMixin, TableModel):
         kernel, noise = noise_parameter(self.kernel, self.noise_std)
         rows: Rows
         if is_lazy(X):
-            from livegp.cluster.arrays import DaskRows
+            from livegp.batch.lazy import DaskRows
 
             rows = DaskRows(X, y, noise_std, kernel, self.log_target, self.method)
             columns, scaling, data = rows.columns, rows.scaling, rows.sample
@@ -160,47 +170,60 @@ class GPRegressor(RegressorMixin, TableModel):
             chosen = kernel is None and scaling.default_columns != ()
             return setting(some).prior(Product.of(Matern(nu=0.5), *labels)) if chosen else None
 
-        with progress():
+        def gaussian(some: Rows) -> Fitted:
             if self.method == "exact" or (self.method == "auto" and rows.count <= EXACT_ROWS):
                 check_rows(rows.count)
-                self._fit_exact(learned, data)
+                return self._fit_exact(learned, some.data if isinstance(some, HeldRows) else data)
+            return self._fit_large(learned, plain, some)
+
+        if len(data.y) == rows.count and not isinstance(rows, HeldRows):
+            rows = HeldRows(data)
+        with progress():
+            if self.likelihood == "gaussian":
+                fitted = gaussian(rows)
+            elif isinstance(rows, HeldRows):
+                with threads_for(rows.count):
+                    fitted = fit_student(lambda some: gaussian(HeldRows(some)), data, self.dof)
             else:
-                self._fit_large(learned, plain, rows if len(data.y) < rows.count else HeldRows(data))
+                raise ValueError("likelihood='student-t' needs all rows in memory. Compute the Dask array first.")
+        _warn(fitted.outliers, stacklevel=3)
+        self.method_, self.prior_, self.posterior_, self.dof_ = fitted[:4]
+        self.converged_, self.outliers_, self.log_evidence_, self.tails_ = fitted[4:]
+        self.n_learned_ = rows.count - len(fitted.outliers)
         self.data_, self.n_rows_ = data, rows.count
         self.rows_ = sampled(rows.count) if len(data.y) < rows.count else None
         self.logged_, self.columns_ = bool(self.log_target), columns
         return self
 
-    def _resisting(self, learned: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
-        return fit_resisting(learned, data) if self.outliers == "drop" else (learned(data), np.zeros(0, bool))
+    def _screens(self) -> bool:
+        """Return whether to look for gross errors. Under heavy tails they are the first suspects."""
+        return self.outliers == "drop" or self.likelihood == "student-t"
 
-    def _fit_exact(self, learned: Callable[[Data], Fit], data: Data) -> None:
+    def _resisting(self, learned: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
+        return fit_resisting(learned, data) if self._screens() else (learned(data), np.zeros(0, bool))
+
+    def _fit_exact(self, learned: Callable[[Data], Fit], data: Data) -> Fitted:
         with threads_for(len(data.y)):
             fit, out = self._resisting(learned, data)
             scale, dof = allowance(fit)
-        self._keep("exact", fit.model, fit.model.posterior(scale), dof, fit.converged, np.flatnonzero(out), len(data.y))
+        bands = fit.model.posterior(scale), dof
+        return Fitted.of("exact", fit.model, bands, fit.converged, np.flatnonzero(out), len(data.y))
 
-    def _fit_large(self, learned: Callable[[Data], Fit], plain: Callable[[Data], Prior | None], rows: Rows) -> None:
+    def _fit_large(self, learned: Callable[[Data], Fit], plain: Callable[[Data], Prior | None], rows: Rows) -> Fitted:
         rng = np.random.default_rng(self.random_state)
         with cores():
             stage("Choosing the kernel")
             pilot = self._resisting(learned, rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
-            out = gross_rows(pilot, rows, rng) if self.outliers == "drop" else np.zeros(0, int)
+            out = gross_rows(pilot, rows, rng) if self._screens() else np.zeros(0, int)
             table, prior = Table(rows, out, checked_options(self), rng), pilot.model.prior
             if self.method in ("vfe", "fitc") or not isinstance(rows, HeldRows):
                 found = table.sparse(prior, self.method == "fitc")
             else:
                 found = (table.best if self.method == "auto" else table.vecchia)(prior, plain(pilot.model.data))
-        posterior, dof = found.calibrated(not prior.noise.fixed and bool(np.isnan(rows.sample.known).all()))
-        self._keep(found.method, found, posterior, dof, found.converged, out, rows.count)
+        bands = found.calibrated(not prior.noise.fixed and bool(np.isnan(rows.sample.known).all()))
         if self.method == "auto":
             logging.getLogger("livegp").info("GPRegressor took method=%r for %d rows.", found.method, rows.count)
-
-    def _keep(self, method: str, model: Any, posterior: Any, dof: float, converged: bool, out: Any, count: int) -> None:
-        _warn(out, stacklevel=5)
-        self.method_, self.prior_, self.posterior_, self.dof_ = method, model.prior, posterior, dof
-        self.converged_, self.outliers_, self.n_learned_ = converged, out, count - len(out)
-        self.log_evidence_ = float(-model.loss - 0.5 * self.n_learned_ * np.log(2 * np.pi))
+        return Fitted.of(found.method, found, bands, found.converged, out, rows.count)
 
     def partial_fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
         """Condition on more rows, with the present method and hyperparameters. The first call is `fit`."""
@@ -208,19 +231,23 @@ class GPRegressor(RegressorMixin, TableModel):
             return self.fit(X, y, noise_std)
         columns = self.columns_.seeing(X)
         new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
-        data, posterior = self.data_.joined(new), self.posterior_
+        data, posterior, tails = self.data_.joined(new), self.posterior_, self.tails_
         if self.method_ == "exact":
             check_rows(len(data.y), remedy="Call fit on all rows with method='auto', which takes an approximation.")
         out, positions = np.zeros(len(new.y), bool), self.n_rows_ + np.arange(len(new.y))
         with self._threads(len(new.y)):
-            if self.outliers == "drop":
+            if tails is not None:
+                mean, variance = posterior.moments(new.X)
+                judged = judge(new.y - mean, variance, self.prior_.noise_of(new.known), tails.dof)
+                new, tails = new._replace(known=judged.sites), tails.joined(judged)
+            elif self.outliers == "drop":
                 out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
             if not out.all():
                 posterior = extended(self.method_, posterior, self.prior_, self._kept(), new.take(~out))
         _warn(positions[out], stacklevel=3)
         self.outliers_, self.n_rows_ = np.append(self.outliers_, positions[out]), self.n_rows_ + len(new.y)
         self.rows_ = None if self.rows_ is None else np.append(self.rows_, positions)
-        self.data_, self.posterior_, self.columns_ = data, posterior, columns
+        self.data_, self.posterior_, self.tails_, self.columns_ = data, posterior, tails, columns
         return self
 
     def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
@@ -231,7 +258,7 @@ class GPRegressor(RegressorMixin, TableModel):
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both: the covariance's diagonal is std².")
         if is_lazy(X) and not return_cov:
-            from livegp.cluster.arrays import predicted
+            from livegp.batch.lazy import predicted
 
             self._require_fit()
             lazy = predicted(partial(self.predict, return_std=return_std), X, 1 + return_std)
@@ -302,9 +329,9 @@ class GPRegressor(RegressorMixin, TableModel):
         data, out = self.data_, self._held_outliers()
         kept = np.delete(np.arange(len(data.y)), out)
         mean, variance = np.empty((2, len(data.y)))
-        error, total = self._left_out(self._kept(), np.arange(len(kept)))
+        error, total = self._left_out(seen := self._kept(), np.arange(len(kept)))
         mean[kept] = data.y[kept] - error
-        variance[kept] = self.posterior_.scale * np.maximum(total - self.prior_.noise_of(data.known[kept]), 0.0)
+        variance[kept] = self.posterior_.scale * np.maximum(total - self.prior_.noise_of(seen.known), 0.0)
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
         return self._distribution(mean, variance, self._noise(data.known))
 
@@ -320,7 +347,8 @@ class GPRegressor(RegressorMixin, TableModel):
         data, added = self._kept(), self.n_rows_ - len(self.outliers_) - self.n_learned_
         rows = drawn(len(data.y), len(data.y) if self.method_ == "exact" else JUDGED_ROWS, np.random.default_rng(0))
         findings = self._left_out(data, rows), self.posterior_.scale, self.jitter_, self.outliers_, self.converged_
-        return examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
+        health = examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
+        return health if self.tails_ is None else Health([*health, suspects_sign(self.suspects_)])
 
     def to_stream(self, time: Any = None, **options: Any) -> Any:
         """Return a `StreamGP` that starts from the learned kernel and has learned this model's rows, bar outliers.
@@ -333,8 +361,13 @@ class GPRegressor(RegressorMixin, TableModel):
         self._require_fit()
         X, y, known = self.data_
         y, known = (np.exp(y), known * np.exp(2 * y)) if self.logged_ else (y.copy(), known)
-        y[self._held_outliers()] = np.nan
+        y[self._held_outliers()] = y[self.suspects_] = np.nan
         return warmed(self.columns_, None if self.logged_ else self.prior_, Data(X, y, known), time, options)
+
+    @property
+    def suspects_(self) -> Any:
+        """Under Student-t noise, the positions of the rows that lie far from what the others predict."""
+        return np.zeros(0, int) if self.tails_ is None else np.flatnonzero(self.tails_.suspect)
 
     @property
     def kernel_(self) -> Kernel:
@@ -355,12 +388,14 @@ class GPRegressor(RegressorMixin, TableModel):
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units."""
-        return {name: p.plain() for name, p in self.kernel_.parameters().items()} | {"noise_std": self.noise_std_}
+        noise = {"noise_std": self.noise_std_} | ({"dof": self.tails_.dof} if self.tails_ else {})
+        return {name: p.plain() for name, p in self.kernel_.parameters().items()} | noise
 
     def _check_settings(self) -> None:
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
+            check_choice(name, getattr(self, name), choices)
+        if self.dof is not None and not (isinstance(self.dof, Real) and 2 < float(self.dof) <= 1000):
+            raise ValueError(f"dof must be None, or above 2 and at most 1,000, got {self.dof!r}.")
         if not (isinstance(self.prior_strength, Real) and 0 <= float(self.prior_strength) < np.inf):
             raise ValueError(f"prior_strength must be a number of at least 0, got {self.prior_strength!r}.")
         checked_options(self)
@@ -370,6 +405,9 @@ class GPRegressor(RegressorMixin, TableModel):
         return self.outliers_ if self.rows_ is None else np.flatnonzero(np.isin(self.rows_, self.outliers_))
 
     def _kept(self) -> Data:
+        """Return the rows as the posterior has seen them."""
+        if self.tails_ is not None:
+            return self.data_._replace(known=self.tails_.sites)
         return self.data_.take(np.delete(np.arange(len(self.data_.y)), self._held_outliers()))
 
     def _threads(self, rows: int) -> AbstractContextManager[Any]:
@@ -396,7 +434,10 @@ class GPRegressor(RegressorMixin, TableModel):
             return self.posterior_.moments(inputs)
 
     def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:
-        prediction = Prediction(mean, (variance + noise) ** 0.5, variance**0.5, self.dof_)
+        dof = self.dof_
+        if self.tails_ is not None:  # the function's normal uncertainty thins the noise's tails
+            dof = np.minimum(dof, 2 + (self.tails_.dof - 2) * np.minimum(1 + variance / noise, 1e6) ** 2)
+        prediction = Prediction(mean, (variance + noise) ** 0.5, variance**0.5, dof)
         return LogNormalPrediction(prediction) if self.logged_ else prediction
 
 

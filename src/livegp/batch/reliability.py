@@ -17,7 +17,7 @@ class Reliability(NamedTuple):
 
     claimed: Array
     observed: Array
-    count: Array
+    rows: Array
 
 
 def reliability_curve(chances: Array, codes: Any, bins: int = 10) -> Reliability:

@@ -63,7 +63,7 @@ def read_labels(y: Any, rows: int) -> tuple[Any, Any]:
         classes, codes = np.fromiter(known, object), np.array([known[label] for label in y])
     if y.dtype.kind == "c" or (y.dtype.kind == "f" and not np.isfinite(y).all()):
         raise ValueError("y holds infinite or complex numbers, which cannot be labels. Drop or convert them.")
-    if y.dtype.kind == "f" and (classes % 1).any() and len(classes) > rows / 2:
+    if len(classes) > rows / 2 and any(isinstance(label, float) and label % 1 for label in classes.tolist()):
         raise ValueError("Unknown label type: y is continuous. Use GPRegressor, or cut y into classes.")
     if len(classes) == 1:
         raise ValueError(f"y holds one class only, {classes.tolist()[0]!r}. Add rows of at least one other class.")

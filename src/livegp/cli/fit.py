@@ -8,20 +8,30 @@ import numpy as np
 
 import livegp
 from livegp.cli.options import check_outputs, command, model_options, table_options
-from livegp.cli.rows import band_columns, complete_rows, line_list
-from livegp.prediction import Prediction
+from livegp.cli.rows import complete_rows, line_list, result_columns
+from livegp.cli.summaries import summary
 from livegp.settings import model_arguments
-from livegp.tables import ReadOptions, read_table, write_table
+from livegp.tables import ReadOptions, TableError, read_table, write_table
 from livegp.tables.names import listing
 from livegp.tables.whole import WholeTable
 
 
-@command(example="livegp fit runs.csv --target yield --out runs.lgp\nlivegp predict runs.lgp planned.csv")
+@command(
+    example="livegp fit runs.csv --target yield --out runs.lgp\n"
+    "livegp fit runs.csv --target yield,purity --out both.lgp\n"
+    "livegp fit parts.csv --target grade --task classification --out grade.lgp"
+)
 @click.argument("file")
-@click.option("--target", metavar="COL", required=True, help="The column to predict: a name, or a position from 1.")
+@click.option("--target", metavar="COL[,COL]", required=True, help="What to predict: names, or positions from 1.")
 @click.option("--out", metavar="FILE", required=True, help="Save the model here.")
 @click.option("--inputs", metavar="A,B", help="Default: all other columns of numbers, dates or repeated labels.")
 @click.option("--categorical", metavar="A,B", help="Inputs whose numbers are only labels, such as a machine's.")
+@click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="Default: classification for a target of text, or of only 0 and 1.",
+)
+@click.option("--method", metavar="NAME", help="The model's method of inference. Default: auto.")
 @click.option("--noise", metavar="COL", help="The column of each row's known error, as a standard deviation.")
 @click.option("--loo", metavar="FILE", help="Write each row's leave-one-out prediction here (.csv or .jsonl).")
 @model_options
@@ -32,46 +42,72 @@ def fit(
     out: str,
     inputs: str | None,
     categorical: str | None,
+    task: str | None,
+    method: str | None,
     noise: str | None,
     loo: str | None,
     settings: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
-    """Fit a regression to a whole table, and save it for `livegp predict`."""
+    """Fit a regression of one or several targets, or a classifier, and save it for `livegp predict`."""
     if out == "-":
         raise click.UsageError("A model is saved to a file. Give --out a path, such as model.lgp.")
     check_outputs([file], [out, loo])
-    model = livegp.GPRegressor(**model_arguments(livegp.GPRegressor, settings))
-    table = read_table(file, reading, [target])
-    target, noise = table.find(target), noise and table.find(noise)
-    y, columns = table.numbers(target), _inputs(table, inputs, categorical, {target, noise})
-    complete = complete_rows([y, *columns.values()])
+    table = read_table(file, reading, target.split(","))
+    names, noise = table.find_all(target), noise and table.find(noise)
+    kind, targets = _targets(table, names, task)
+    if noise and kind is not livegp.GPRegressor:
+        raise ValueError("--noise belongs to a regression of one target. Leave it out.")
+    model = kind(**model_arguments(kind, settings | ({"method": method} if method else {})))
+    columns = _inputs(table, inputs, categorical, {*names, noise})
+    complete = complete_rows(columns.values()) & np.any([complete_rows([y]) for y in targets.values()], axis=0)
     if not complete.any():
         raise ValueError(f"No row of {file} has the target and every input. Choose fewer with --inputs.")
-    X, y, lines = (
-        _typed({name: values[complete] for name, values in columns.items()}),
-        y[complete],
-        table.lines[complete],
-    )
+    X, lines = _typed({name: values[complete] for name, values in columns.items()}), table.lines[complete]
+    targets = {name: values[complete] for name, values in targets.items()}
+    y = targets if len(names) > 1 else targets[names[0]]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Left out as gross outliers")  # the summary names them by line
-        model.fit(X, y, noise_std=table.numbers(noise)[complete] if noise else None)
+        warnings.filterwarnings("ignore", "Left out as gross outliers|The chains disagree")  # the summary says so
+        model.fit(X, y, **({"noise_std": table.numbers(noise)[complete]} if noise else {}))
     model.save(out)
     left_out = model.loo()
     if loo:
-        write_table(loo, {"line": lines, "y": y, **band_columns(left_out)})
+        given = {f"{name} y": values for name, values in targets.items()} if len(names) > 1 else {"y": y}
+        write_table(loo, {"line": lines, **given, **result_columns(model, left_out)})
     notes = {
-        "Target": target,
+        "Target": ", ".join(names),
         "Inputs": ", ".join(f"{name} ({share:.0%})" for name, share in model.relevance().items()),
-        "Unused": listing([name for name in table.names if name not in {*columns, target, noise}]),
-        "Rows": f"{len(y):,}",
+        "Unused": listing([name for name in table.names if name not in {*columns, *names, noise}]),
+        "Rows": f"{len(lines):,}",
         "Skipped": line_list(table.lines[~complete], "with a missing value"),
-        "Outliers": line_list(lines[model.outliers_], "left out as gross errors; --set outliers=keep keeps them"),
-        "Scores": _scores(left_out, y, model.outliers_),
-        "Check": " ".join(sign.advice for sign in model.health() if not sign.ok and sign.name != "outliers"),
+        "Method": model.method_,
+        **summary(model, left_out, y, lines),
+        "Check": " ".join(s.advice for s in model.health() if not s.ok and s.name not in ("outliers", "suspects")),
         "Saved": out,
     }
     click.echo("\n".join(f"{name:10}{text}" for name, text in notes.items() if text), err=True)
+
+
+def _targets(table: WholeTable, names: list[str], task: str | None) -> tuple[Any, dict[str, Any]]:
+    """Return the class of model that the targets call for, and their values."""
+    if len(set(names)) < len(names) or (len(names) > 1 and task == "classification"):
+        raise ValueError(f"--target takes different columns, and one only for classification; got {listing(names)}.")
+    if len(names) > 1 or task == "regression":
+        return livegp.MultiOutputGP if len(names) > 1 else livegp.GPRegressor, {n: table.numbers(n) for n in names}
+    (name,) = names
+    texts = {name: np.array(table.texts(name), object)}
+    if table.kind(name) == "text" and (task or _repeats(table, name)):
+        return livegp.GPClassifier, texts
+    try:
+        values = table.numbers(name)
+    except TableError:
+        if not task:
+            raise
+        return livegp.GPClassifier, texts  # labels such as 1, 2 and "scrap"
+    if not task and set(values[~np.isnan(values)]) != {0, 1}:
+        return livegp.GPRegressor, {name: values}
+    labels = [None if np.isnan(value) else int(value) if value.is_integer() else value for value in values.tolist()]
+    return livegp.GPClassifier, {name: np.array(labels, object)}
 
 
 def _inputs(table: WholeTable, inputs: str | None, categorical: str | None, taken: set[Any]) -> dict[str, Any]:
@@ -94,11 +130,14 @@ def _inputs(table: WholeTable, inputs: str | None, categorical: str | None, take
 def _useful(table: WholeTable, name: str) -> bool:
     """Whether a column can be an input: not an index, an identifier, or remarks that most rows lack."""
     kind = table.kind(name)
-    if kind == "text":
-        filled = [text for text in table.texts(name) if text is not None]
-        if len(set(filled)) > len(filled) / 2:
-            return False
+    if kind == "text" and not _repeats(table, name):
+        return False
     return kind != "empty" and table.is_named(name) and complete_rows([table.column(name)]).mean() > 0.5
+
+
+def _repeats(table: WholeTable, name: str) -> bool:
+    filled = [text for text in table.texts(name) if text is not None]
+    return len(set(filled)) <= len(filled) / 2
 
 
 def _typed(columns: dict[str, Any]) -> dict[str, Any]:
@@ -106,9 +145,3 @@ def _typed(columns: dict[str, Any]) -> dict[str, Any]:
     from livegp.batch.columns import Labels
 
     return {name: values.view(Labels) if values.dtype == object else values for name, values in columns.items()}
-
-
-def _scores(found: Prediction, y: Any, outliers: Any) -> str:
-    low, high = found.interval()
-    squares, inside = np.delete([(y - found.mean) ** 2, (low <= y) & (y <= high)], outliers, axis=1).mean(axis=1)
-    return f"leave-one-out RMSE {squares**0.5:.4g}, {inside:.1%} inside the 95% band"

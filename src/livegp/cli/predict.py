@@ -7,12 +7,10 @@ import numpy as np
 
 import livegp
 from livegp.cli.options import check_outputs, command, out_option, table_options
-from livegp.cli.rows import band_columns, complete_rows, line_list
+from livegp.cli.rows import complete_rows, line_list, result_columns
 from livegp.tables import ReadOptions, read_table, write_table
 from livegp.tables.names import listing
 from livegp.tables.whole import WholeTable
-
-_RESULTS = ("mean", "std", "low", "high")
 
 
 @command(example="livegp predict runs.lgp planned.csv --keep run --out predicted.csv")
@@ -34,13 +32,14 @@ def predict(
 ) -> None:
     """Predict each row of a table with a model from `livegp fit`.
 
-    Writes the inputs, then mean, std, and the band from low to high. A row that lacks an input gets blanks.
+    Writes the inputs, then mean, std, and the band from low to high, for each target. A classifier
+    gives the likeliest class, its probability and that of every class. A row that lacks an input gets blanks.
     """
     check_outputs([model_file, file], [out or "-"])
     model = livegp.load(model_file)
-    if not isinstance(model, livegp.GPRegressor) or not hasattr(model, "columns_"):
+    if not hasattr(model, "loo") or not hasattr(model, "columns_"):
         raise ValueError(
-            f"{model_file} holds no fitted regression. Make one with livegp fit; for a stream, use forecast."
+            f"{model_file} holds no fitted regression or classifier. Make one with livegp fit; for a stream, use forecast."
         )
     columns = model.columns_
     table = read_table(file, reading, columns.names or ())
@@ -51,17 +50,18 @@ def predict(
     complete = complete_rows(given.values())
     if not complete.any():
         raise ValueError(f"No row of {file} has every input: {listing(names)}.")
-    results = {name: np.full(len(table), np.nan) for name in _RESULTS}
-    found = model.predict_dist({columns.title(j): given[name][complete] for j, name in enumerate(names)})
-    for name, values in band_columns(found, level).items():
+    X, results = {columns.title(j): given[name][complete] for j, name in enumerate(names)}, {}
+    found = model.predict_proba(X) if hasattr(model, "classes_") else model.predict_dist(X)
+    for name, values in result_columns(model, found, level).items():
+        results[name] = np.full(len(table), np.nan, float if values.dtype.kind == "f" else object)
         results[name][complete] = values
     shown = {name: table.texts(name) for name in (table.find_all(keep) if keep else ())} | given
-    write_table(out, {f"{name} (input)" if name in _RESULTS else name: shown[name] for name in shown} | results)
+    write_table(out, {f"{name} (input)" if name in results else name: shown[name] for name in shown} | results)
     notes = [line_list(table.lines[~complete], "with a missing input, left blank")]
     for j, levels in columns.levels.items():
         if unseen := set(given[names[j]][complete]) - set(levels):
             notes.append(
-                f"{names[j]} has labels that the model never saw, so their bands are wide: {listing(sorted(unseen))}"
+                f"{names[j]} has labels that the model never saw, so they are uncertain: {listing(sorted(unseen))}"
             )
     for note in filter(None, notes):
         click.echo(note, err=True)

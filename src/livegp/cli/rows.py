@@ -20,7 +20,13 @@ def line_list(lines: Any, what: str) -> str:
     return f"{len(lines):,} row{plural} (line{plural} {shown}) {what}" if len(lines) else ""
 
 
-def band_columns(prediction: Prediction, level: float = 0.95) -> dict[str, Any]:
-    """Return the mean, the standard deviation and the ends of the band."""
-    low, high = prediction.interval(level)
-    return {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
+def result_columns(model: Any, found: Any, level: float = 0.95) -> dict[str, Any]:
+    """Return the columns for a model's `Prediction`, or for a classifier's probabilities."""
+    if not isinstance(found, Prediction):
+        chances = {f"p({label})": column for label, column in zip(model.classes_, found.T, strict=True)}
+        return {"class": model.classes_[found.argmax(axis=1)], "probability": found.max(axis=1), **chances}
+    low, high = found.interval(level)
+    band = {"mean": found.mean, "std": found.std, "low": low, "high": high}
+    if found.mean.ndim == 1:
+        return band
+    return {f"{name} {part}": band[part][:, p] for p, name in enumerate(model.output_names_) for part in band}

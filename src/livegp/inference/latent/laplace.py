@@ -1,6 +1,7 @@
 """Laplace's approximation, for two classes and for many (Rasmussen and Williams, 2006, sections 3.4, 3.5 and 5.5)."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import blas
@@ -57,7 +58,8 @@ class Laplace:
         """Factor the curvature at `f`, and return the likelihood's slope."""
         slope, self.chances = self.likelihood.slope(f)
         self.given = self.prior.given(self.chances * (1 - self.chances) if len(f) == 1 else self.chances)
-        self.coupling = Factor.of(sum(factor.lower_inverse() for factor in self.given.factors)) if len(f) > 1 else None
+        inverses = (factor.lower_inverse() for factor in self.given.factors)
+        self.coupling = Factor.of(reduce(iadd, inverses)) if len(f) > 1 else None
         return slope
 
     def _curve(self, f: Array) -> Array:
@@ -92,9 +94,10 @@ class Laplace:
         spread = np.einsum("icc->ci", covariance) - 2 * np.einsum("icd,di->ci", covariance, p)
         determinant_slope = p * (spread - (p * spread).sum(axis=0))
         W = np.sum(self._inverses, axis=0)
-        for inverse in self._inverses if self.coupling else ():
-            white = self.coupling.whiten(_symmetric(inverse).T)
-            W = blas.dsyrk(-1.0, white, 1.0, W.T, trans=True, overwrite_c=True).T
+        if self.coupling:
+            for inverse in self._inverses:
+                white = self.coupling.whiten(_symmetric(inverse).T)
+                W = blas.dsyrk(-1.0, white, 1.0, W.T, trans=True, overwrite_c=True).T
         del self._inverses
         return self.given.pulled_back(self.loss, W, self.weights, self.weights - self._newton(determinant_slope))
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -152,7 +152,7 @@ def through_points(prior: Coregion, X: Array, Y: Array, points: int, rng: np.ran
     ends = np.cumsum([0, *map(len, values)])
     A = np.diag(np.concatenate(noise))
     for p, r in zip(*np.tril_indices(len(views)), strict=True):
-        block = sum(B[p, r] * kernel.matrix(views[r].Z, views[p].Z) for kernel, B in _terms(prior))
+        block: Any = sum(B[p, r] * kernel.matrix(views[r].Z, views[p].Z) for kernel, B in _terms(prior))
         A[ends[p] : ends[p + 1], ends[r] : ends[r + 1]] += views[r].of(views[p].of(block).T)
     factor = Factor.of(A)
     return JointPosterior(prior, views, factor.solve(np.concatenate(values)), factor)
