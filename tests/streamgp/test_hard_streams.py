@@ -253,3 +253,10 @@ def test_known_noise_per_row(rng):
     assert error(prediction, f(X), later) < 0.45
     assert coverage(prediction, y, later & (noise > NOISE)) > 0.9
     assert coverage(prediction, y, later & (noise == NOISE)) > 0.9
+
+
+@pytest.mark.parametrize("trend", [0, 5])
+def test_fine_structure_is_not_taken_for_noise(rng, trend):
+    x = rng.uniform(size=4000)
+    y = trend * x**2 + 0.5 * np.sin(120 * x) + NOISE * rng.normal(size=4000)
+    assert error(StreamGP().learn_many(x, y), y, slice(2000, None)) < 1.15

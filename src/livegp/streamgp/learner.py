@@ -14,6 +14,7 @@ from livegp.streamgp.terms import Terms, total, with_parameters
 
 _RADIUS = 1.5  # the most that a step changes a logarithm
 _RUN, _NEWEST, _RECENCY = 8, 32, 4.0
+_GROUP = 6
 
 
 def sample(count: int, size: int, rng: np.random.Generator) -> Array:
@@ -27,6 +28,13 @@ def sample(count: int, size: int, rng: np.random.Generator) -> Array:
     ends = count - newest - run * (ages.astype(int) + np.arange(runs))
     parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
     return np.unique(np.concatenate([*parts, rng.integers(count, size=loners)]))
+
+
+def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
+    """Return a few groups of rows, one group a row, that lie close together. Only such rows tell fine structure from noise."""
+    anchors = points[rng.integers(len(points), size=groups)]
+    distances = np.einsum("ij,ij->i", points, points) - 2 * anchors @ points.T
+    return np.argpartition(distances, _GROUP, axis=1)[:, :_GROUP]
 
 
 def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple:
@@ -95,11 +103,11 @@ class Learner:
         if list(old) != list(new):
             self.forget()
 
-    def consider(self, terms: Terms, design: Array, rows: Array, doubt: Array, mean: float) -> None:
-        """Start again from `terms` if they explain a sample better: steps alone cannot leave a poor optimum."""
-        ours, theirs = (loss(covariance(t, design, rows, doubt)[0], rows[:, Y] - mean) for t in (self.terms, terms))
-        if theirs < ours:
-            self.terms = terms
+    def consider(self, starts: list[Terms], design: Array, rows: Array, doubt: Array, mean: float) -> None:
+        """Start again from one of `starts` if it explains a sample better: steps alone cannot leave a poor optimum."""
+        losses = [loss(covariance(t, design, rows, doubt)[0], rows[:, Y] - mean) for t in (self.terms, *starts)]
+        if best := int(np.argmin(losses)):
+            self.terms = starts[best - 1]
             self.forget()
 
     def forget(self) -> None:

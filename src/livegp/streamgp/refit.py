@@ -12,8 +12,9 @@ from livegp.streamgp import screening
 from livegp.streamgp.build import build_filter, doubt_costs, lengthscales
 from livegp.streamgp.challenger import Challenger
 from livegp.streamgp.history import History, usual_step
-from livegp.streamgp.learner import Learner, covariance, gain_of, sample
+from livegp.streamgp.learner import Learner, covariance, gain_of, neighbours, sample
 from livegp.streamgp.memory import (
+    ERROR,
     INPUTS,
     JUMPS,
     NOISE,
@@ -28,14 +29,15 @@ from livegp.streamgp.memory import (
     table,
 )
 from livegp.streamgp.placing import place
-from livegp.streamgp.relevance import informed_start
 from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import CALENDAR, Season
+from livegp.streamgp.starts import finer_starts, informed_start
 from livegp.streamgp.terms import Extent, Recipe, Terms
 from livegp.threads import one_thread
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 _SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
+_CROWDED = 300
 _STILL = 8  # equal readings that put a refit off
 _STALE = 50.0  # rows of age for which an old row's missed variance counts once more
 _SETTLED = 0.5  # a step that gains fewer nats than this is the last
@@ -136,20 +138,32 @@ class Refit:
         self.learner.adopt(terms, warm=stop > 8)
         if self.upset >= 0:
             self.learner.forget()
+        starts = finer_starts(
+            self.learner.terms, terms, rows[self._neighbours(rows[-RING:], 24) - min(len(rows), RING), ERROR]
+        )
         if stop > EARLY and (self.upset >= 0 or self.scaling.center.size > _MANY_INPUTS + 1):
+            starts.append(informed_start(terms, self._design(rows[-1024:])[0], rows[-1024:, Y]))
+        if starts:
             design, chosen, doubt, _ = self._sample(stop)
-            fresh = informed_start(terms, self._design(rows[-1024:])[0], rows[-1024:, Y])
-            self.learner.consider(fresh, design, chosen, doubt, self.mean)
+            self.learner.consider(starts, design, chosen, doubt, self.mean)
         if len(rows) > 4 and self.learner.free():
             self.tasks += ["learn"] * (5 if self.learner.summary is None else 3)
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")
         self.tasks += ["build", "replay"]
 
+    def _neighbours(self, rows: Array, groups: int) -> Array:
+        """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
+        if len(rows) < _CROWDED or "function" not in self.learner.terms:
+            return np.empty((0, 1), int)
+        points = (rows[:, INPUTS:] - self.scaling.center[:-1]) / lengthscales(self.learner.terms, self.scaling)
+        return neighbours(np.where(np.isnan(points), 0.0, points), groups, self.rng)
+
     def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
-        picked = sample(len(rows), min(144 + 2 * len(self.scaling.center), 320), self.rng)
+        size, near = min(144 + 2 * len(self.scaling.center), 320), self._neighbours(rows, 6).ravel()
+        picked = np.union1d(sample(len(rows), size - len(near), self.rng), near)
         shifts, offsets = levels(rows)
         chosen = rows[picked]
         chosen[:, Y] -= offsets[picked]
