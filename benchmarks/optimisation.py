@@ -148,19 +148,25 @@ def run_livegp(run):
         optimizer.tell(params, run(list(params.values())))
 
 
-def run_optuna(run):
+def run_optuna(run, sampler=None):
     import optuna
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     makers = {"r": FloatDistribution, "i": IntDistribution, "c": lambda a, b: CategoricalDistribution(range(a, b + 1))}
     space = {name: makers[kind](low, high) for name, kind, low, high in run.problem.inputs()}
-    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=run.seed))
+    study = optuna.create_study(sampler=sampler or optuna.samplers.GPSampler(seed=run.seed))
     for params, y in run.start():
         study.add_trial(optuna.create_trial(params=params, distributions=space, value=y))
     for _ in run.remaining():
         trial = study.ask(space)
         study.tell(trial, run([trial.params[name] for name in space]))
+
+
+def run_sampler(run):
+    from livegp.adapters.optuna import LiveGPSampler
+
+    run_optuna(run, LiveGPSampler(run.seed, START))
 
 
 def run_botorch(run):
@@ -201,6 +207,7 @@ def run_egobox(run):
 
 
 RUNNERS = {"livegp": run_livegp, "optuna": run_optuna, "botorch": run_botorch, "egobox": run_egobox}
+RUNNERS["sampler"] = run_sampler
 _warm = set()
 
 
@@ -232,7 +239,7 @@ def seeds(tool, name):
 
 def main():
     print(f"Median regret / CPU seconds per suggestion, over {SEEDS} seeds (*: over the first {FEW_SEEDS})")
-    print(f"{'':22}" + "".join(f"{tool:>21}" for tool in RUNNERS))
+    print(f"{'':22}" + "".join(f"{tool:>21}" for tool in ("livegp", *TARGETS)))
     ratios = {peer: [] for peer in TARGETS}
     for name, problem in PROBLEMS.items():
         ours = np.array([measure("livegp", name, seed) for seed in range(SEEDS)])
@@ -248,6 +255,8 @@ def main():
         regret, speed = gmean(ratios[peer])
         aim = f" (target {speed_target})" if speed_target else ""
         print(f"  {peer:8} regret ratio {regret:.2f} (target {regret_target}), {speed:.1f} times faster{aim}")
+    inside = [[measure("sampler", name, seed)[1] for seed in range(FEW_SEEDS)] for name in PROBLEMS]
+    print(f"As an Optuna sampler, Optuna's own work included: {gmean(np.median(inside, axis=1)):.4f} s per suggestion")
 
 
 if __name__ == "__main__":

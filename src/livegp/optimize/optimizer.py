@@ -9,7 +9,6 @@ from typing import Any, overload
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.work import blas
 from livegp.optimize.ascent import candidates, distances, farthest, unused
 from livegp.optimize.dimensions import is_number
 from livegp.optimize.models import ACQUISITIONS, OBJECTIVE, History, Models, learned
@@ -18,6 +17,7 @@ from livegp.optimize.surrogate import Belief
 from livegp.optimize.trials import Best, Trial, read_result, read_std
 from livegp.prediction import Prediction
 from livegp.storage import Saveable
+from livegp.threads import one_thread
 
 MOST_PENDING = 1000
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
@@ -140,7 +140,7 @@ class Optimizer(Saveable):
         count = 1 if n is None else whole("n", n, 1, MOST_PENDING)
         self._check_room(count)
         points: list[Params] = []
-        with blas().limit(limits=1):
+        with one_thread():
             models, pending = self._models(), self._encode(self._pending)
             for _ in range(count):
                 try:
@@ -199,7 +199,7 @@ class Optimizer(Saveable):
 
     def _judged(self, trial: Trial, u: Array) -> Trial:
         """Compare a result with its prediction. The last model will do while it has seen most of the trials."""
-        with blas().limit(limits=1):
+        with one_thread():
             models = self._models(self._modelled if len(self._trials) < 1.2 * self._modelled else None)
             if models is None:
                 return trial
@@ -234,7 +234,7 @@ class Optimizer(Saveable):
     @property
     def best(self) -> Best | None:
         """The best point tried, as seen and as the model believes. None until a result meets all constraints."""
-        with blas().limit(limits=1):
+        with one_thread():
             rows = self._best_rows()
             if rows is None:
                 return None
@@ -257,7 +257,7 @@ class Optimizer(Saveable):
         """Return the model's belief at a point, or at each of a list of points."""
         single = hasattr(params, "keys")
         U = self._encode([params] if single else params)  # type: ignore[arg-type, list-item]
-        with blas().limit(limits=1):
+        with one_thread():
             models = self._models()
             if models is None:
                 raise ValueError(f"There is no model until {_FEWEST_RESULTS} results are in. Tell more.")
@@ -269,7 +269,7 @@ class Optimizer(Saveable):
 
         Stop when it is no longer worth an experiment. It is infinite until there is a model to trust.
         """
-        with blas().limit(limits=1):
+        with one_thread():
             models, rows = self._models(), self._best_rows()
             if not (models and rows and len(self._trials) >= self.n_initial and np.ptp(models.objective.data.y)):
                 return math.inf

@@ -71,7 +71,7 @@ class Surrogate:
     def judge(self, u: Array, y: float, noise_std: float | None) -> tuple[float, float, float]:
         """Return the prediction at `u`, and the error of `y` over its uncertainty and over the results' spread."""
         (mean,), (variance,) = self.posterior.moments(u[None])
-        noise = self.noise if noise_std is None else (noise_std * self.warp.slope(y)) ** 2
+        noise = self.noise if noise_std is None else _variance(self.warp, y, noise_std)
         expected, z = float(self.warp.backward(mean)), float((self.warp.forward(y) - mean) / np.sqrt(variance + noise))
         return expected, z, (y - expected) / (float(self.warp.backward(self.data.y).std()) or self.warp.knee)
 
@@ -165,8 +165,13 @@ def unlearned(priors: tuple[Prior, ...]) -> Belief:
     return Belief(priors, 0, _REACHES[1], 0, 0)
 
 
+def _variance(warp: Warp, y: Any, noise_std: Any) -> Any:
+    """Return a known error as a variance on the model's scale."""
+    return np.clip(noise_std * warp.slope(y), _LEAST_NOISE**0.5, 1e6) ** 2
+
+
 def _warped(results: Data, warp: Warp) -> Data:
-    known = np.maximum((np.sqrt(results.known) * warp.slope(results.y)) ** 2, _LEAST_NOISE)
+    known = _variance(warp, results.y, np.sqrt(results.known))
     return Data(results.X, warp.targets(results.y), known)
 
 
