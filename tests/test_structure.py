@@ -14,8 +14,9 @@ LAYERS = [
     "evidence linalg parameters scaling",
     "kernels",
     "inference streaming",
-    "batch cluster enkf optimize streamgp",
+    "batch enkf optimize streamgp",
     "adapters evaluation examples feeds plots report running settings tables",
+    "cluster",
     "cli __main__",
 ]
 LAYER = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

@@ -22,7 +22,9 @@ METHODS = ["vfe", "fitc", "vecchia"]
 def small_budgets():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("livegp.batch.regressor.PILOT_ROWS", 300)
-        for name, value in ("JUDGED_ROWS", 800), ("_GROUPS", 32), ("_MANY_POINTS", 300), ("_LEARNING_WORK", 1e8):
+        patch.setattr("livegp.inference.neighbourhoods._GROUPS", 32)
+        patch.setattr("livegp.inference.neighbourhoods._COUNTS", (32, 64))
+        for name, value in ("JUDGED_ROWS", 800), ("_MANY_POINTS", 300), ("_LEARNING_WORK", 1e8):
             patch.setattr(f"livegp.inference.large.{name}", value)
         yield
 

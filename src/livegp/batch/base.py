@@ -11,10 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from livegp.arrays import Array
 from livegp.batch.columns import Columns
 from livegp.inference.rows import sampled
-from livegp.inference.work import blas
 from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
 from livegp.scaling import Scaling
 from livegp.storage import Saveable
+from livegp.threads import one_thread
 
 
 class TableModel(Saveable, BaseEstimator):
@@ -108,4 +108,4 @@ def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
 
 def threads_for(rows: int) -> AbstractContextManager[Any]:
     """Keep BLAS to one thread on moderate matrices: on a busy machine, waiting for the others triples the time."""
-    return blas().limit(limits=1) if rows < 4000 else nullcontext()
+    return one_thread() if rows < 4000 else nullcontext()

@@ -18,6 +18,7 @@ from livegp.running.state import State, StateFile
 from livegp.running.tally import Tally
 from livegp.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions
+from livegp.tables.names import listing
 from livegp.tables.writer import is_json_path
 
 
@@ -41,6 +42,7 @@ from livegp.tables.writer import is_json_path
     help="How often the state is saved.",
 )
 @click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
+@click.option("--scheduler", metavar="ADDRESS", help="Replay a --key file or Parquet folder on this Dask cluster.")
 @stream_options
 @table_options
 def run(
@@ -50,6 +52,7 @@ def run(
     state: str | None,
     checkpoint_every: float,
     follow: bool,
+    scheduler: str | None,
     engine: str | None,
     settings: dict[str, Any],
     reading: ReadOptions,
@@ -69,6 +72,10 @@ def run(
         progress = store.read() if store else State()
         configure(progress, engine, settings, state)
         execution = Run(job, progress, store, tally)
+        if scheduler:
+            from livegp.cluster.fleet import fleet_run
+
+            execution = stack.enter_context(fleet_run(job, progress, store, tally, scheduler))
         with closing(tally), _stopping_on_signals(execution) as signals:
             execution.execute()
     if tally.source:
@@ -76,6 +83,8 @@ def run(
     if execution.was_stopped and tally.source and not tally.is_live:
         click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
         sys.exit(128 + signals[0])
+    if failed := getattr(execution, "failed", None):
+        raise click.ClickException(f"These models failed, and the others are done: {listing(list(failed))}.")
 
 
 def configure(state: State, engine: str | None, settings: dict[str, Any], path: str | None) -> None:

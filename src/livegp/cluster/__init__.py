@@ -3,4 +3,6 @@
 from livegp.extras import needs
 
 with needs("dask"):
-    import distributed  # noqa: F401
+    from livegp.cluster.replaying import Replay, replay
+
+__all__ = ["Replay", "replay"]

@@ -4,33 +4,26 @@ Kernels and methods compete by their leave-one-out error on the same rows. Their
 bound and another an estimate, and both are ruled by near-duplicate rows where a table has them.
 """
 
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.calibration import matched
 from livegp.inference.exact import Data, Fit, Prior, learn
-from livegp.inference.inducing import greedy_points, kmeans_points
-from livegp.inference.local import LocalPosterior
+from livegp.inference.inducing import Basis, greedy_points, kmeans_points
 from livegp.inference.metric import label_columns, learned_metric
+from livegp.inference.neighbourhoods import Neighbourhoods
 from livegp.inference.outliers import gross
 from livegp.inference.posterior import Posterior
 from livegp.inference.rows import HeldRows, Rows, copies, drawn, sampled
-from livegp.inference.search import moved
+from livegp.inference.solution import Solution, rmse
 from livegp.inference.sparse import Approximation, Sparse, Sums, optimised_points
-from livegp.inference.structure import best_smoothness
-from livegp.inference.vecchia import Vecchia, groups
 from livegp.inference.work import stage
-from livegp.kernels import Matern
 
-PILOT_ROWS, JUDGED_ROWS = 1500, 3000
-_GROUPS = 256
+PILOT_ROWS, JUDGED_ROWS = 1500, 2000
 _LEARNING_WORK, _PASS_WORK = 2e9, 1e12  # rows times points squared
 _FEW_POINTS, _POINTS, _MANY_POINTS = 400, 1000, 2000
-_NEIGHBOURS = (32, 64, 128, 256)
 
 
 class Options(NamedTuple):
@@ -40,28 +33,6 @@ class Options(NamedTuple):
     inducing: str = "greedy"
     optimize_inducing: bool = False
     n_neighbors: int | None = None
-
-
-class Solution(NamedTuple):
-    """A fitted approximation. `errors` holds the judged rows' leave-one-out errors, then their variances."""
-
-    method: str
-    prior: Prior
-    posterior: Any
-    loss: float
-    converged: bool
-    errors: tuple[Array, Array]
-
-    @property
-    def rmse(self) -> float:
-        """The error on the judged rows."""
-        return _rmse(self.errors)
-
-    def calibrated(self, learned_noise: bool) -> tuple[Any, float]:
-        """Return the posterior with bands that match the errors, and the degrees of freedom of their shape."""
-        scale, dof = matched(*self.errors, 0.25 if learned_noise else 1.0)
-        local = isinstance(self.posterior, LocalPosterior)
-        return self.posterior.using(scale=scale) if local else replace(self.posterior, scale=scale), dof
 
 
 class Table:
@@ -77,18 +48,32 @@ class Table:
         self._judged_among_kept = judged - np.searchsorted(out, judged)
 
     def best(self, pilot: Prior, plain: Prior | None) -> Solution:
-        """Return the better of Vecchia and VFE. The arguments are those of `vecchia`."""
-        local = self.vecchia(pilot, plain)
-        few = local.posterior.using(count=_NEIGHBOURS[0])
+        """Return the better of Vecchia and VFE, finishing only those that may win. The arguments are `vecchia`'s."""
+        search = self._neighbourhoods(pilot, plain)
         stage("Trying inducing points")
         some = self._some(_FEW_POINTS)
-        priors = [pilot, local.prior]
+        priors = [pilot, search.first.model.prior]
         errors = [_sparse_error(prior, some, self._points(prior, _FEW_POINTS), False) for prior in priors]
         # Where a few points fall well short of a few neighbours, many points will fall short of many.
-        if min(errors) > 1.15 * _rmse(few.left_out(*self._held[1])):
-            return local
+        if min(errors) > 1.2 * search.first.loss:
+            return search.finished()
         sparse = self.sparse(priors[int(np.argmin(errors))], False)
+        # More neighbours gain some percent, unless the points already explain all but the noise.
+        left = Basis(sparse.posterior.kernel, sparse.posterior.Z, sparse.posterior.factor).features(some.X[:256])[1]
+        margin = 1.0 if left.mean() < 0.02 * sparse.rmse**2 else 0.94
+        if sparse.rmse <= margin * min(search.first.loss, search.pilot_error):
+            return sparse
+        local = search.finished()
         return sparse if sparse.rmse <= 1.005 * local.rmse else local
+
+    def vecchia(self, pilot: Prior, plain: Prior | None) -> Solution:
+        """Learn from nearest neighbours. `plain` is a fresh rival to `pilot`, or None if the user chose the kernel."""
+        return self._neighbourhoods(pilot, plain).finished()
+
+    def _neighbourhoods(self, pilot: Prior, plain: Prior | None) -> Neighbourhoods:
+        assert isinstance(self.rows, HeldRows)
+        data = self.rows.data.take(np.delete(np.arange(self.rows.count), self.out))
+        return Neighbourhoods(pilot, plain, data, self._judged_among_kept, self.options.n_neighbors, self.rng)
 
     def sparse(self, prior: Prior, fitc: bool) -> Solution:
         """Learn on inducing points, starting at `prior`, and condition on all rows."""
@@ -126,88 +111,6 @@ class Table:
         Z = greedy_points(prior.covariance(), self.sample.X, most, self.rng, 0.0 if self.options.n_inducing else small)
         return Z if self.options.inducing == "greedy" else kmeans_points(prior.kernel, self.sample.X, len(Z), self.rng)
 
-    @cached_property
-    def _held(self) -> tuple[Data, tuple[Any, Any]]:
-        """All rows that are kept; and the judged ones' positions among them, with their `copies`."""
-        assert isinstance(self.rows, HeldRows)
-        data = self.rows.data.take(np.delete(np.arange(self.rows.count), self.out))
-        return data, (self._judged_among_kept, copies(data)[self._judged_among_kept])
-
-    def vecchia(self, pilot: Prior, plain: Prior | None) -> Solution:
-        """Learn from nearest neighbours. `plain` is a fresh rival to `pilot`, or None if the user chose the kernel.
-
-        A pilot's rows lie far apart, so it can be wrong about the short range that matters here.
-        """
-        stage("Learning from neighbours")
-        data, judged = self._held
-        search = _Neighbourhoods(data, judged, self.options.n_neighbors or _NEIGHBOURS[1], self.rng, pilot)
-        fit = search.from_cold(pilot if plain is None else plain, pilot)
-        if plain is not None:
-            if isinstance(plain.kernel.leaves()[0], Matern):
-                fit = best_smoothness(fit, 0, search.learned)
-            if len(pilot.kernel.leaves()) > len(plain.kernel.leaves()) and search.error(pilot) < 1.03 * fit.loss:
-                fit = min(fit, search.learned(pilot, data), key=lambda found: found.loss)
-        stage("Choosing the neighbours")
-        prior, best = fit.model.prior, None
-        posterior = search.posterior(prior)
-        for count in [self.options.n_neighbors] if self.options.n_neighbors else _NEIGHBOURS:
-            trial = posterior.using(count=count)
-            found = Solution("vecchia", prior, trial, fit.model.loss, fit.converged, trial.left_out(*judged))
-            if best is not None and found.rmse > 0.995 * best.rmse:
-                break
-            best = found
-        assert best is not None
-        return best
-
-
-class _Neighbourhoods:
-    """Learns by Vecchia's likelihood, finding the neighbours again whenever the metric has moved."""
-
-    def __init__(self, data: Data, judged: Any, count: int, rng: np.random.Generator, prior: Prior) -> None:
-        self.data, self.judged, self.count, self.rng = data, judged, count, rng
-        self._spread = data.X[sampled(len(data.y))].std(axis=0)
-        self._arrange(prior, learned_metric(prior.kernel, data.X))
-
-    def _arrange(self, prior: Prior, metric: Array) -> None:
-        self._local = LocalPosterior(prior, self.data, metric, self.count)
-        self._build = partial(Vecchia, factors=groups(self._local.placed(self.data.X), _GROUPS, self.rng))
-
-    def _follow(self, prior: Prior) -> bool:
-        """Arrange the rows in this prior's metric, unless they nearly are. Returns whether they moved."""
-        metric = learned_metric(prior.kernel, self.data.X)
-        a, b = metric * self._spread, self._local.metric * self._spread
-        if a @ b >= 0.97 * np.linalg.norm(a) * np.linalg.norm(b):
-            return False
-        self._arrange(prior, metric)
-        return True
-
-    def posterior(self, prior: Prior) -> LocalPosterior:
-        """Return the posterior in exactly this prior's metric."""
-        return LocalPosterior(prior, self.data, learned_metric(prior.kernel, self.data.X), self.count)
-
-    def error(self, prior: Prior) -> float:
-        """Return the error on the judged rows."""
-        return _rmse(self.posterior(prior).left_out(*self.judged))
-
-    def learned(self, prior: Prior, data: Data, rival: float = np.inf) -> Fit:
-        """Return what `learn` does, with `error` as the loss."""
-        self._follow(prior)
-        fit = learn(prior, data, build=self._build)
-        for _ in range(3):
-            if not self._follow(fit.model.prior):
-                break
-            fit = learn(fit.model.prior, data, build=self._build)
-        return fit._replace(loss=self.error(fit.model.prior))
-
-    def from_cold(self, prior: Prior, pilot: Prior) -> Fit:
-        """Learn from the best of several length scales, down to the spacing of the rows."""
-        self._follow(prior)
-        spacing = len(self.data.y) ** (-1 / self.data.X.shape[1])
-        noisy = replace(prior, noise=prior.noise if prior.noise.fixed else pilot.noise)
-        starts = [prior, noisy, *(moved(prior, stretch) for stretch in np.geomspace(0.25, min(4 * spacing, 0.1), 4))]
-        some = self._build.keywords["factors"][::4]
-        return self.learned(min(starts, key=lambda start: Vecchia(start, self.data, some).loss), self.data)
-
 
 def gross_rows(pilot: Fit, rows: Rows, rng: np.random.Generator) -> Any:
     """Return the positions of all gross outliers, given a pilot that has left out its own."""
@@ -225,10 +128,6 @@ def _sums_in(approximation: Approximation, out: Any, block: Data, first: int) ->
     return approximation.sums(block.take(~np.isin(first + np.arange(len(block.y)), out)))
 
 
-def _rmse(errors: tuple[Array, Array]) -> float:
-    return float(np.sqrt(np.mean(errors[0] ** 2)))
-
-
 def _sparse_error(prior: Prior, data: Data, Z: Array, fitc: bool) -> float:
     model = Sparse(prior, data, Z, fitc)
-    return _rmse(model.approximation.left_out(model.posterior(), data, copies(data)))
+    return rmse(model.approximation.left_out(model.posterior(), data, copies(data)))

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from livegp.threads import blas, one_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,12 +20,6 @@ _pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", de
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 
 
-@cache
-def blas() -> ThreadpoolController:
-    """Return the control of BLAS's threads."""
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def cores() -> Iterator[None]:
     """Hand BLAS's threads to `spread`, which keeps them busy through the kernel's work too."""
@@ -33,7 +27,7 @@ def cores() -> Iterator[None]:
     if count == 1:
         yield
         return
-    with blas().limit(limits=1), ThreadPoolExecutor(count) as pool:
+    with one_thread(), ThreadPoolExecutor(count) as pool:
         token = _pool.set((pool, count))
         try:
             yield

@@ -32,9 +32,9 @@ class Results:
     wants_replay = False
 
     def __init__(self, labels: Sequence[str], as_json: bool = False) -> None:
-        self._names = [f"{label}_" if label in (*VALUES, "shift") else label for label in labels] + list(VALUES)
-        self._as_json = as_json
-        self._header = b"" if as_json else csv_header(self._names)
+        self.names = [f"{label}_" if label in (*VALUES, "shift") else label for label in labels] + list(VALUES)
+        self.as_json = as_json
+        self._header = b"" if as_json else csv_header(self.names)
 
     def start(self, mark: Mark | None) -> None:
         """Get ready for rows. `mark` is where the state left off."""
@@ -42,8 +42,8 @@ class Results:
 
     def encode(self, columns: Sequence[Any], shift: Any) -> bytes:
         """The lines for `result_columns`. JSON has room for `shift` too."""
-        if self._as_json:
-            return json_lines(dict(zip(self._names, columns, strict=True)) | {"shift": shift})
+        if self.as_json:
+            return json_lines(dict(zip(self.names, columns, strict=True)) | {"shift": shift})
         return csv_lines(columns)
 
     def write(self, columns: Sequence[Any], shift: Any) -> None:

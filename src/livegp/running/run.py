@@ -83,8 +83,7 @@ class Run:
         job, state = self._job, self._state
         wanted = state.columns.names() if state.columns else job.request.names()
         session = os.path.realpath(self._store.path) if self._store else None
-        state.missing = job.reading.missing or state.missing
-        reading = replace(job.reading, missing=state.missing)
+        reading = self._reading()
         tables = open_source(job.source, reading, wanted, job.follow, state, session, self._tick, self._tally.say)
         with self._stack:
             with suppress(_Stopped), closing(tables):
@@ -94,6 +93,11 @@ class Run:
             if self._is_open:
                 self._checkpoint()
                 self._write_report()
+
+    def _reading(self) -> ReadOptions:
+        """The job's options. Codes for no reading are remembered from run to run."""
+        self._state.missing = self._job.reading.missing or self._state.missing
+        return replace(self._job.reading, missing=self._state.missing)
 
     def _settle_columns(self, table: Table) -> Columns:
         state = self._state

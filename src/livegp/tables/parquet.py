@@ -24,16 +24,22 @@ def read_parquet(file: BinaryIO) -> Contents:
         return _contents(parquet.schema_arrow, parquet.iter_batches(BLOCK_ROWS, use_threads=False))
 
 
-def read_parquet_folder(folder: str | os.PathLike[str]) -> Contents:
-    """Open the Parquet files under `folder` as one table. A subfolder ``name=value`` gives a column."""
-    import pyarrow.dataset
-
+def parquet_files(folder: str | os.PathLike[str]) -> list[str]:
+    """The Parquet files under `folder`, in the order of their rows."""
     found = (path for path in Path(folder).rglob("*") if path.suffix in (".parquet", ".parq", ".pq") and path.is_file())
     # Names that start with . or _ are a writer's unfinished work, and part.10 follows part.9.
     paths = [str(path) for path in found if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
     paths.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
     if not paths:
         raise TableError("It is a folder, with no Parquet files in it. Give a file's path.")
+    return paths
+
+
+def read_parquet_folder(folder: str | os.PathLike[str]) -> Contents:
+    """Open the Parquet files under `folder` as one table. A subfolder ``name=value`` gives a column."""
+    import pyarrow.dataset
+
+    paths = parquet_files(folder)
     with _explained():
         dataset = pyarrow.dataset.dataset(
             paths, format="parquet", partitioning="hive", partition_base_dir=str(Path(folder))

@@ -1,0 +1,101 @@
+"""Choose a Vecchia model: its kernel, the metric that its neighbours are near in, and their number."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.inference.exact import Data, Fit, Prior, learn
+from livegp.inference.local import LocalPosterior
+from livegp.inference.metric import learned_metric
+from livegp.inference.rows import copies, sampled
+from livegp.inference.search import moved
+from livegp.inference.solution import Solution, rmse
+from livegp.inference.structure import best_smoothness
+from livegp.inference.vecchia import Vecchia, groups
+from livegp.inference.work import stage
+
+_GROUPS = 192
+_COUNTS = (32, 64, 128, 256)
+
+
+class Neighbourhoods:
+    """Learns by Vecchia's likelihood, finding the neighbours again whenever the metric has moved.
+
+    Parameters
+    ----------
+    pilot, plain
+        A prior learned on few rows, and a fresh Matérn, or None if the kernel's form is the user's. The pilot's
+        rows lie far apart, so it can be wrong about the short range that matters here.
+    judged
+        The positions of the rows whose leave-one-out error decides between models.
+    count
+        The number of neighbours, or None to choose it.
+
+    Attributes
+    ----------
+    first
+        The first model learned. Like every `Fit` here, its loss is its error on the judged rows.
+    """
+
+    def __init__(
+        self, pilot: Prior, plain: Prior | None, data: Data, judged: Any, count: int | None, rng: np.random.Generator
+    ) -> None:
+        stage("Learning from neighbours")
+        self._pilot, self._plain, self._data, self._count, self._rng = pilot, plain, data, count, rng
+        self._judged, self._spread = (judged, copies(data)[judged]), data.X[sampled(len(data.y))].std(axis=0)
+        self._arrange(learned_metric(pilot.kernel, data.X))
+        self.first = self._learned(self._start(plain or pilot), data)
+
+    @cached_property
+    def pilot_error(self) -> float:
+        """The error under the pilot's hyperparameters."""
+        return self._error(self._pilot)
+
+    def finished(self) -> Solution:
+        """Try other kernels, then more neighbours for as long as they help."""
+        stage("Choosing the kernel and the neighbours")
+        fit = self.first
+        if self._plain is not None:
+            fit = best_smoothness(fit, 0, self._learned)
+            is_richer = len(self._pilot.kernel.leaves()) > len(self._plain.kernel.leaves())
+            if is_richer and self.pilot_error < 1.03 * fit.loss:
+                fit = min(fit, self._learned(self._pilot, self._data), key=lambda found: found.loss)
+        posterior, found = self._posterior(fit.model.prior), list[Solution]()
+        for count in [self._count] if self._count else _COUNTS:
+            trial = posterior.using(count=count)
+            errors = trial.left_out(*self._judged)
+            if found and rmse(errors) > 0.995 * found[-1].rmse:
+                break
+            found.append(Solution("vecchia", trial.prior, trial, fit.model.loss, fit.converged, errors))
+        return found[-1]
+
+    def _start(self, prior: Prior) -> Prior:
+        """Return the best of several length scales, down to the spacing of the rows."""
+        n, d = self._data.X.shape
+        noisy = replace(prior, noise=self._pilot.noise)
+        stretches = np.geomspace(0.25, min(4 * n ** (-1 / d), 0.1), 4)
+        starts = [prior, noisy, *(moved(prior, stretch) for stretch in stretches)]
+        return min(starts, key=lambda start: Vecchia(start, self._data, self._groups[::4]).loss)
+
+    def _arrange(self, metric: Array) -> None:
+        self._metric, self._groups = metric, groups((self._data.X - self._data.X[0]) * metric, _GROUPS, self._rng)
+
+    def _learned(self, prior: Prior, data: Data, rival: float = np.inf) -> Fit:
+        for again in 3, 2, 1, 0:
+            fit = learn(prior, data, build=partial(Vecchia, factors=self._groups))
+            prior = fit.model.prior
+            metric = learned_metric(prior.kernel, data.X)
+            new, old = metric * self._spread, self._metric * self._spread
+            if not again or new @ old >= 0.97 * np.linalg.norm(new) * np.linalg.norm(old):
+                break
+            self._arrange(metric)
+        return fit._replace(loss=self._error(prior))
+
+    def _posterior(self, prior: Prior) -> LocalPosterior:
+        return LocalPosterior(prior, self._data, learned_metric(prior.kernel, self._data.X), self._count or _COUNTS[1])
+
+    def _error(self, prior: Prior) -> float:
+        return rmse(self._posterior(prior).left_out(*self._judged))
