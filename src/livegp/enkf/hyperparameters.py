@@ -7,7 +7,7 @@ import numpy as np
 from livegp.arrays import Array, Record
 from livegp.enkf.options import Options
 from livegp.enkf.state import LIMIT, NOISE_ROW, VARIANCE_ROW, Prior
-from livegp.enkf.terms import expand, scaled_leaves
+from livegp.enkf.terms import scaled_leaves, stationary_terms
 from livegp.kernels import Kernel
 from livegp.parameters import Flat, Parameter, flatten
 
@@ -17,7 +17,9 @@ _WIDEST = {"lengthscale": 0.03, "variance": 0.3, "noise": 0.3}
 
 def _carriers(kernel: Kernel) -> list[Parameter]:
     """Return the variances that together scale the whole kernel; none if a term's is fixed."""
-    found = [next((leaf.variance for leaf in term if not leaf.variance.fixed), None) for term in expand(kernel)]
+    found = [
+        next((leaf.variance for leaf in term if not leaf.variance.fixed), None) for term in stationary_terms(kernel)
+    ]
     return [] if any(parameter is None for parameter in found) else found  # type: ignore[return-value]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from livegp.enkf.terms import expand
+from livegp.enkf.terms import stationary_terms
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter, fixed
 from livegp.storage import storable
@@ -74,7 +74,7 @@ class Options:
         if not isinstance(self.evidence, bool):
             raise ValueError(f"evidence must be True or False, got {self.evidence!r}.")
         if self.kernel is not None:
-            expand(self.kernel)
+            stationary_terms(self.kernel)
         if self.noise_std is not None and not isinstance(self.noise_std, Parameter):
             _within("noise_std", self.noise_std, 1e-100, 1e100)
             self.noise_std = fixed(self.noise_std)

@@ -1,17 +1,17 @@
 """A stationary kernel lowered to arrays: a sum of products of profiles, each on its own scaled axes."""
 
 import math
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array, Record
 from livegp.jit import inner
-from livegp.kernels import Constant, Kernel, Periodic, Product, Stationary, Sum
+from livegp.kernels import Constant, Kernel, Periodic, Stationary
 from livegp.kernels.profiles import SQUARED_EXPONENTIAL, profile
 
-# `owner` is the axis's row in η, or -1 if its length scale is fixed.
+# `owner` is the axis's row in η, or -1 if its length scale is fixed.from livegp.streaming.expansion import expand
+
 AXIS = np.dtype(
     [(name, np.int64) for name in ("column", "factor", "owner")]
     + [(name, float) for name in ("origin", "scale", "frequency", "phase")]
@@ -20,19 +20,14 @@ FACTOR = np.dtype([("kind", np.int64), ("term", np.int64), ("shape", float), ("w
 _MOST_TERMS = 16
 
 
-def expand(kernel: Kernel) -> list[list[Any]]:
-    """Multiply a kernel out, into terms that are each a list of factors."""
-    if isinstance(kernel, Sum):
-        terms = [term for part in kernel.parts for term in expand(part)]
-    elif isinstance(kernel, Product):
-        terms = [[leaf for term in choice for leaf in term] for choice in product(*map(expand, kernel.parts))]
-    elif isinstance(kernel, Stationary | Periodic | Constant):
-        terms = [[kernel]]
-    else:
+def stationary_terms(kernel: Kernel) -> list[list[Any]]:
+    """Multiply a kernel out, and refuse it unless the ensemble can run it."""
+    if not all(isinstance(leaf, Stationary | Periodic | Constant) for leaf in kernel.leaves()):
         raise ValueError(
             f"EnKFGP takes RBF, Matern, RationalQuadratic, Periodic and Constant kernels, and their sums and "
             f"products, got {kernel!r}. It learns the noise itself; for other kernels use StreamGP."
         )
+    terms = expand(kernel)
     if len(terms) > _MOST_TERMS:
         raise ValueError(f"The kernel multiplies out to more than {_MOST_TERMS} terms. Simplify it.")
     return terms
@@ -51,7 +46,7 @@ def lower(kernel: Kernel, origin: Array) -> tuple[Record, Record]:
         first_row[id(leaf)], row = row, row + leaf.lengthscale.value.size
     factors: list[tuple] = []
     axes: list[tuple] = []
-    for number, term in enumerate(expand(kernel)):
+    for number, term in enumerate(stationary_terms(kernel)):
         weight = math.prod(float(leaf.variance.value) for leaf in term)
         for leaf in term:
             for place, column in enumerate(() if isinstance(leaf, Constant) else leaf.columns):

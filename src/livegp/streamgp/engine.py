@@ -53,7 +53,14 @@ def install(engine: Engine, challenger: Challenger, refit: Refit) -> Engine:
     if refit.dated and periods == [DAY] and refit.recipe.periods is None:  # the week shows in lags before the spectrum
         periods.append(7 * DAY)
     engine.corrector.periods[:] = [*periods, 0.0, 0.0][:2]
-    status["upset"], status["held"], status["step"] = -1, 0.0, refit.step
-    status["settled_size"], status["settled_variance"] = past["sizes"][0, 2], np.exp(log_variance)
-    status["missed"] = status["settled_missed"] = missed.mean()
+    status["held"], status["step"] = 0.0, refit.step
+    status["missed"], status["settled_variance"] = missed.mean(), np.exp(log_variance)
+    settle(engine)
     return engine._replace(filter=filter, scratch=new_scratch(filter))
+
+
+def settle(engine: Engine) -> None:
+    """Take the present size of errors and what is missed as normal."""
+    status = engine.status[0]
+    status["upset"], status["urgent"] = -1, False
+    status["settled_size"], status["settled_missed"] = engine.corrector.past["sizes"][0, 2], status["missed"]

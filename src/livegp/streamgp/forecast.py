@@ -30,6 +30,7 @@ STATUS = np.dtype(
         ("rows", np.int64),  # remembered so far
         ("due", np.int64),  # the row count at which the loop hands back to Python
         ("upset", np.int64),  # the row at which the model stopped fitting the stream, or -1
+        ("urgent", bool),  # whether it did so grossly
         ("late_run", np.int64),  # late rows in rising order
         ("last_time", float),
         ("step", float),  # the usual interval between labels

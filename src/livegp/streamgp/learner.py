@@ -31,7 +31,7 @@ def sample(count: int, size: int, rng: np.random.Generator) -> Array:
 
 
 def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
-    """Return a few groups of rows, one group a row, that lie close together. Only such rows tell fine structure from noise."""
+    """Return `groups` rows of positions of close points. Only such points tell fine structure from noise."""
     anchors = points[rng.integers(len(points), size=groups)]
     distances = np.einsum("ij,ij->i", points, points) - 2 * anchors @ points.T
     return np.argpartition(distances, _GROUP, axis=1)[:, :_GROUP]

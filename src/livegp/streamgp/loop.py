@@ -24,7 +24,7 @@ from livegp.streaming.monitor import observe
 
 # Frozen copies live this many rows, and predict some of them, which shows the errors at every horizon.
 LIFETIMES = (7, 31, 97)
-_REHEARSE_EVERY = 2
+_WELL_REHEARSED = 8192  # rows after which every fourth is rehearsed, not every second
 _CALIBRATED, _DEPARTURE = 100, 1.5  # rehearsals before a horizon may alarm, and its threshold over that of the next row
 _UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _UNKNOWN = (0.0, 100.0, 100.0, 3.0)  # the prediction before any reading, when not even the units are known
@@ -61,9 +61,11 @@ def _watch(status: Record, size: float, missed: float, held: bool, changed: bool
     """Call for a refit once errors or inputs are no longer what they were after the last."""
     status.missed += 0.05 * (missed - status.missed)
     status.held += 0.005 * (held - status.held)
-    strayed = status.missed > 3 * status.settled_missed + status.settled_variance or status.held > 0.03
-    if status.upset < 0 and (changed or strayed or not 0.3 < size / status.settled_size < 2.5):
+    urgent = changed or status.held > 0.03 or size > 5 * status.settled_size
+    strayed = status.missed > 3 * status.settled_missed + status.settled_variance
+    if status.upset < 0 and (urgent or strayed or not 0.3 < size / status.settled_size < 2.5):
         status.upset, status.due = status.rows, min(status.due, status.rows + 8)
+    status.urgent |= urgent
 
 
 @inner(_nrt=False)
@@ -123,8 +125,9 @@ def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
     A slow departure, which the live copy follows step by step without surprise, raises its alarm here.
     """
     rows, corrector, gate, surprised = engine.status[0].rows, engine.corrector, engine.gate[0], 0
-    if rows % _REHEARSE_EVERY == 0 and not shifted:
-        copy = 1 + rows // _REHEARSE_EVERY % len(LIFETIMES)
+    every = 2 if rows < _WELL_REHEARSED else 4
+    if rows % every == 0 and not shifted:
+        copy = 1 + rows // every % len(LIFETIMES)
         forecast = predict(engine, copy, x, t, noise)
         if forecast.horizon > 0:
             error, correction = y - forecast.filter_mean, forecast.correction

@@ -46,7 +46,8 @@ def spread_out(points: Array, weights: Array, count: int) -> Array:
 
 def scattered(numbers: Array) -> Array:
     """Return a fixed number in (0, 1] for each row number, evenly spread and in step with no season."""
-    return 1 - (numbers * _GOLDEN) % 1
+    turns = numbers * _GOLDEN
+    return np.floor(turns) + 1 - turns
 
 
 def learned(rows: Array) -> Array:
@@ -107,7 +108,7 @@ class Memory:
         rows = np.concatenate([self.archive[self.archive[:, NUMBER] >= self.first], learned(fresh)])
         chance, age = scattered(rows[:, NUMBER]), fresh[-1, NUMBER] + 1 - rows[:, NUMBER]
         kept = np.zeros(len(rows), bool)
-        kept[np.argsort(chance * (age + RING), kind="stable")[:_BY_AGE]] = True
+        kept[np.argsort(chance * (age + RING))[:_BY_AGE]] = True
         candidates = np.flatnonzero((age > RING) | (chance < 0.25))
         if len(center) and len(candidates):
             points = np.nan_to_num((rows[candidates, INPUTS:] - center) / lengthscale)

@@ -15,7 +15,7 @@ from livegp.streamgp import loop
 from livegp.streamgp.belief import realigned
 from livegp.streamgp.build import Basis, build_filter
 from livegp.streamgp.describe import named_values, path_of
-from livegp.streamgp.engine import install, new_engine
+from livegp.streamgp.engine import install, new_engine, settle
 from livegp.streamgp.forecast import Engine
 from livegp.streamgp.joint import joint_covariance
 from livegp.streamgp.learner import Learner
@@ -140,11 +140,13 @@ class StreamGP(StreamingModel):
         rows = int(status["rows"])
         if rows % RING == 0:
             refit.shelve(rows)
+        if status["upset"] >= 0 and not (refit.tasks or status["urgent"] or schedule.can_spare(rows)):
+            settle(self._engine)
         if not refit.tasks and rows >= self._refit_due():
             if refit.must_wait(rows):
                 schedule.resume = rows + 16
             else:
-                refit.begin(schedule.begin(rows, int(status["upset"])))
+                refit.begin(schedule.begin(rows, int(status["upset"]), bool(status["urgent"])))
         while refit.tasks:
             if challenger := refit.advance(rows):
                 self._engine = install(self._engine, challenger, refit)

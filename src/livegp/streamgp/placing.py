@@ -31,21 +31,29 @@ def place(
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
     most, harmless = inducing or min(max(8 * inputs, 64), _MOST), _unpredictable(terms, scaling.center, step)
     lengths = lengthscales(terms, scaling)
-    # More points pay only where the function varies in few directions.
-    variation = (scaling.spread[:-1] / lengths) ** 2
-    may_grow = inducing is None and np.sum((variation / variation.sum()) ** 2) > 0.45
+    latest = design[-_MOST:]
+    may_grow = inducing is None and _repays_points(latest, scaling, lengths)
     while True:
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
         basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
-        if (
-            not may_grow
-            or len(basis.points) < most
-            or 2 * most > _MOST
-            or basis.whitener[-1, -1] ** -2 < 0.5 * harmless
-        ):
-            return basis
         most *= 2
+        if not may_grow or basis.spare or most > _MOST or _missed(function, basis, latest) < 0.15 * harmless:
+            return basis
+
+
+def _repays_points(latest: Array, scaling: Scaling, lengths: Array) -> bool:
+    """Whether the function varies in few directions, and inputs jump too far for the window to follow."""
+    variation = (scaling.spread[:-1] / lengths) ** 2
+    shares = variation / variation.sum()
+    points = (latest[:, :-1] - latest[:, :-1].mean(axis=0)) / scaling.spread[:-1] * np.sqrt(shares)
+    return bool(shares @ shares > 0.45 and np.sum(np.diff(points, axis=0) ** 2) > 0.5 * np.sum(points**2))
+
+
+def _missed(kernel: Kernel, basis: Basis, design: Array) -> float:
+    """Return the mean variance that the features miss at the rows of `design`."""
+    features = basis.whitener @ kernel.matrix(basis.points, design)
+    return float(np.mean(kernel.diag(design) - np.square(features).sum(axis=0)))
 
 
 def _unpredictable(terms: Terms, row: Array, step: float) -> float:

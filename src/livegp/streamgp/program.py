@@ -1,7 +1,6 @@
 """A kernel over the inputs as a table that compiled code can run: a sum of products, one row per factor."""
 
 import math
-from itertools import product
 
 import numpy as np
 
@@ -9,19 +8,11 @@ from livegp import kernels
 from livegp.arrays import Array
 from livegp.jit import inner
 from livegp.kernels.profiles import SQUARED_EXPONENTIAL, profile
+from livegp.streaming.expansion import expand
 
 # A row is KIND, ENDS_TERM, VARIANCE, SHAPE, then a weight and a centre for each column.
 _KIND, _ENDS_TERM, _VARIANCE, _SHAPE, _WEIGHTS = range(5)
 _PERIODIC, _LINEAR, _DELTA = -1, -2, -3
-
-
-def expand(kernel: kernels.Kernel) -> list[list[kernels.Leaf]]:
-    """Multiply a kernel out into a sum of products of leaves."""
-    if isinstance(kernel, kernels.Sum):
-        return [term for part in kernel.parts for term in expand(part)]
-    if isinstance(kernel, kernels.Product):
-        return [[leaf for term in terms for leaf in term] for terms in product(*map(expand, kernel.parts))]
-    return [[term] for term in kernel.split()] if isinstance(kernel, kernels.Additive) else [kernel.leaves()]
 
 
 def lower(kernel: kernels.Kernel | None, inputs: int) -> Array:

@@ -84,9 +84,9 @@ class Refit:
 
     def shelve(self, rows: int) -> None:
         """Archive what is worth keeping of a full ring."""
+        fresh = self.memory.ring[max(self.memory.first - (rows - RING), 0) :]  # a full ring is in order
         if self.recipe.adaptive:
-            self.memory.hold(screening.stuck(self.memory.rows(rows, rows - RING)), True)
-        fresh = self.memory.rows(rows, rows - RING)
+            self.memory.hold(screening.stuck(fresh), True)
         self.history.extend(fresh)
         self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
 

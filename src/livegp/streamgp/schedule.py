@@ -6,7 +6,8 @@ from livegp.storage import storable
 
 EARLY = 64  # rows during which refits are tiny and frequent
 _LONGEST = 32768
-_CREDIT, _ROWS_PER_CREDIT = 10, 2500  # extra refits that may follow each other closely, and how fast one is earned
+_CREDIT, _ROWS_PER_CREDIT = 12, 5000  # extra refits that may follow each other closely, and how fast one is earned
+_RESERVE = 3  # of that credit, kept for urgent upsets
 _FOLLOW_UP = 256  # rows after an upset during which refits come quickly
 
 
@@ -17,6 +18,7 @@ class Schedule:
 
     regular: int = 1
     upset: int = -1  # the row of the upset being followed up, or -1
+    urgent: bool = False
     follow_up: int = 0
     resume: int = 0  # no refit starts before this row
     paid_until: float = 0.0
@@ -28,7 +30,11 @@ class Schedule:
             return min(self.regular, max(affordable, EARLY, 0 if upset and self.upset < 0 else self.follow_up))
         return self.regular
 
-    def begin(self, rows: int, upset: int) -> int:
+    def can_spare(self, rows: int) -> bool:
+        """Whether there is credit for an upset that is not urgent."""
+        return self.paid_until - rows < (_CREDIT - _RESERVE - 1) * _ROWS_PER_CREDIT
+
+    def begin(self, rows: int, upset: int, urgent: bool) -> int:
         """Note a refit at `rows`, with the loop's latest `upset` or -1. Return the upset that it answers, or -1."""
         if rows < self.regular:
             self.paid_until = max(self.paid_until, rows) + _ROWS_PER_CREDIT
@@ -37,6 +43,8 @@ class Schedule:
         answered = self.upset if self.upset >= 0 else upset
         if rows <= EARLY or rows - answered > 2 * _FOLLOW_UP:
             answered = -1
-        self.upset = answered if answered >= 0 and rows - answered < _FOLLOW_UP else -1
+        self.urgent = urgent or (self.urgent and self.upset >= 0)
+        followed = answered >= 0 and rows - answered < _FOLLOW_UP and (self.urgent or self.can_spare(rows))
+        self.upset = answered if followed else -1
         self.follow_up = rows + max(5 * (rows - answered), 32)
         return answered

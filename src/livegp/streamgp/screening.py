@@ -46,7 +46,10 @@ def stuck(rows: Array) -> Array:
 
     Where long runs of one value keep recurring, as at night for a solar panel, they are real.
     """
-    starts = np.flatnonzero(np.diff(rows[:, Y], prepend=np.nan, append=np.nan))
+    changes = rows[1:, Y] != rows[:-1, Y]
+    if len(changes) - np.count_nonzero(changes) < _STUCK - 1:
+        return np.empty(0)
+    starts = np.flatnonzero(np.concatenate([[True], changes, [True]]))
     runs = np.flatnonzero(np.diff(starts) >= _STUCK)
     ordinary = len(rows) - np.diff(starts)[runs].sum()
     if len(runs) > 2 or len(starts) < 0.5 * ordinary:
