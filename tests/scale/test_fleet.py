@@ -1,6 +1,8 @@
 """Replaying a fleet on a real cluster gives what one process gives."""
 
 import os
+import signal
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from commands import livegp
 
 from livegp import StreamGP, load
 from livegp.running.sensor import Sensor
+from livegp.running.tally import Tally
 
 pd = pytest.importorskip("pandas")
 dd = pytest.importorskip("dask.dataframe")
@@ -155,3 +158,25 @@ def test_bad_rows_are_named_with_their_sensor_and_skipped(caplog):
 def test_what_a_cluster_cannot_do_is_refused(client, arguments, message):
     FLEET.to_csv("log.csv", index=False)
     assert message in livegp(f"run {arguments} --target y --scheduler {client.scheduler.address}", fails=True).stderr
+
+
+def test_an_interrupted_replay_is_finished_by_the_same_command(on_cluster, monkeypatch):
+    expected, count = one_process(FLEET), Tally.count
+    dd.from_pandas(FLEET, npartitions=3).to_parquet(os.path.abspath("history"))
+    command = f"run history {on_cluster} --state fleet.lgp --out fleet.csv"
+    with monkeypatch.context() as patch:
+        patch.setattr(Tally, "count", lambda *given: (count(*given), signal.raise_signal(signal.SIGINT)))
+        assert "Stopped before the end" in livegp(command, fails=True).stderr
+    assert load("fleet.lgp") == {}
+    livegp(command)
+    assert Path("fleet.csv").read_text() == expected
+
+
+def test_an_absent_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr("livegp.cluster.fleet._CONNECT_SECONDS", 0.5)
+    FLEET.to_csv("log.csv", index=False)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        message = livegp(f"run log.csv {COLUMNS} --scheduler {address}", fails=True).stderr
+    assert f"No Dask scheduler answers at {address}" in message

@@ -23,7 +23,7 @@ from livegp.inference.work import stage
 
 PILOT_ROWS, JUDGED_ROWS = 1500, 2000
 _LEARNING_WORK, _PASS_WORK = 2e9, 1e12  # rows times points squared
-_FEW_POINTS, _POINTS, _MANY_POINTS = 400, 1000, 2000
+_FEW_POINTS, _LEARNING_POINTS, _POINTS, _MANY_POINTS = 400, 600, 1000, 2000
 
 
 class Options(NamedTuple):
@@ -81,8 +81,8 @@ class Table:
         options = self.options
         most = options.n_inducing or int(np.clip(np.sqrt(_PASS_WORK / self.rows.count), _POINTS, _MANY_POINTS))
         Z, converged = self._points(prior, most), True
-        # Where so many points are needed, learning costs more than it adds to the start's.
-        if len(Z) < most or options.n_inducing or options.optimize_inducing:
+        # Where more points are needed, learning costs more than it adds to the start's.
+        if len(Z) <= _LEARNING_POINTS or options.n_inducing or options.optimize_inducing:
             some = self._some(len(Z))
             fit = learn(prior, some, build=partial(Sparse, Z=Z, fitc=fitc))
             # Too few points for the function can lead the evidence astray, above all under a small fixed noise.
