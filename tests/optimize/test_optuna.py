@@ -63,6 +63,22 @@ def test_two_processes_share_a_study(tmp_path):
     assert len({tuple(sorted(trial.params.items())) for trial in shared.trials}) == 30 and shared.best_value <= 1
 
 
+def test_a_point_that_another_worker_claims_at_the_same_moment_is_given_up(monkeypatch):
+    found = study()
+    found.optimize(bowl, 8)
+    rival, trial, write, claims = found.ask(), found.ask(), found._storage.set_trial_system_attr, []
+
+    def raced(trial_id, key, value):
+        write(trial_id, key, value)
+        if len(claims) < 2:  # the rival also makes the same second choice
+            claims.append(value)
+            write(rival._trial_id, key, value)
+
+    monkeypatch.setattr(found._storage, "set_trial_system_attr", raced)
+    bowl(trial)
+    assert len(claims) == 2 and trial.params != claims[-1]
+
+
 def test_running_trials_with_partial_parameters_are_pending():
     found = study()
     found.optimize(bowl, 8)

@@ -63,18 +63,20 @@ class LiveGPSampler(BaseSampler):
             return {}
         with _LOCK:
             others = _others(study, trial)
-            for _ in range(_ATTEMPTS):
-                point = self._suggest(study, trial, search_space, others)
+            for attempt in range(_ATTEMPTS):
+                point = self._suggest(study, trial, search_space, others, clashed=attempt > 0)
                 params = {name: search_space[name].to_external_repr(value) for name, value in point.items()}
                 study._storage.set_trial_system_attr(trial._trial_id, _CLAIM, params)
                 # Another process may have claimed the same point meanwhile. The later to write sees that here.
-                known = {other.number for other in others if other.params or _CLAIM in other.system_attrs}
+                settled = {other.number for other in others if other.state.is_finished()}
                 others = _others(study, trial)
-                if all(_point(other, search_space) != point for other in others if other.number not in known):
+                if all(_point(other, search_space) != point for other in others if other.number not in settled):
                     break
         return params
 
-    def _suggest(self, study: Study, trial: FrozenTrial, space: Distributions, others: list[FrozenTrial]) -> Params:
+    def _suggest(
+        self, study: Study, trial: FrozenTrial, space: Distributions, others: list[FrozenTrial], clashed: bool
+    ) -> Params:
         optimizer = self._updated(study, space, [other for other in others if other.state.is_finished()])
         for point in optimizer.pending:
             optimizer.cancel(point)
@@ -83,8 +85,8 @@ class LiveGPSampler(BaseSampler):
             if other.state == TrialState.RUNNING:
                 if claimed := _point(other, space):
                     optimizer.reserve(claimed)
-                waiting += not claimed and not other.params and other.number < trial.number
-        # Earlier trials that are choosing right now will take the first points of the same batch.
+                waiting += other.number < trial.number and (clashed or not (claimed or other.params))
+        # Earlier trials that are choosing now, or again after a clash, will take the first points of this batch.
         count = 1 + min(waiting, _MOST_WAITING)
         try:
             return optimizer.ask(count)[-1]
