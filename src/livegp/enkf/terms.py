@@ -9,6 +9,7 @@ from livegp.arrays import Array, Record
 from livegp.jit import inner
 from livegp.kernels import Constant, Kernel, Periodic, Stationary
 from livegp.kernels.profiles import SQUARED_EXPONENTIAL, profile
+from livegp.streaming.expansion import expand
 
 # `owner` is the axis's row in η, or -1 if its length scale is fixed.from livegp.streaming.expansion import expand
 
