@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from livegp import GPRegressor, MultiOutputGP, Parameter, kernels, load
+from livegp import GPRegressor, MultiOutputGP, Parameter, fixed, kernels, load
 from livegp.batch import multioutput
 from livegp.batch.regressor import OutlierWarning
 from livegp.inference.outputs import joint, kronecker
@@ -101,6 +101,13 @@ def test_fits_are_accurate_readable_and_saved(targets, options, tmp_path):
     assert model.score(X, targets) > 0.95 and model.health().ok
     model.save(tmp_path / "m.lgp")
     assert np.array_equal(load(tmp_path / "m.lgp").predict(NEW, return_std=True), [found.mean, found.std])
+
+
+@pytest.mark.parametrize("targets", [Y, GAPS], ids=["complete", "gaps"])
+def test_rank_zero_under_a_fixed_kernel_leaves_the_outputs_independent(targets):
+    model = MultiOutputGP(kernels.RBF(fixed(0.4), variance=fixed(1.0)), rank=0).fit(X, targets)
+    np.testing.assert_allclose(model.correlation_, np.eye(3))
+    assert model.hyperparameters["lengthscale"] == 0.4 and model.score(NEW, truth(NEW)) > 0.95
 
 
 def test_an_output_seen_on_one_side_borrows_the_other():

@@ -96,7 +96,7 @@ class GPClassifier(ClassifierMixin, TableModel):
         check_choice("method", self.method, ("auto", *RULES))
         check_choice("calibration", self.calibration, ("auto", "platt", None))
         check_count("n_inducing", self.n_inducing, 1, 4000, optional=True)
-        check_count("n_draws", self.n_draws, 100, 50_000)
+        check_count("n_draws", self.n_draws, 100, 20_000)
         columns, inputs, scaling = read_inputs(X, self.kernel)
         classes, codes = read_labels(y, len(inputs))
         labels, rng = Softmax(codes, len(classes)), np.random.default_rng(self.random_state)

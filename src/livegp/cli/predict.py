@@ -32,14 +32,14 @@ def predict(
 ) -> None:
     """Predict each row of a table with a model from `livegp fit`.
 
-    Writes the inputs, then mean, std, and the band from low to high, for each target. A classifier
-    gives the likeliest class, its probability and that of every class. A row that lacks an input gets blanks.
+    Writes the inputs, then mean, std, and the band from low to high, for each target. A classifier gives the
+    likeliest class, its probability and that of every class. A row that lacks an input gets blanks.
     """
     check_outputs([model_file, file], [out or "-"])
     model = livegp.load(model_file)
     if not hasattr(model, "loo") or not hasattr(model, "columns_"):
         raise ValueError(
-            f"{model_file} holds no fitted regression or classifier. Make one with livegp fit; for a stream, use forecast."
+            f"{model_file} holds no model of a table. Make one with livegp fit; for a stream, use forecast."
         )
     columns = model.columns_
     table = read_table(file, reading, columns.names or ())

@@ -29,7 +29,8 @@ RULES: dict[str, Any] = {
 SPARSE = ("variational", "fitc")
 _VARIANCE = 60.0  # of the latent functions at the start: classes are usually well apart somewhere
 # Rows for one latent function. For more, they shrink so that the work stays the same.
-_CHOOSING_ROWS, _DENSE_ROWS, _SPARSE_ROWS = 650, 2500, 8000
+_STARTING_ROWS, _CHOOSING_ROWS, _DENSE_ROWS, _SPARSE_ROWS = 250, 650, 2500, 8000
+_SCREENING = 0.7  # nats; starts differ by far more
 _MOST_ADDITIVE = 40  # inputs
 
 
@@ -76,14 +77,16 @@ def fit_classes(problem: Problem, kernel: Kernel | None, scaling: Scaling, label
     """Learn `kernel`, or choose one for None, and condition on all rows. `labels` are kernels on label columns."""
     # A column that is nearly always the same would otherwise count for most when it does differ.
     scaling = replace(scaling, spread=np.clip(np.ptp(problem.X, axis=0) / 3, scaling.spread, 5 * scaling.spread))
-    (first, *later), plain = _stages(problem), None
     stage("Learning the kernel")
+    plain = None
     if kernel is None and scaling.default_columns != ():
+        first, *later = _stages(problem, _CHOOSING_ROWS)
         best, plain = _chosen(first, scaling, labels)
     else:
         guess = _guess(kernel or Product.of(*labels) + Constant(), scaling)
         if all(parameter.fixed for parameter in guess.kernel.parameters().values()):
             return _settled(problem, Learned(guess, None, 0.0), None)
+        first, *later = _stages(problem, _CHOOSING_ROWS if guess.tied else _STARTING_ROWS)
         best = min(_loosened(first, _first_climb(first, guess)), key=first.score)
     last = first
     for last in later:
@@ -98,11 +101,11 @@ def fit_classes(problem: Problem, kernel: Kernel | None, scaling: Scaling, label
     return _settled(problem, best, best.fit.state if last is problem and best.fit else None)
 
 
-def _stages(problem: Problem) -> list[Problem]:
+def _stages(problem: Problem, first: int) -> list[Problem]:
     """Return the subsets to learn on. The first is small enough to try several kernels without inducing points."""
     functions, count = problem.labels.shape
     most = _DENSE_ROWS / functions ** (1 / 3) if problem.points is None else _SPARSE_ROWS / functions**0.5
-    sizes = growing(int(_CHOOSING_ROWS / functions ** (1 / 3)), min(count, int(most)))
+    sizes = growing(int(first / functions ** (1 / 3)), min(count, int(most)))
     order = fair_order(problem.labels.codes, problem.rng)
     points = [problem.points if size > sizes[0] else None for size in sizes]
     found = [problem.take(order[:size], m) for size, m in zip(sizes, points, strict=True)]
@@ -136,8 +139,11 @@ def _first_climb(problem: Problem, guess: Guess, near: Any = None) -> Learned:
     starts = [guess._replace(kernel=stretched(guess.kernel, by)) for by in stretches(guess.kernel, problem.X)]
     if len(starts) == 1:
         return problem.learn(guess, near)
-    best = min(map(problem.given, starts), key=lambda found: found.loss)
-    return problem.learn(best.guess, best.fit.state)
+    screened = []
+    for start in starts:
+        fit = problem.inference(start.kernel)(start.kernel, near, _SCREENING)
+        screened.append((fit.loss, start, near := fit.state))
+    return problem.learn(*min(screened, key=lambda found: found[0])[1:])
 
 
 def _loosened(problem: Problem, learned: Learned) -> list[Learned]:

@@ -4,7 +4,9 @@ With ``K = U diag(s) Uᵀ``, ``TᵀBT = diag(λ)`` and ``TᵀDT = I``, the entri
 variances ``s·λ + 1``. The cost is one eigendecomposition of K, however many outputs there are.
 """
 
+from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
@@ -58,16 +60,27 @@ class Kronecker(Model):
     def __init__(self, prior: Coregion, X: Array, Y: Array) -> None:
         super().__init__(prior, X, Y)
         self.s, self.U = _spectrum(self.matrices[0])
+        self._mix(prior)
+
+    def remixed(self, prior: Coregion) -> "Kronecker":
+        """Return the model under a prior of the same kernel, without decomposing it again."""
+        other = copy(self)
+        other.holds_kernel = True
+        other._mix(prior)
+        return other
+
+    def _mix(self, prior: Coregion) -> None:
+        self.prior, Y = prior, self.Y
         self.strengths, self.T = _spectrum(prior.terms[0].B, np.diag(prior.noise.value))
         self.precisions, rotated = 1 / (1 + np.outer(self.s, self.strengths)), self.U.T @ Y @ self.T
         self.alpha = self.U @ (self.precisions * rotated) @ self.T.T
         logdet = len(Y) * np.log(prior.noise.value).sum() - np.log(self.precisions).sum()
         self.loss = 0.5 * float((self.precisions * rotated**2).sum() + logdet)
 
-    def traces(self) -> tuple[list[tuple[Array, Array]], Array]:
-        root = self.U * np.sqrt(self.precisions @ self.strengths)
+    def traces(self) -> tuple[list[tuple[Any, Array]], Array]:
+        root = None if self.holds_kernel else self.U * np.sqrt(self.precisions @ self.strengths)
         in_B = self.T * (self.s @ self.precisions) @ self.T.T
-        return [(root @ root.T, in_B)], np.square(self.T) @ self.precisions.sum(axis=0)
+        return [(None if root is None else root @ root.T, in_B)], np.square(self.T) @ self.precisions.sum(axis=0)
 
     def rotated(self, V: Array) -> Array:
         return np.tensordot(V, self.U, (-2, 0)).swapaxes(-1, -2)

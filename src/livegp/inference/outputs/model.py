@@ -24,13 +24,14 @@ class Model(ABC):
 
     loss: float
     alpha: Array
+    holds_kernel = False  # leaves the kernel's derivatives, the costly ones, at zero
 
     def __init__(self, prior: Coregion, X: Array, Y: Array) -> None:
         self.prior, self.X, self.Y = prior, X, Y
         self.matrices, self.pullbacks = zip(*(term.kernel.evaluate(X) for term in prior.terms), strict=True)
 
     @abstractmethod
-    def traces(self) -> tuple[list[tuple[Array, Array]], Array]:
+    def traces(self) -> tuple[list[tuple[Any, Array]], Array]:
         """Return the slopes of ``log det A``: in each term's kernel matrix and in its B, and in each noise variance."""
 
     def rotated(self, V: Array) -> Array:
@@ -58,10 +59,14 @@ class Model(ABC):
             self.prior.terms, self.matrices, self.pullbacks, in_terms, strict=True
         ):
             slopes, fitted = term.slopes(), self.rotated(K @ self.alpha)
-            traces += [pullback(in_K).sum(axis=0), (slopes * in_B).sum(axis=(1, 2))]
-            pulled = np.array([pullback(column[None]) for column in self.alpha.T]).T
-            moves += [self.rotated(pulled) @ term.B, fitted @ slopes]
-            bends += [np.zeros((len(traces[-2]),) * 2), term.bend((in_B - alpha.T @ fitted) / 2)]
+            size = sum(parameter.value.size for parameter in term.kernel.parameters().values())
+            trace, moved = np.zeros(size), np.zeros((size, *alpha.shape))
+            if not self.holds_kernel:
+                trace = pullback(in_K).sum(axis=0)
+                moved = self.rotated(np.array([pullback(column[None]) for column in self.alpha.T]).T) @ term.B
+            traces += [trace, (slopes * in_B).sum(axis=(1, 2))]
+            moves += [moved, fitted @ slopes]
+            bends += [np.zeros((size, size)), term.bend((in_B - alpha.T @ fitted) / 2)]
         V = np.concatenate([*moves, alpha * np.diag(noise)[:, None]])
         gradient = np.concatenate([*traces, in_noise * noise]) - V.reshape(len(V), -1) @ alpha.ravel()
         white = self.whiten(V)

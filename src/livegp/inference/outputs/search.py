@@ -11,7 +11,8 @@ from livegp.inference.exact import Fit
 from livegp.inference.outputs.coregion import Coregion, Term
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
-from livegp.inference.search import revived
+from livegp.inference.outputs.profile import climb_profile
+from livegp.inference.search import moved, revived
 from livegp.inference.structure import smoothed
 from livegp.inference.subsets import fair_order, growing
 from livegp.inference.tuning import effective_count, noiseless, stretched, stretches
@@ -20,6 +21,7 @@ from livegp.kernels import Kernel
 from livegp.parameters import Parameter
 
 _FIRST_ROWS, _FIRST_VALUES = 270, 800
+_FEW_OUTPUTS = 5  # with more, a second scale under one matrix doubles the time and seldom predicts better
 
 
 def is_separable(terms: int, Y: Array) -> bool:
@@ -33,7 +35,11 @@ def _model(prior: Coregion, X: Array, Y: Array) -> Any:
 
 def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
     flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
-    model, found, converged = climb(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival)
+    model: Any
+    if is_separable(len(prior.terms), Y):
+        model, found, converged = climb_profile(prior, X, Y, tolerance, rival)
+    else:
+        model, found, converged = climb(lambda theta: Joint(prior.at(theta), X, Y), flat, tolerance, rival)
     return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
 
@@ -82,26 +88,37 @@ def _best_smoothness(fit: Any) -> Fit:
     return fit
 
 
+def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> Fit:
+    """Try a second kernel beside the first, and keep it if it earns its hyperparameters by Akaike's criterion."""
+    prior, (term,), X, Y = fit.model.prior, fit.model.prior.terms, fit.model.X, fit.model.Y
+    # One kernel turns roughest when it has to stand for two scales.
+    nu, leaf = max(getattr(term.kernel.leaves()[0], "nu", np.inf), 1.5), fresh.leaves()[0]
+    if separable:  # both share the one matrix between the outputs, which keeps the structure
+        fine = moved(noiseless(smoothed(fresh, leaf, min(nu, 2.5))), amplify=0.1).kernel
+        term = term._replace(kernel=fine + smoothed(fresh, leaf, np.inf))
+        twofold = _learn(replace(prior, terms=(term,)), X, Y, fit.loss)
+    else:
+        twofold = _learn(_start([smoothed(fresh, leaf, nu)] * 2, rank, X, Y), X, Y)
+    return min(fit, twofold, key=lambda found: found.model.loss + _freedom(found))
+
+
 def fit_outputs(
     kernels: list[Kernel], choose: bool, rank: int, X: Array, Y: Array, count: int, rng: np.random.Generator
 ) -> tuple[Any, Any]:
     """Learn from `count` of the rows under bound kernels. Returns the `Fit` and those rows.
 
-    With `choose`, the one kernel is a Matérn whose smoothness is open.
+    With `choose`, the one kernel is a Matérn whose smoothness is open, and which may gain a second.
     """
-    seen = np.isfinite(Y)
+    seen, separable = np.isfinite(Y), is_separable(len(kernels), Y)
     order = fair_order(np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1), rng)  # by each row's rarest output
-    first = _FIRST_ROWS if is_separable(len(kernels), Y) else max(int(_FIRST_VALUES / seen.sum(axis=1).mean()), 40)
+    first = _FIRST_ROWS if separable else max(int(_FIRST_VALUES / seen.sum(axis=1).mean()), 40)
     rows, *later = (np.sort(order[:size]) for size in growing(first, count))
     stage("Learning the kernel")
     fit: Any = _learn(_start(kernels, rank, X[rows], Y[rows]), X[rows], Y[rows])
     if choose:
         fit = _best_smoothness(fit)
-        if not is_separable(1, Y):  # the joint matrix is needed anyway, so a second kernel costs little
-            nu = getattr(fit.model.prior.terms[0].kernel.leaves()[0], "nu", np.inf)
-            pair = [smoothed(kernels[0], kernels[0].leaves()[0], nu)] * 2
-            twofold = _learn(_start(pair, rank, X[rows], Y[rows]), X[rows], Y[rows])
-            fit = min(fit, twofold, key=lambda found: found.model.loss + _freedom(found))
+        if Y.shape[1] <= _FEW_OUTPUTS or not separable:
+            fit = _with_second_scale(fit, kernels[0], rank, separable)
     for rows in later:
         stage(f"Learning from {len(rows):,} rows")
         prior = fit.model.prior

@@ -1,0 +1,113 @@
+"""GPClassifier beside scikit-learn: log loss, agreement, and speed in CPU seconds on one thread."""
+
+import json
+import os
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import gmean
+from sklearn.datasets import load_digits
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessClassifier
+from sklearn.gaussian_process.kernels import RBF
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from livegp import GPClassifier, fixed, kernels
+
+
+def draw(n, seed=0):
+    """Return `n` training rows of five inputs and two classes, and 1,000 test rows."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n + 1000, 5))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.3 * rng.logistic(size=len(X)) > 0
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+def measure(model, X, y, new, truth):
+    """Return the seconds to fit and predict, and the log loss."""
+    start = time.process_time()
+    chances = model.fit(X, y).predict_proba(new)
+    return time.process_time() - start, log_loss(truth, chances, labels=model.classes_)
+
+
+def digits():
+    print("Digits, 500 training rows (targets: log loss at most 0.16, 5x scikit-learn's GP)")
+    X, y = load_digits(return_X_y=True)
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [500])
+    models = {
+        "scikit-learn GP": make_pipeline(StandardScaler(), GaussianProcessClassifier(1.0 * RBF(8.0))),
+        "logistic regression": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
+    } | {f"livegp {method}": GPClassifier(method=method) for method in ("auto", "laplace", "variational")}
+    found = {name: measure(model, X[train], y[train], X[test], y[test]) for name, model in models.items()}
+    for name, (seconds, loss) in found.items():
+        print(f"  {name:20} log loss {loss:.3f} {seconds:6.2f} s {found['scikit-learn GP'][0] / seconds:6.1f}x")
+
+
+def agreement():
+    X, y, new, _ = draw(200)
+    kernel = kernels.RBF(fixed(2.0), variance=fixed(9.0))
+    ours = GPClassifier(kernel, "laplace").fit(X, y)
+    theirs = GaussianProcessClassifier(9.0 * RBF(2.0), optimizer=None).fit(X, y)
+    mode = np.abs(ours.predict_latent(X).mean - theirs.latent_mean_and_variance(X)[0]).max()
+    evidence = abs(ours.log_evidence_ - theirs.log_marginal_likelihood_value_)
+    print(f"Laplace against scikit-learn's (target: 1e-6): mode {mode:.1e}, evidence {evidence:.1e}")
+    print("Gap to the probabilities of 10,000 MCMC draws: mean and largest")
+    for name, labels in {"2 classes": y, "3 classes": np.where(X[:, 3] > 0.5, 2, y)}.items():
+        expected = GPClassifier(kernel, "mcmc", n_draws=10_000).fit(X, labels).predict_proba(new)
+        for method in "ep", "fitc", "variational", "laplace":
+            gap = np.abs(GPClassifier(kernel, method).fit(X, labels).predict_proba(new) - expected)
+            print(f"  {name} {method:12} {gap.mean():.4f} {gap.max():.4f}")
+
+
+def speed():
+    print("Two classes, one learned RBF length scale (target: 3x scikit-learn): seconds and log loss")
+    for n in 500, 1000, 2000:
+        peer, loss = measure(GaussianProcessClassifier(1.0 * RBF(1.0)), *draw(n))
+        print(f"  n={n:<5} scikit-learn {peer:6.2f} s {loss:.3f}")
+        for method in "auto", "laplace":
+            seconds, loss = measure(GPClassifier(kernels.RBF(1.0), method), *draw(n))
+            print(f"  {'':7} {method:12} {seconds:6.2f} s {loss:.3f} {peer / seconds:5.1f}x")
+    print("Default settings")
+    for n in 100, 500, 2000, 50_000:
+        seconds, loss = measure(model := GPClassifier(), *draw(n))
+        print(f"  n={n:<6} {model.method_:5} {seconds:6.2f} s {loss:.3f}")
+
+
+def tables(folder):
+    print("Real tables: log loss over the best peer's recorded one (targets: mean 0.90, worst 1.10)")
+    ratios = []
+    for name, peers in json.loads((folder / "peers.json").read_text())["classes"].items():
+        rows = np.loadtxt(folder / "classes" / f"{name}.csv", delimiter=",", skiprows=1)
+        rows, index = rows[np.random.default_rng(0).permutation(len(rows))], np.arange(len(rows))
+        folds = [(index % 5 != k, index % 5 == k) for k in range(5)]
+        X, y = rows[:, :-1], rows[:, -1]
+        parts = folds if len(rows) <= 400 else [(index[:600], index[600:2600])]
+        loss = np.mean([measure(GPClassifier(), X[a], y[a], X[b], y[b])[1] for a, b in parts])
+        ratios.append(loss / min(peers.values()))
+        print(f"  {name:10} {loss:.3f}  ratio {ratios[-1]:.3f}")
+    print(f"  geometric mean {gmean(ratios):.3f}, worst {max(ratios):.3f}")
+
+
+def main():
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    with threadpool_limits(1):
+        X, y, new, _ = draw(40)
+        for labels in y, np.arange(40) % 3:  # loads the compiled code
+            GPClassifier(method="variational").fit(X, labels), GPClassifier().fit(X, labels).predict(new)
+        digits()
+        agreement()
+        speed()
+        if "LIVEGP_DATA" in os.environ:
+            tables(Path(os.environ["LIVEGP_DATA"]))
+        else:
+            print("Real tables skipped: set LIVEGP_DATA to their folder.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""Learn under Kronecker structure with few eigendecompositions: each one serves a whole climb of B and the noise."""
+
+from functools import cached_property
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.evidence import Evidence, with_prior
+from livegp.inference.climb import Summit, climb
+from livegp.inference.outputs.coregion import Coregion
+from livegp.inference.outputs.kronecker import Kronecker
+from livegp.linalg import Factor
+from livegp.parameters import Flat
+
+
+class _Profile:
+    """The best model under a prior's kernel, as a point in the kernel's hyperparameters, which are the first `size`."""
+
+    def __init__(self, prior: Coregion, X: Array, Y: Array, size: int, tolerance: float) -> None:
+        flat, first = prior.flat(), Kronecker(prior, X, Y)
+        self.size, self.rest = size, flat._replace(free=flat.free & (np.arange(len(flat.free)) >= size))
+        self.model, found, _ = climb(lambda theta: first.remixed(prior.at(theta)), self.rest, tolerance)
+        self.model.holds_kernel, self.loss = False, found.loss
+        self.theta = self.model.prior.flat().theta
+
+    @cached_property
+    def whole(self) -> Evidence:
+        """The derivatives in all hyperparameters, without their prior."""
+        return self.model.evidence()
+
+    def evidence(self) -> Evidence:
+        """Return the derivatives as the other hyperparameters follow."""
+        _, gradient, curvature = with_prior(self.whole, self.rest, self.theta)
+        own, rest = slice(self.size), slice(self.size, None)
+        following = Factor.of(curvature[rest, rest]).whiten(curvature[rest, own])
+        return Evidence(self.loss, gradient[own], curvature[own, own] - following.T @ following)
+
+
+def climb_profile(prior: Coregion, X: Array, Y: Array, tolerance: float, rival: float) -> Summit[Kronecker]:
+    """Return what `climb` would for a `Kronecker` model."""
+    flat, size = prior.flat(), sum(p.value.size for p in prior.terms[0].kernel.parameters().values())
+    best: _Profile | None = None
+
+    def at(theta: Array) -> _Profile:
+        nonlocal best
+        point = _Profile(prior.at(np.append(theta, (best or flat).theta[size:])), X, Y, size, tolerance / 8)
+        best = point if best is None or point.loss < best.loss else best
+        return point
+
+    point, _, converged = climb(at, Flat(*(values[:size] for values in flat)), tolerance, rival)
+    return Summit(point.model, with_prior(point.whole, flat, point.theta), converged)
