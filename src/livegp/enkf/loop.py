@@ -17,7 +17,7 @@ from livegp.enkf.observation import member_predictions, noise_of, operator
 from livegp.enkf.state import NOISE_ROW, NUGGET, VARIANCE_ROW, Basis, Ensemble
 from livegp.enkf.suspects import PLAUSIBLE, believe
 from livegp.jit import compiled, inner
-from livegp.streaming.gate import HOLD, IGNORE, SHIFT, judge
+from livegp.streaming.gate import HOLD, IGNORE, SHIFT, judge, narrowest
 from livegp.streaming.guard import track
 from livegp.streaming.monitor import observe
 
@@ -93,6 +93,7 @@ def run(
             caution, dof = control.stretch * (1 + (len(eta) + 2) / (control.stored + 0.25)), 3 + control.stored / 2
         latent, total = gain * (spread + residual), gain * (spread + residual + noise)
         mean, std = mean + offset, math.sqrt(caution * total)
+        std = max(std, narrowest(gate)) if control.learning else std
         if mode != BATCH:
             results[0, n], results[1, n], results[3, n] = mean, std, dof
             results[2, n] = math.sqrt(caution * (latent + row[DOUBT]))
@@ -107,12 +108,12 @@ def run(
         results[4, n], results[5, n], results[6, n] = (y - results[0, n]) / results[1, n], 0.0, 0.0
         if math.isnan(y):
             continue
-        if control.rows >= _UNSCORED:
-            observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
         verdict = judge(gate, y, mean, std)
         results[5, n], results[6, n] = gate.alarm, verdict == SHIFT
         if verdict == IGNORE:
             continue
+        if control.rows >= _UNSCORED:
+            observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
         watch.react(control, ensemble, gate, (error / std) ** 2, verdict == SHIFT)
         if verdict == HOLD and not believe(suspects, memory, control, basis.metric, gate, row, mean, latent, total):
             continue

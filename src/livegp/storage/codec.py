@@ -80,6 +80,10 @@ class Encoder:
             raise TypeError(f"Cannot save an array of dtype {array.dtype}. Use a plain or an object dtype.")
         # BLAS rounds differently by memory order, so keeping it keeps later results bit for bit.
         order: Any = "F" if np.isfortran(array) else "C"
+        if array.dtype.names:  # the padding between fields holds whatever was in memory
+            fields, array = array, np.zeros(array.shape, array.dtype, order)
+            for name in fields.dtype.names or ():
+                array[name] = fields[name]
         start = len(self.data)
         self.data += array.tobytes(order)
         return {"shape": list(array.shape), "dtype": _encode_dtype(array.dtype), "order": order, "start": start}

@@ -20,6 +20,7 @@ class Basis(NamedTuple):
     points: Array
     whitener: Array
     spare: int
+    anchored: int = 0  # the first so many must stay
 
     @classmethod
     def empty(cls, inputs: int) -> "Basis":
@@ -58,7 +59,7 @@ def doubt_costs(terms: Terms, scaling: Scaling) -> Array:
 
 def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copies: int) -> Filter:
     """Return a filter at its prior."""
-    points, whitener, spare = basis
+    points, whitener, spare, anchored = basis
     inputs = len(scaling.center) - 1
     (function, rate), (linear, linear_rate) = pair(terms, "function"), pair(terms, "linear")
     M = padded(max(len(points) + spare, 1)) if inputs else 0
@@ -87,6 +88,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
         shears=np.array(space.shears, np.int64).reshape(-1, 2),
         waves=np.array(space.waves, float).reshape(-1, 3),
         doubt_cost=doubt_costs(terms, scaling),
+        anchored=min(max(anchored, M // 3), 3 * M // 4),
         mean=float(mean),
         prior=prior,
         noise=noise,

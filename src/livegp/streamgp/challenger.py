@@ -25,6 +25,7 @@ class Challenger:
     status: Record = field(default_factory=lambda: np.zeros(1, STATUS))
     past: Record = field(default_factory=lambda: new_past(1))
     findings: Array = field(default_factory=lambda: np.empty((0, 3)))
+    rows_learned: int = 0
 
     @classmethod
     def before(cls, row: Array, filter: Filter, step: float) -> "Challenger":
@@ -47,6 +48,7 @@ class Challenger:
     def learn(self, rows: Array, X: Array, doubt: Array, stale: Array) -> None:
         """Learn remembered `rows`, whose inputs are `X` and add variance `doubt`. See `replay` for `stale`."""
         rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), self.filter.noise, rows[:, NOISE]) + doubt
+        self.rows_learned += len(rows)
         findings = np.empty((len(rows), 3))
         replay(self.filter, self.status, self.past, X, rows, stale, new_scratch(self.filter), findings)
         self.status["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-_FINDINGS:]

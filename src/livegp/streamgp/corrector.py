@@ -16,6 +16,7 @@ from livegp.storage import storable
 from livegp.streamgp.belief import aligned_zeros, dot, regress
 from livegp.streamgp.past import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, new_past
 from livegp.streamgp.state import CROSS, FADE, FEATURES, TRAITS, Scratch
+from livegp.streaming.gate import narrowest
 
 HORIZONS = (1.0, 2.5, 6.0, 20.0, 60.0)  # in usual intervals between labels
 _TRAIT_COUNT = 16
@@ -144,7 +145,14 @@ def degrees_of_freedom(horizon: Record) -> float:
 
 @inner(_nrt=False)
 def train(
-    corrector: Corrector, copy: int, index: int, error: float, variance: float, made: Correction, scratch: Scratch
+    corrector: Corrector,
+    copy: int,
+    index: int,
+    error: float,
+    variance: float,
+    made: Correction,
+    gate: Record,
+    scratch: Scratch,
 ) -> None:
     """Learn from the filter's `error` on the row for which `correct` just `made` a correction."""
     horizon, v = corrector.horizons[index], scratch.vectors
@@ -163,9 +171,8 @@ def train(
     miss = error / unit - dot(mean_weights, features)
     noise = overlap * (10 + miss * miss) / 11
     regress(corrector.mean_beliefs[index], features, miss, noise, 1 - _MEAN_DRIFT, v[FADE], v[CROSS])
-    squared = (
-        (error - made.change) / (0.857 * made.scale)
-    ) ** 2  # the scale of 5 degrees of freedom that fits a normal
+    left = max(abs(error - made.change), 0.5 * narrowest(gate))  # an exact hit on a quantised reading is luck
+    squared = (left / (0.857 * made.scale)) ** 2  # the scale at which 5 degrees of freedom fit a normal
     since = dot(size_weights, traits) - dot(corrector.weights[copy, index, FEATURE_COUNT:], traits)
     miss = (6 * squared / (5 + squared) - 1) / 1.25 - since
     regress(corrector.size_beliefs[index], traits, miss, overlap / 1.25, 1 - _SIZE_DRIFT, v[FADE], v[CROSS])

@@ -6,8 +6,8 @@ from livegp.arrays import Array, Record
 from livegp.streamgp.challenger import Challenger
 from livegp.streamgp.corrector import new_corrector
 from livegp.streamgp.forecast import STATUS, Engine
+from livegp.streamgp.memory import Y, learned
 from livegp.streamgp.refit import Refit
-from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import DAY
 from livegp.streamgp.state import Filter, new_scratch
 from livegp.streamgp.terms import Recipe
@@ -29,9 +29,9 @@ def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring:
 
 def install(engine: Engine, challenger: Challenger, refit: Refit) -> Engine:
     """Return the engine with a new filter, and with what was measured against the old one restated."""
-    learned = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
-    if not all(np.isfinite(array).all() for array in learned):  # the old filter broke, and took the corrector along
-        engine = engine._replace(corrector=new_corrector(refit.recipe.copies))
+    arrays = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
+    if refit.struck or not all(np.isfinite(array).all() for array in arrays):
+        engine, refit.struck = _untaught(engine, refit), False
     filter, status, past, horizons = (
         challenger.filter,
         engine.status[0],
@@ -40,9 +40,6 @@ def install(engine: Engine, challenger: Challenger, refit: Refit) -> Engine:
     )
     for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
         stack[1:] = stack[0]
-    if status["rows"] <= EARLY:  # a spike among the first rows must leave no trace
-        past["levels"], engine.gate["center"] = refit.mean, refit.mean
-        engine.gate["variance"] = min(engine.gate["variance"][0], refit.variance)
     variances, missed, inputs_parts = challenger.findings.T
     past["sizes"], log_variance = challenger.past["sizes"], np.log(variances[-32:]).mean()
     horizons["log_variance"][0] = log_variance
@@ -57,6 +54,18 @@ def install(engine: Engine, challenger: Challenger, refit: Refit) -> Engine:
     status["missed"], status["settled_variance"] = missed.mean(), np.exp(log_variance)
     settle(engine)
     return engine._replace(filter=filter, scratch=new_scratch(filter))
+
+
+def _untaught(engine: Engine, refit: Refit) -> Engine:
+    """Return the engine without what faulty readings, or a broken filter, taught the corrector and the gate."""
+    rows, corrector = int(engine.status["rows"][0]), new_corrector(refit.recipe.copies)
+    latest = learned(refit.memory.rows(rows, rows - 200))[:, Y]
+    level = latest.mean() if len(latest) else refit.mean
+    corrector.past["row"], corrector.past["time"] = engine.corrector.past["row"][0], engine.corrector.past["time"][0]
+    corrector.past["levels"], corrector.past["readings"] = level, latest[-1] if len(latest) else level
+    engine.gate["center"], engine.gate["variance"] = level, refit.variance
+    engine.gate["repeats"] = engine.gate["square"] = 0.0
+    return engine._replace(corrector=corrector)
 
 
 def settle(engine: Engine) -> None:

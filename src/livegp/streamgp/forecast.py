@@ -19,8 +19,8 @@ from livegp.streamgp.corrector import (
 from livegp.streamgp.filter import is_broken, look
 from livegp.streamgp.past import describe
 from livegp.streamgp.state import DOUBT, FEATURES, FILLED, Filter, Scratch
-from livegp.streaming.gate import WARM_UP
-from livegp.streaming.guard import screen
+from livegp.streaming.gate import WARM_UP, narrowest
+from livegp.streaming.guard import screen, strangeness
 
 STATUS = np.dtype(
     [
@@ -112,6 +112,8 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Fore
         dof = degrees_of_freedom(corrector.horizons[index])
         if status.rows < 100:
             std *= math.sqrt(1 + 8 / max(status.rows, 1) - 0.08)  # allows for hyperparameters from so few rows
+        # Small errors here are no reason to trust the filter more than it trusts itself somewhere else.
+        std = max(std, narrowest(engine.gate[0]), strangeness(engine.guard, filled) * math.sqrt(variance))
         index = index if steps >= 0 and status.rows >= WARM_UP else -1
     latent_std = std * math.sqrt((latent + doubt) / variance)
     gain = latent / variance

@@ -11,7 +11,7 @@ from livegp.streamgp.seasons import Season, find_seasons
 from livegp.streaming.clock import usual_interval
 
 _BLOCKS = (256, 16)  # rows to a block at each level, coarsest first
-_FEWEST_BLOCKS = 256
+_FEWEST_BLOCKS, _PAUSE = 256, 200
 _SHORTEST = 32  # a level keeps periods of at least so many blocks, and leaves the rest to the next
 
 
@@ -24,6 +24,10 @@ def usual_step(t: Array) -> float | None:
 def _on_grid(series: Array, step: float) -> Array:
     """Return the latest values of (time, value) rows at even steps, interpolated."""
     t, values = series[np.argsort(series[:, 0], kind="stable")].T
+    # No curve can be drawn across a long pause, so take the longest stretch without one.
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(t) > _PAUSE * step) + 1, [len(t)]])
+    longest = slice(*edges[np.diff(edges).argmax() :][:2])
+    t, values = t[longest], values[longest]
     count = int(min((t[-1] - t[0]) / step + 1.5, 2 * RING))
     return np.interp(t[-1] - step * np.arange(count)[::-1], t, values)
 
@@ -45,7 +49,9 @@ class History:
             sums = sums[sums[:, 2] > 0]
             self.levels[level] = np.vstack([self.levels[level], sums[:, :2] / sums[:, 2:]])[-RING:]
 
-    def seasons(self, rows: Array, named: list[float] | None, likely: list[float]) -> list[Season]:
+    def seasons(
+        self, rows: Array, named: list[float] | None, likely: list[float], familiar: list[float]
+    ) -> list[Season]:
         """Return the seasons of the whole past, of which `rows` are the latest. See `find_seasons`."""
         found: list[Season] = []
         longest = np.inf
@@ -54,8 +60,9 @@ class History:
             series = rows[:, [TIME, TIME_PART]] if series is None else series
             if step := usual_step(series[:, 0]):
                 ours = None if named is None else [period for period in named if shortest * step <= period < longest]
-                seasons = find_seasons(_on_grid(series, step), step, ours, likely, found)
-                found += [season for season in seasons if shortest * step <= season.period < 1.1 * longest]
+                seasons = find_seasons(_on_grid(series, step), step, ours, likely, familiar, found)
+                found += [season for season in seasons if shortest * step <= season.period]
+                familiar = familiar + [season.period for season in seasons]
                 longest = shortest * step
         found.sort(key=lambda season: season.period)
         return [season._replace(name=f"season{index}") for index, season in enumerate(found, 1)]

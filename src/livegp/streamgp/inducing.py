@@ -102,14 +102,14 @@ def enter_window(filter: Filter, x: Array, t: float, scratch: Scratch) -> None:
 
 @inner(_nrt=False)
 def swap_in(filter: Filter, x: Array, scratch: Scratch) -> None:
-    """Make the row just learned an inducing point, in place of the next in turn. The first third always stay.
+    """Make the row just learned an inducing point, in place of the next in turn.
 
     One direction `u` of the weights involves the old point alone. The new weight there is a rotation of the old
     with the part of the function that the features missed at `x`, which the newest slot holds. The window restarts.
     """
     v, M, n = scratch.vectors, filter.basis.shape[2], len(filter.rates)
     belief, whitener, clocks = filter.beliefs[0], filter.whitener[0], filter.clocks[0]
-    point, slot = M - 1 - int(clocks[SWAPS]) % (M - M // 3), n - WINDOW + (int(clocks[ENTERED]) - 1) % WINDOW
+    point, slot = M - 1 - int(clocks[SWAPS]) % (M - filter.anchored), n - WINDOW + (int(clocks[ENTERED]) - 1) % WINDOW
     features, u, change, spread, row = v[NOW], v[WORK1], v[WORK2], v[WORK3], v[KERNEL]
     for i in range(n):
         u[i] = whitener[i, point] if i < M else 0.0

@@ -90,6 +90,9 @@ class Learner:
         """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over."""
         old = total(self.terms).parameters() if warm else {}
         new = total(terms).parameters()
+        # A trend as long as the stream grows with it, as its prior does.
+        trend = old.get("trend.lengthscale")
+        growing = trend is not None and trend.prior is not None and trend.value > 0.1 * trend.prior[0]
         carried = []
         for name, parameter in new.items():
             before = old.get(name)
@@ -97,6 +100,8 @@ class Learner:
                 assert before.prior is not None and parameter.bounds is not None
                 learned = np.abs(before.value / before.prior[0] - 1) > 0.05
                 value = np.where(learned, before.value, parameter.value)
+                if growing and name.startswith("trend.") and parameter.prior:
+                    value = before.value / before.prior[0] * parameter.prior[0]
                 parameter = parameter.at(np.minimum(np.maximum(value, parameter.bounds[0]), parameter.bounds[1]))
             carried.append(parameter)
         self.terms = with_parameters(terms, carried)

@@ -18,7 +18,7 @@ from livegp.streamgp.past import note_reading, note_shift, note_size
 from livegp.streamgp.reference import by_reference
 from livegp.streamgp.state import DOUBT, FILLED, NOW_TIME, Filter, Scratch, freeze
 from livegp.streaming.clock import SET_BACK
-from livegp.streaming.gate import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge
+from livegp.streaming.gate import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
 from livegp.streaming.guard import track
 from livegp.streaming.monitor import observe
 
@@ -94,10 +94,12 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast:
         if status.roving and move and forecast.missed > status.missed > usual:
             swap_in(filter, filled, scratch)
     if forecast.horizon >= 0 and (verdict == LEARN or (verdict == HOLD and gate.lasting > 0.2)):
-        train(corrector, np.int64(0), forecast.horizon, error, variance, forecast.correction, scratch)
+        train(corrector, np.int64(0), forecast.horizon, error, variance, forecast.correction, gate, scratch)
     if status.rows >= 4:
         root = math.sqrt(variance)
-        note_size(corrector.past[0], abs(left) / root, forecast.std / root, in_trouble(gate))
+        note_size(
+            corrector.past[0], max(abs(left), 0.5 * narrowest(gate)) / root, forecast.std / root, in_trouble(gate)
+        )
     gap = t - corrector.past[0].time
     if status.rows and gap > 0:  # a running median; the first gap sets it
         status.step = gap if status.rows == 1 else min(max(gap, status.step / 1.05), status.step * 1.05)
@@ -131,7 +133,7 @@ def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
         forecast = predict(engine, copy, x, t, noise)
         if forecast.horizon > 0:
             error, correction = y - forecast.filter_mean, forecast.correction
-            train(corrector, copy, forecast.horizon, error, forecast.filter_variance, correction, engine.scratch)
+            train(corrector, copy, forecast.horizon, error, forecast.filter_variance, correction, gate, engine.scratch)
             calibrated = corrector.horizons[forecast.horizon].seen > _CALIBRATED
             if calibrated and abs(y - forecast.mean) > _DEPARTURE * gate.threshold * forecast.std:
                 gate.alarm, surprised = True, copy
@@ -149,10 +151,11 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     mean, std, latent_std, dof = forecast[:4] if status.rows or status.known_prior else _UNKNOWN
     if math.isnan(y):
         return mean, std, latent_std, dof, np.nan, False, False, False
-    if status.rows >= _UNSCORED:
+    scored = status.rows >= _UNSCORED
+    verdict = _learn(engine, x, y, t, noise, forecast)
+    if scored and verdict != IGNORE:
         novelty = min(forecast.missed / (engine.filter.prior + engine.filter.noise), 1.0)
         observe(engine.monitor[0], y, mean, std, dof, forecast.gain, novelty)
-    verdict = _learn(engine, x, y, t, noise, forecast)
     if status.adaptive and verdict != HOLD and verdict != IGNORE:
         _rehearse(engine, x, y, t, noise, verdict == SHIFT)
     alarm = engine.gate[0].alarm

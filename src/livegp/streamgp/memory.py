@@ -13,7 +13,7 @@ from livegp.storage import storable
 # less what the inputs explained; ERROR is the filter's one-step error. The inputs come last, NaN where unusable.
 NUMBER, TIME, Y, NOISE, HELD, JUMPS, TIME_PART, ERROR, INPUTS = range(9)
 RING = 2048
-_BY_PLACE, _BY_AGE = 384, 256
+_BY_PLACE, _AWAY, _BY_AGE = 384, 768, 256
 _GOLDEN = 0.6180339887498949
 
 
@@ -39,7 +39,9 @@ def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Arra
 
 def spread_out(points: Array, weights: Array, count: int) -> Array:
     """Return up to `count` rows, each the farthest from those before by weighted squared distance."""
-    picked = np.empty(min(count, len(points)), np.int64)
+    if len(points) <= count:
+        return np.arange(len(points))
+    picked = np.empty(count, np.int64)
     _pick_farthest(np.ascontiguousarray(points.T), weights, np.full(len(points), np.inf), np.empty(len(points)), picked)
     return np.unique(picked)
 
@@ -67,6 +69,20 @@ def levels(rows: Array) -> tuple[Array, Array]:
         return np.zeros(len(rows)), np.zeros(len(rows))
     means = np.bincount(shifts, rows[:, Y]) / np.bincount(shifts)
     return shifts, (means - means[0])[shifts]
+
+
+def outside(points: Array, present: Array) -> Array:
+    """Return which `points` lie well outside the range of the `present` ones, in any column."""
+    low, high = np.fmin.reduce(present[::4]), np.fmax.reduce(present[::4])
+    return (np.abs(points - (low + high) / 2) > 0.8 * (high - low)).any(axis=1)
+
+
+def elsewhere(rows: Array, stop: int) -> Array:
+    """Return the positions of archived rows whose inputs lie well outside the range of the ring's."""
+    old = int(np.searchsorted(rows[:, NUMBER], stop - RING))
+    if not 0 < old < len(rows) or rows.shape[1] == INPUTS:
+        return np.empty(0, int)
+    return np.flatnonzero(outside(rows[:old, INPUTS:], rows[old:, INPUTS:]))
 
 
 def table(rows: Array) -> Array:
@@ -102,15 +118,18 @@ class Memory:
     def shelve(self, fresh: Array, center: Array, lengthscale: Array) -> None:
         """Renew the archive with the `fresh` rows of a full ring, before it overwrites itself.
 
-        It keeps rows that cover the inputs seen, newer ones by preference, so that a region once learned stays
-        known; and rows with a density of one over their age, for slow seasons and drift.
+        It keeps rows that cover the present inputs, newer ones by preference; rows from regions since left, so
+        that those stay known; and rows with a density of one over their age, for slow seasons and drift.
         """
         rows = np.concatenate([self.archive[self.archive[:, NUMBER] >= self.first], learned(fresh)])
         chance, age = scattered(rows[:, NUMBER]), fresh[-1, NUMBER] + 1 - rows[:, NUMBER]
         kept = np.zeros(len(rows), bool)
         kept[np.argsort(chance * (age + RING))[:_BY_AGE]] = True
-        candidates = np.flatnonzero((age > RING) | (chance < 0.25))
-        if len(center) and len(candidates):
-            points = np.nan_to_num((rows[candidates, INPUTS:] - center) / lengthscale)
-            kept[candidates[spread_out(points, np.where(age[candidates] > RING, 1.0, 2.0), _BY_PLACE)]] = True
+        away = np.zeros(len(rows), bool)
+        away[elsewhere(rows, int(fresh[-1, NUMBER]) + 1)] = True
+        for candidates, most in ((away, _AWAY), (~away & ((age > RING) | (chance < 0.25)), _BY_PLACE)):
+            if len(center) and candidates.any():
+                points = np.nan_to_num((rows[candidates, INPUTS:] - center) / lengthscale)
+                weights = np.where(age[candidates] > RING, 1.0, 2.0)
+                kept[np.flatnonzero(candidates)[spread_out(points, weights, most)]] = True
         self.archive = rows[kept]

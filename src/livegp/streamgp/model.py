@@ -107,7 +107,7 @@ class StreamGP(StreamingModel):
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The current values, in the user's units; empty before the first row. Times of dates are in seconds."""
-        return named_values(self._refit.learner.terms) if self._inputs and self._engine.status["rows"][0] else {}
+        return named_values(self._terms) if self._inputs and self._engine.status["rows"][0] else {}
 
     def _start(self, inputs: Inputs, dated: bool) -> None:
         recipe, count = self._recipe, inputs.count
@@ -129,7 +129,7 @@ class StreamGP(StreamingModel):
         self._refit = Refit(
             recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
         )
-        self._schedule = Schedule()
+        self._schedule, self._terms = Schedule(), learner.terms  # the live filter's, which a refit runs ahead of
         self._engine = new_engine(
             recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter
         )
@@ -150,7 +150,9 @@ class StreamGP(StreamingModel):
         while refit.tasks:
             if challenger := refit.advance(rows):
                 self._engine = install(self._engine, challenger, refit)
-                self._paths.record(*path_of(refit.learner.terms))
+                schedule.hasten(rows, challenger.rows_learned)
+                self._terms = refit.learner.terms
+                self._paths.record(*path_of(self._terms))
             if rows > EARLY:
                 break
         status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)
@@ -189,4 +191,4 @@ class StreamGP(StreamingModel):
         return Prediction(mean, std, latent_std, dof, z, alarm, shift)
 
     def _covariance(self, X: Array, t: Array) -> Array:
-        return joint_covariance(self._engine, total(self._refit.learner.terms), X, t)
+        return joint_covariance(self._engine, total(self._terms), X, t)

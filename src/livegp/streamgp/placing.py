@@ -10,7 +10,7 @@ from livegp.linalg import Factor, pivoted_cholesky
 from livegp.scaling import Scaling
 from livegp.streamgp.belief import LANES
 from livegp.streamgp.build import Basis, lengthscales, pair
-from livegp.streamgp.memory import spread_out
+from livegp.streamgp.memory import outside, spread_out
 from livegp.streamgp.terms import Terms, total
 
 _MOST = 256
@@ -39,7 +39,14 @@ def place(
         basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
         most *= 2
         if not may_grow or basis.spare or most > _MOST or _missed(function, basis, latest) < 0.15 * harmless:
-            return basis
+            return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
+
+
+def _anchor(basis: Basis, present: Array) -> Basis:
+    """Put first the points in regions that the inputs have left. No row would ever bring them back."""
+    away = outside(basis.points, present)
+    order = np.argsort(~away, kind="stable")
+    return Basis(basis.points[order], basis.whitener[:, order], basis.spare, int(away.sum()))
 
 
 def _repays_points(latest: Array, scaling: Scaling, lengths: Array) -> bool:

@@ -15,6 +15,7 @@ from livegp.streamgp.history import History, usual_step
 from livegp.streamgp.learner import Learner, covariance, gain_of, neighbours, sample
 from livegp.streamgp.memory import (
     ERROR,
+    HELD,
     INPUTS,
     JUMPS,
     NOISE,
@@ -24,6 +25,7 @@ from livegp.streamgp.memory import (
     TIME_PART,
     Memory,
     Y,
+    elsewhere,
     learned,
     levels,
     table,
@@ -37,6 +39,7 @@ from livegp.threads import one_thread
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 _SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
+_AWAY = 64
 _CROWDED = 300
 _STILL = 8  # equal readings that put a refit off
 _STALE = 50.0  # rows of age for which an old row's missed variance counts once more
@@ -62,6 +65,7 @@ class Refit:
     step: float = 1.0
     upset: int = -1
     calm: Terms = field(default_factory=dict)  # the kernel before that upset
+    struck: bool = False  # whether rows that the live filter learned have been struck out
     tasks: list[str] = field(default_factory=list)
     challenger: Challenger | None = None
 
@@ -77,16 +81,21 @@ class Refit:
 
     def advance(self, rows: int) -> Challenger | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
-        with one_thread():
-            renewal = getattr(self, f"_{self.tasks[0]}")(rows)
+        try:
+            with one_thread():
+                ready = getattr(self, f"_{self.tasks[0]}")(rows)
+        except np.linalg.LinAlgError:  # rounding defeated this task; the stream must go on, and the next refit retries
+            ready = None
+            if self.tasks[0] == "build":
+                self.tasks[1:] = []
         del self.tasks[0]
-        return renewal
+        return ready
 
     def shelve(self, rows: int) -> None:
         """Archive what is worth keeping of a full ring."""
         fresh = self.memory.ring[max(self.memory.first - (rows - RING), 0) :]  # a full ring is in order
         if self.recipe.adaptive:
-            self.memory.hold(screening.stuck(fresh), True)
+            self._strike_out(fresh)
         self.history.extend(fresh)
         self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
 
@@ -99,11 +108,21 @@ class Refit:
         costs = doubt_costs(self.learner.terms, self.scaling) * self.varying
         return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
 
+    def _strike_out(self, rows: Array) -> Array:
+        """Hold the rows that hindsight shows to be faults, and return their numbers."""
+        faults = np.concatenate([screening.spikes(rows), screening.stuck(rows), screening.misdated(rows, self.step)])
+        self.struck |= not self.memory.ring[faults.astype(int) % RING, HELD].all()
+        self.memory.hold(faults, True)
+        return faults
+
     def _review(self, stop: int) -> None:
+        if stop < 4:
+            return
+        if 16 <= stop <= EARLY:
+            self.memory.ring[:stop, INPUTS:][screening.wild_inputs(self.memory.ring[:stop])] = np.nan
         rows = self.memory.rows(stop, stop - RING)
-        if 4 <= stop <= EARLY:
-            self.memory.hold(screening.early_spikes(rows), True)
-        self.memory.hold(screening.stuck(rows), True)
+        if len(faults := self._strike_out(rows)):
+            rows = rows[~np.isin(rows[:, NUMBER], faults)]
         self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
         before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
         if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
@@ -132,7 +151,7 @@ class Refit:
         rows, before = self._measure(stop), [season.period for season in self.seasons]
         latest = rows[rows[:, NUMBER] >= stop - RING]
         if self.recipe.periods != [] and len(latest):
-            self.seasons = self.history.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated)
+            self.seasons = self.history.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated, before)
         extent = Extent(self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), 10 * self.step))
         terms = self.recipe.terms(extent, self.seasons)
         self.learner.adopt(terms, warm=stop > 8)
@@ -164,6 +183,8 @@ class Refit:
         rows = learned(self.memory.rows(stop))
         size, near = min(144 + 2 * len(self.scaling.center), 320), self._neighbours(rows, 6).ravel()
         picked = np.union1d(sample(len(rows), size - len(near), self.rng), near)
+        if len(away := elsewhere(rows, stop)) > _AWAY:  # the hyperparameters must go on suiting those regions too
+            picked = np.union1d(picked, self.rng.choice(away, _AWAY, replace=False))
         shifts, offsets = levels(rows)
         chosen = rows[picked]
         chosen[:, Y] -= offsets[picked]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from livegp.storage import storable
+from livegp.streamgp.memory import RING
 
 EARLY = 64  # rows during which refits are tiny and frequent
 _LONGEST = 32768
@@ -29,6 +30,11 @@ class Schedule:
         if upset or self.upset >= 0:
             return min(self.regular, max(affordable, EARLY, 0 if upset and self.upset < 0 else self.follow_up))
         return self.regular
+
+    def hasten(self, rows: int, remembered: int) -> None:
+        """Refit as a young stream would, if most rows have been dropped."""
+        if 2 * remembered < min(rows, RING):
+            self.regular = min(self.regular, rows + max(remembered, 8))
 
     def can_spare(self, rows: int) -> bool:
         """Whether there is credit for an upset that is not urgent."""

@@ -5,20 +5,42 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.linalg import Factor
 from livegp.streamgp.learner import loss
-from livegp.streamgp.memory import ERROR, HELD, INPUTS, NUMBER, Y
+from livegp.streamgp.memory import ERROR, HELD, INPUTS, NUMBER, RING, TIME, Y
+from livegp.streamgp.schedule import EARLY
 from livegp.streaming.gate import WARM_UP
+from livegp.streaming.guard import SETTLED
 
 _MOST_APPEALS = 128
 _STUCK = 32  # rows of one value
 _BREAK = 15.0  # nats
 
 
-def early_spikes(rows: Array) -> Array:
-    """Return the numbers of gross outliers among the first rows, which came before there was a band to judge by."""
-    y = np.sort(rows[:, Y])
-    middle, spread = y[len(y) // 2], y[-1 - len(y) // 4] - y[len(y) // 4]
-    gross = (np.abs(rows[:, Y] - middle) > 30 * spread) & (spread > 0) & (rows[:, NUMBER] <= WARM_UP)
-    return rows[gross, NUMBER]
+def _gross(values: Array, ranges: float) -> Array:
+    """Return which values lie more than so many interquartile `ranges` from their column's median."""
+    ordered = np.sort(np.where(np.isnan(values), np.fmax.reduce(values), values), axis=0)
+    count = len(values)
+    middle, spread = ordered[count // 2], ordered[-1 - count // 4] - ordered[count // 4]
+    return (np.abs(values - middle) > ranges * spread) & (spread > 0)
+
+
+def spikes(rows: Array) -> Array:
+    """Return the numbers of gross outliers that were learned: before there was a band, or in a burst now over."""
+    if rows[-1, NUMBER] < EARLY:
+        return rows[_gross(rows[:, Y], 30) & (rows[:, NUMBER] <= WARM_UP), NUMBER]
+    gross = _gross(rows[:, Y], 100)
+    return rows[gross & ~gross[-8:].any(), NUMBER]
+
+
+def wild_inputs(rows: Array) -> Array:
+    """Return which inputs of the first rows are wild. They came before there was a range to judge by."""
+    return _gross(rows[:, INPUTS:], 30) & (rows[:, NUMBER, None] < SETTLED)
+
+
+def misdated(rows: Array, step: float) -> Array:
+    """Return the numbers of rows dated far from both neighbours, which are close to each other."""
+    t = rows[:, TIME]
+    apart = np.minimum(np.abs(t[1:-1] - t[:-2]), np.abs(t[1:-1] - t[2:]))
+    return rows[1:-1][(apart > RING * step) & (np.abs(t[2:] - t[:-2]) < 4 * step) & (t[1:-1] > t[2:]), NUMBER]
 
 
 def wrongly_held(rows: Array, lengthscales: Array) -> Array:
@@ -65,5 +87,6 @@ def broke(K: Array, y: Array, old: int) -> bool:
     factor = Factor.of(K[:old, :old])
     cross = factor.whiten(K[:old, old:])
     given, error = K[old:, old:] - cross.T @ cross, y[old:] - cross.T @ factor.whiten(y[:old])
-    noisier = min(loss(given + share * np.mean(error**2) * np.eye(len(error)), error) for share in (0.0, 0.1, 1.0))
+    rounding, eye = 1e-12 * K.diagonal().max(), np.eye(len(error))
+    noisier = min(loss(given + (share * np.mean(error**2) + rounding) * eye, error) for share in (0.0, 0.1, 1.0))
     return loss(K[old:, old:], y[old:]) < noisier - _BREAK

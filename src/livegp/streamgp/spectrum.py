@@ -80,12 +80,15 @@ class Spectrum:
         if not len(frequencies):
             return 0.5, 0.0, -np.inf
         evidence = self.evidence(frequencies)
-        return *self._refine(frequencies[evidence.argmax()]), evidence.max()
+        return *self.refine(frequencies[evidence.argmax()]), evidence.max()
 
-    def _refine(self, frequency: float) -> tuple[float, float]:
+    def refine(self, frequency: float) -> tuple[float, float]:
         """Return the fundamental that the peaks of a season's strong lines agree on, and its relative doubt."""
         (positions,), (odds,) = self._lines(np.array([frequency]))
-        strong = np.flatnonzero(odds >= min(4.0, odds.max()))
+        top = odds.argmax()
+        bins = np.abs(positions - positions[top]) * self.count / self.length
+        leaked = self.power[positions] * bins**2 < 0.5 * self.power[positions[top]]  # no more than a side lobe
+        strong = np.flatnonzero(((odds >= 4) & ~leaked) | (_MULTIPLES == top + 1))
         multiples, positions = (strong + 1) // np.gcd.reduce(strong + 1), positions[strong]
         # Variances in squared bins: the Cramér-Rao bound for one tone, and a little for leakage from the others.
         weights = multiples**2 / (0.3 * self.background(positions) / self.power[positions] + 0.01**2)

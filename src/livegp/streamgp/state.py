@@ -34,6 +34,7 @@ class Filter(NamedTuple):
     shears: Array
     waves: Array
     doubt_cost: Array  # (d,) variance that a missing input adds
+    anchored: int  # rows never replace the first so many inducing points
     mean: float
     prior: float  # the variance of the function of the inputs
     noise: float

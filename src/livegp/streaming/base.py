@@ -194,7 +194,8 @@ class StreamingModel(Saveable, ABC):
         below = Prediction(*model._predict(table, times)).cdf(threshold)
         beyond = below if direction == "below" else 1 - below
         # A Gaussian copula: the forecast's own distribution at each step, joined by the filter's correlations.
-        L = Factor.of(model._covariance(table, times)).L
+        K = model._covariance(table, times)  # a small difference of large matrices, so jitter by its whole size
+        L = Factor.of(K, np.full(steps, 11 * np.abs(K).sum(axis=1).max())).L
         paths = np.random.default_rng(self.random_state).standard_normal((_PATHS, steps)) @ L.T
         crossed = np.logical_or.accumulate(paths < ndtri(beyond) * np.linalg.norm(L, axis=1), axis=1)
         return np.maximum(crossed.mean(axis=0), np.maximum.accumulate(beyond))

@@ -25,7 +25,11 @@ GATE = np.dtype(
         ("variance", float),
         ("last", float),
         ("repeats", float),  # share of ordinary readings that equal the one before
-        ("stuck", float),  # length of the present run of one absurd value
+        ("resolution", float),  # the least change between readings, and the running mean of squared errors
+        ("square", float),
+        ("stuck", float),  # lengths of the present runs of one absurd value, and of any vast ones
+        ("burst", float),
+        ("absurd", float),  # the reading before, even if it was ignored
         ("trouble", float),  # fading count of surprises
         ("lasting", float),  # share of surprises that the next reading bore out
         ("pending", float),  # error of a surprise that awaits the next reading, else 0
@@ -41,7 +45,9 @@ GATE = np.dtype(
 )
 WARM_UP = 12  # rows before the band is trusted to reject anything
 _SURPRISE = 4.5
-_STUCK_ROWS = 100
+_STUCK_ROWS, _BURST_ROWS = 100, 24
+_VAST = 600.0  # a squared error, in variances of the readings
+_DISCRETE = 0.3  # the share of repeats that marks a quantised or resting stream
 # A cumulative sum test on clipped errors: four rows confirm a large shift, and chance under one row in a million.
 _CLIP, _SLACK, _CONFIRMED = 3.5, 1.0, 9.9
 
@@ -63,12 +69,22 @@ def in_trouble(gate: Record) -> bool:
 
 
 @inner(_nrt=False)
+def narrowest(gate: Record) -> float:
+    """Return the least honest standard deviation. Quantised readings are mostly predicted exactly, but not always."""
+    return min(0.5 * gate.resolution, math.sqrt(gate.square)) if gate.repeats > _DISCRETE else 0.0
+
+
+@inner(_nrt=False)
 def _calibrate(gate: Record, size: float) -> None:
-    """Track the quantile of |z|. Only near misses count, so that true anomalies do not deafen the alarm."""
-    near = gate.threshold < size < 1.5 * gate.threshold and not gate.surprised
+    """Track the quantile of |z|. Only near misses count, so that true anomalies do not deafen the alarm.
+
+    Where readings often rest on one value, as rain does, every departure from it is gross, and those count too.
+    """
+    resting = gate.repeats > _DISCRETE
+    counted = (size > gate.threshold and not gate.surprised) * (1.0 if size < 1.5 * gate.threshold else 8.0 * resting)
     pace = min(0.04, 0.003 / math.sqrt(gate.alarm_rate) / gate.lowest)
-    gate.threshold *= 1 + pace * (near - 0.85 * gate.alarm_rate)
-    gate.threshold = min(max(gate.threshold, 0.9 * gate.lowest), 3 * gate.lowest)
+    gate.threshold *= 1 + pace * (counted - 0.85 * gate.alarm_rate)
+    gate.threshold = min(max(gate.threshold, 0.9 * gate.lowest), (1e3 if resting else 3.0) * gate.lowest)
 
 
 @inner(_nrt=False)
@@ -89,6 +105,21 @@ def _shifted(gate: Record, error: float, z: float) -> bool:
 
 
 @inner(_nrt=False)
+def _is_fault(gate: Record, y: float, error: float, size: float, surprise: bool) -> bool:
+    """Whether a reading is a fault code, one absurd value repeated, or one of a burst that agree on no level."""
+    warm, scale = gate.seen >= WARM_UP, error * error / max(gate.variance, 1e-300)
+    far = abs(y - gate.center) > 0.2 * abs(y)  # or it may be a true reading that happens to be all nines
+    if ((surprise and far) or (not warm and y < 0)) and is_sentinel(y):
+        return True
+    absurd = warm and surprise and size > 10
+    gate.stuck = gate.stuck + 1 if absurd and scale > 49 and y == gate.absurd and gate.repeats < 0.2 else 0
+    gate.burst = gate.burst + 1 if absurd and scale > _VAST else 0
+    scattered = 1 < gate.burst < _BURST_ROWS and abs(y - gate.absurd) > 0.1 * abs(error)
+    gate.absurd = y
+    return scattered or 0 < gate.stuck < _STUCK_ROWS
+
+
+@inner(_nrt=False)
 def judge(gate: Record, y: float, mean: float, std: float) -> int:
     """Set `gate.alarm`, and return what to do with the reading `y`, which was predicted as `mean` ± `std`.
 
@@ -99,39 +130,42 @@ def judge(gate: Record, y: float, mean: float, std: float) -> int:
     HOLD
         A spike: do not learn it.
     IGNORE
-        A fault code: neither learn it nor let it touch the band.
+        A fault: neither learn it nor let it touch the band.
     SHIFT
         The level moved by about `gate.shift_size`: loosen the level, then learn.
     """
     error = y - mean
     size = abs(error) / std
     warm = gate.seen >= WARM_UP
-    surprise = size > max(_SURPRISE, gate.threshold)
-    absurd = surprise and error * error > 49 * gate.variance and size > 10
-    repeated, gate.alarm = y == gate.last, warm and size > gate.threshold
-    gate.stuck = gate.stuck + 1 if warm and absurd and repeated and gate.repeats < 0.2 else 0
-    if 0 < gate.stuck < _STUCK_ROWS or ((surprise or (not warm and y < 0)) and is_sentinel(y)):
+    change = abs(y - gate.last)
+    one_count = gate.repeats > _DISCRETE and abs(error) < 1.5 * gate.resolution
+    surprise = size > max(_SURPRISE, gate.threshold) and not one_count
+    gate.alarm = warm and size > gate.threshold and not one_count
+    if _is_fault(gate, y, error, size, surprise):
         gate.alarm = True
         return IGNORE
 
     if gate.pending != 0:
         # A surprise that was learned has moved the prediction, so then the readings themselves are compared.
-        change = error - gate.pending if gate.pending_held else y - gate.last
-        gate.lasting += 0.15 * ((change / gate.pending > -0.5) - gate.lasting)
-    believed = gate.lasting > (0.45 if gate.surprised else 0.55) and error * error < 600 * gate.variance
+        moved = error - gate.pending if gate.pending_held else y - gate.last
+        gate.lasting += 0.15 * ((moved / gate.pending > -0.5) - gate.lasting)
+    believed = gate.lasting > (0.45 if gate.surprised else 0.55) and error * error < _VAST * gate.variance
     verdict = HOLD if surprise and warm and not believed and not in_trouble(gate) else LEARN
     gate.pending, gate.pending_held = error if surprise and warm and not gate.surprised else 0.0, verdict == HOLD
     if warm:
-        _calibrate(gate, size)
-        if _shifted(gate, error, error / std):
+        _calibrate(gate, size * (not one_count))
+        if _shifted(gate, error, error / std * (not one_count)):
             verdict, gate.alarm = SHIFT, True
             gate.center += gate.shift_size
     gate.trouble = 0.85 * gate.trouble + surprise
+    if gate.seen and change > 0 and (change < gate.resolution or not gate.resolution):
+        gate.resolution = change
     gate.last, gate.surprised = y, surprise
     if verdict != HOLD:
         gate.seen += 1
         rate, gap = 1 / min(gate.seen, 500.0), y - gate.center
         gate.center += rate * gap
         gate.variance = (1 - rate) * (gate.variance + rate * gap * gap)
-        gate.repeats += rate * (repeated - gate.repeats)
+        gate.repeats += rate * ((change == 0) - gate.repeats)
+        gate.square += rate * (error * error * warm - gate.square)
     return verdict

@@ -15,7 +15,7 @@ COLUMN = np.dtype(
     align=True,
 )
 _SPANS = 10.0  # a value this many ranges outside the range seen is wild
-_SETTLED = 16  # rows before the range means anything
+SETTLED = 16  # rows before the range means anything
 _WILD_ROWS = 4.0  # so many wild values in close succession are real
 
 
@@ -44,9 +44,9 @@ def _usable(column: Record, value: float) -> bool:
     if math.isnan(value):
         return False
     span, outside = column.high - column.low, max(column.low - value, value - column.high)
-    if (column.seen == 0 or outside > span) and is_sentinel(value):
+    if (column.seen == 0 or outside > max(span, 0.2 * abs(value))) and is_sentinel(value):
         return False
-    return column.seen < _SETTLED or span == 0 or outside <= _SPANS * span
+    return column.seen < SETTLED or span == 0 or outside <= _SPANS * span
 
 
 @inner(_nrt=False)
@@ -70,6 +70,15 @@ def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -
             filled[j], doubt[j] = column.center + trust * (column.last - column.center), 1 - trust * trust
             replaced = True
     return replaced
+
+
+@inner(_nrt=False)
+def strangeness(guard: Record, x: Array) -> float:
+    """Return 0 for inputs like the recent ones, rising to 1 as any goes from 3.5 to 5 standard deviations away."""
+    farthest = 0.0
+    for j in range(len(guard)):
+        farthest = max(farthest, (x[j] - guard[j].center) ** 2 / (guard[j].variance + 1e-300))
+    return min(max(farthest / 12.5 - 1, 0.0), 1.0)
 
 
 @inner(_nrt=False)

@@ -1,0 +1,112 @@
+"""Faults in a stream that must leave no lasting trace, and readings that only look like faults."""
+
+import numpy as np
+import pytest
+
+from livegp import EnKFGP, StreamGP
+
+
+@pytest.fixture(params=range(2))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+def sensor(rng, rows):
+    """Inputs, the true function, and readings with noise 0.05."""
+    X = rng.uniform(-2, 2, (rows, 2))
+    truth = np.sin(2 * X[:, 0]) + 0.3 * X[:, 1] ** 2
+    return X, truth, truth + 0.05 * rng.normal(size=rows)
+
+
+def rmse(gaps):
+    return np.sqrt(np.mean(np.square(gaps)))
+
+
+def test_a_totaliser_with_inputs(rng):
+    y = np.arange(6000) * 0.37
+    model = StreamGP()
+    assert rmse((model.learn_many(rng.normal(size=(6000, 2)), y).mean - y)[1000:]) < 0.1
+    assert model.crossing_probability(y[-1] + 2, 20)[-1] > 0.9
+
+
+def test_a_wild_input_among_the_first_rows(rng):
+    X, truth, y = sensor(rng, 3000)
+    X[3, 0] = 1000
+    assert rmse((StreamGP().learn_many(X, y).mean - truth)[1000:]) < 0.025
+
+
+@pytest.mark.parametrize("rows", [4, 12, 60])
+def test_a_burst_of_garbage(rng, rows):
+    X, truth, y = sensor(rng, 3000)
+    y[1500 : 1500 + rows] = rng.uniform(0, 1e6, rows)
+    prediction = StreamGP().learn_many(X, y)
+    assert prediction.alarm[1500:1504].all()
+    assert rmse((prediction.mean - truth)[1900:]) < 0.025
+
+
+@pytest.mark.parametrize("rows", [200, 3000])
+def test_the_function_is_known_at_once_after_a_sensor_unsticks(rng, rows):
+    X, truth, y = sensor(rng, 2200 + rows)
+    y[2000:-200] = y[2000]
+    assert rmse((StreamGP().learn_many(X, y).mean - truth)[-160:]) < 0.03
+
+
+@pytest.mark.parametrize("fault", ["wild date", "shutdown", None])
+def test_a_clean_season_is_kept(rng, fault):
+    t = np.arange(12_000.0)
+    t[2800:] += 5760 * (fault == "shutdown")
+    y = 20 + 2 * np.sin(2 * np.pi * t / 288) + 0.05 * rng.normal(size=len(t))
+    t[2800] += 1e7 * (fault == "wild date")
+    model = StreamGP()
+    for rows in np.split(np.arange(12_000), [4600, 7000, 9000]):
+        model.learn_many(None, y[rows], t[rows])
+        ahead = t[rows[-1]] + np.arange(1, 289)
+        assert rmse(model.predict_many(None, ahead).mean - 20 - 2 * np.sin(2 * np.pi * ahead / 288)) < 0.15
+
+
+QUANTISED = {
+    "flicker": lambda rng, n: np.round(20.2 + 0.15 * rng.normal(size=n)),
+    "binary": lambda rng, n: 1.0 * (rng.random(n) < 0.05),
+    "counts": lambda rng, n: 1.0 * rng.poisson(0.1, n),
+    "rain": lambda rng, n: rng.exponential(size=n) * np.repeat(rng.random(n // 10) < 0.1, 10),
+}
+
+
+@pytest.mark.parametrize("kind", QUANTISED)
+def test_readings_that_mostly_repeat_raise_no_flood_of_alarms(rng, kind):
+    y = QUANTISED[kind](rng, 10_000)
+    prediction = StreamGP().learn_many(None, y)
+    assert prediction.alarm[5000:].mean() < 0.006
+    assert kind == "rain" or np.median(prediction.std[5000:]) == pytest.approx(y.std(), rel=0.5)
+
+
+@pytest.mark.parametrize("new", [StreamGP, EnKFGP])
+def test_fault_codes_stay_out_of_the_scores(rng, new):
+    X, _, y = sensor(rng, 1000)
+    y[100::50] = -999
+    model = new()
+    model.learn_many(X, y)
+    assert model.scores().rmse < 0.3
+
+
+def test_a_true_level_of_999_is_adopted(rng):
+    y = np.round(np.repeat([950.0, 999.0], 1000) + 0.3 * rng.normal(size=2000))
+    assert StreamGP().learn_many(None, y).mean[1150:] == pytest.approx(999, abs=1)
+
+
+def test_a_rougher_region_left_behind_is_still_roughly_known(rng):
+    X = rng.uniform(-2, 2, (20_200, 3))
+    X[2000:-200, 0] += 10
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + np.tanh(X.sum(axis=1)) + 0.02 * rng.normal(size=len(X))
+    model = StreamGP()
+    model.learn_many(X[:-200], y[:-200])
+    back = model.predict_many(X[-200:])
+    assert rmse(back.mean - y[-200:]) < 0.13
+    assert np.mean(np.abs(back.mean - y[-200:]) < 2 * back.std) > 0.8
+
+
+def test_wear_that_accelerates_is_not_forecast_to_level_off(rng):
+    age = np.arange(900) / 600
+    model = StreamGP()
+    model.learn_many(None, 1 - 0.2 * age[:600] ** 2 + 0.002 * rng.normal(size=600))
+    assert model.forecast(300).mean[-1] < 0.64  # the tangent reaches 0.6
