@@ -146,6 +146,11 @@ class EnKFGP(StreamingModel):
         points = f"<{options.capacity} points>" if options.points_given else options.inducing
         return f"EnKFGP({options.variant!r}, n_members={options.members}, inducing={points})"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._inputs is not None:  # not every pickler keeps arrays shared
+            self._filter.monitor = self._monitor
+
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
         self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._monitor, self.random_state)

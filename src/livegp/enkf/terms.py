@@ -23,7 +23,8 @@ _MOST_TERMS = 16
 
 def stationary_terms(kernel: Kernel) -> list[list[Any]]:
     """Multiply a kernel out, and refuse it unless the ensemble can run it."""
-    if not all(isinstance(leaf, Stationary | Periodic | Constant) for leaf in kernel.leaves()):
+    leaves = kernel.leaves() if isinstance(kernel, Kernel) else [kernel]
+    if not all(isinstance(leaf, Stationary | Periodic | Constant) for leaf in leaves):
         raise ValueError(
             f"EnKFGP takes RBF, Matern, RationalQuadratic, Periodic and Constant kernels, and their sums and "
             f"products, got {kernel!r}. It learns the noise itself; for other kernels use StreamGP."

@@ -13,18 +13,21 @@ from livegp.streamgp.memory import JUMPS, NOISE, Y
 from livegp.streamgp.terms import Terms, total, with_parameters
 
 _RADIUS = 1.5  # the most that a step changes a logarithm
-_RUN, _NEWEST, _RECENCY = 8, 32, 4.0
+_RUN, _NEWEST = 8, 32
 _GROUP = 6
 
 
-def sample(count: int, size: int, rng: np.random.Generator) -> Array:
-    """Return about `size` of `count` positions: the newest, runs of neighbours that favour the recent, and loners."""
+def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> Array:
+    """Return about `size` of `count` positions: the newest, runs of neighbours, and loners.
+
+    The runs' ages are uniform numbers to the power `recency`.
+    """
     if count <= size:
         return np.arange(count)
     run, newest, loners = _RUN, _NEWEST, size // 8
     runs = (size - newest - loners) // run
     slots = (count - newest) // run
-    ages = ((np.arange(runs) + rng.random(runs)) / runs) ** _RECENCY * (slots - runs)
+    ages = ((np.arange(runs) + rng.random(runs)) / runs) ** recency * (slots - runs)
     ends = count - newest - run * (ages.astype(int) + np.arange(runs))
     parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
     return np.unique(np.concatenate([*parts, rng.integers(count, size=loners)]))

@@ -45,7 +45,7 @@ class StreamGP(StreamingModel):
     noise_std
         Fixes the noise. By default it is learned.
     inducing
-        The most inducing points, or the points themselves. By default eight per input, from 64 to 256.
+        The most inducing points, or the points themselves. By default 64 to 256, by the number of inputs.
     periods
         Seasons, as numbers in the units of `t` or durations such as ``"1d"``. None finds them; ``[]`` uses none.
     adaptive

@@ -21,7 +21,7 @@ def place(
 ) -> Basis:
     """Return inducing points for the rows of `design`, of which the first `old` are from the archive.
 
-    `inducing` is the points themselves, the most to place, or None for eight per input, from 64 to 256.
+    `inducing` is the points themselves, the most to place, or None for 64 to 256 by the number of inputs.
     """
     function, inputs = pair(terms, "function")[0], design.shape[1] - 1
     if function is None:
@@ -29,7 +29,7 @@ def place(
     if isinstance(inducing, np.ndarray):
         given = np.column_stack([inducing, np.zeros(len(inducing))])
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
-    most, harmless = inducing or min(max(8 * inputs, 64), _MOST), _unpredictable(terms, scaling.center, step)
+    most, harmless = inducing or min(64 + 12 * max(inputs - 7, 0), _MOST), _unpredictable(terms, scaling.center, step)
     lengths = lengthscales(terms, scaling)
     latest = design[-_MOST:]
     may_grow = inducing is None and _repays_points(latest, scaling, lengths)

@@ -39,8 +39,9 @@ from livegp.threads import one_thread
 
 _MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 _SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
-_AWAY = 64
-_CROWDED = 300
+_RECENCY = 4.0
+_AWAY = 64  # rows of a sample from regions that the inputs have left
+_CROWDED = 300  # rows before a sample needs close neighbours picked for it
 _STILL = 8  # equal readings that put a refit off
 _STALE = 50.0  # rows of age for which an old row's missed variance counts once more
 _SETTLED = 0.5  # a step that gains fewer nats than this is the last
@@ -126,7 +127,7 @@ class Refit:
         self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
         before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
         if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
-            before = before[sample(len(before), 128, self.rng)]
+            before = before[sample(len(before), 128, _RECENCY, self.rng)]
             both = np.vstack([before, after])
             design, doubt = self._design(both)
             if screening.broke(covariance(self.calm, design, both, doubt)[0], both[:, Y] - self.mean, len(before)):
@@ -157,16 +158,17 @@ class Refit:
         self.learner.adopt(terms, warm=stop > 8)
         if self.upset >= 0:
             self.learner.forget()
+        many = self.scaling.center.size > _MANY_INPUTS + 1
         starts = finer_starts(
             self.learner.terms, terms, rows[self._neighbours(rows[-RING:], 24) - min(len(rows), RING), ERROR]
         )
-        if stop > EARLY and (self.upset >= 0 or self.scaling.center.size > _MANY_INPUTS + 1):
+        if stop > EARLY and (self.upset >= 0 or many):
             starts.append(informed_start(terms, self._design(rows[-1024:])[0], rows[-1024:, Y]))
         if starts:
             design, chosen, doubt, _ = self._sample(stop)
             self.learner.consider(starts, design, chosen, doubt, self.mean)
         if len(rows) > 4 and self.learner.free():
-            self.tasks += ["learn"] * (5 if self.learner.summary is None else 3)
+            self.tasks += ["learn"] * (5 if self.learner.summary is None or many else 3)
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")
         self.tasks += ["build", "replay"]
@@ -182,7 +184,8 @@ class Refit:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
         size, near = min(144 + 2 * len(self.scaling.center), 320), self._neighbours(rows, 6).ravel()
-        picked = np.union1d(sample(len(rows), size - len(near), self.rng), near)
+        recency = _RECENCY if "function" in self.learner.terms else 2.0  # slow variation in time needs older rows
+        picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)
         if len(away := elsewhere(rows, stop)) > _AWAY:  # the hyperparameters must go on suiting those regions too
             picked = np.union1d(picked, self.rng.choice(away, _AWAY, replace=False))
         shifts, offsets = levels(rows)

@@ -7,7 +7,7 @@ from livegp.streamgp.memory import RING
 
 EARLY = 64  # rows during which refits are tiny and frequent
 _LONGEST = 32768
-_CREDIT, _ROWS_PER_CREDIT = 12, 5000  # extra refits that may follow each other closely, and how fast one is earned
+_CREDIT, _ROWS_PER_CREDIT = 16, 5000  # extra refits that may follow each other closely, and how fast one is earned
 _RESERVE = 3  # of that credit, kept for urgent upsets
 _FOLLOW_UP = 256  # rows after an upset during which refits come quickly
 

@@ -74,11 +74,11 @@ def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -
 
 @inner(_nrt=False)
 def strangeness(guard: Record, x: Array) -> float:
-    """Return 0 for inputs like the recent ones, rising to 1 as any goes from 3.5 to 5 standard deviations away."""
+    """Return 0 for inputs like the recent ones, rising to 1 as any goes from 4.5 to 6.3 standard deviations away."""
     farthest = 0.0
     for j in range(len(guard)):
         farthest = max(farthest, (x[j] - guard[j].center) ** 2 / (guard[j].variance + 1e-300))
-    return min(max(farthest / 12.5 - 1, 0.0), 1.0)
+    return min(max(farthest / 20 - 1, 0.0), 1.0)
 
 
 @inner(_nrt=False)
