@@ -3,6 +3,7 @@
 Files go to a folder named for the version, beside what each predicts. They are never made again.
 """
 
+import copy
 import json
 import sys
 import tempfile
@@ -30,6 +31,10 @@ def write_log(path, count):
 
 def answers(model):
     X = np.array([[0.1, 0.2], [-0.7, 0.9]])
+    if isinstance(model, livegp.Optimizer):
+        return list(copy.deepcopy(model).ask().values())
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X).tolist()
     prediction = model.predict_dist(X) if hasattr(model, "predict_dist") else model.predict_many(X)
     return [prediction.mean.tolist(), prediction.std.tolist()]
 
@@ -37,7 +42,19 @@ def answers(model):
 def make(folder):
     folder.mkdir()
     X, y, t = rows(100)
-    models = {"GPRegressor": livegp.GPRegressor().fit(X[:40], y[:40])}
+    models = {
+        "GPRegressor": livegp.GPRegressor().fit(X[:40], y[:40]),
+        "GPRegressor-vfe": livegp.GPRegressor(method="vfe", n_inducing=15).fit(X, y),
+        "GPRegressor-vecchia": livegp.GPRegressor(method="vecchia", n_neighbors=10).fit(X, y),
+        "GPRegressor-student": livegp.GPRegressor(likelihood="student-t").fit(X[:40], y[:40]),
+        "GPClassifier": livegp.GPClassifier().fit(X[:40], np.digitize(y[:40], [0, 0.7])),
+        "MultiOutputGP": livegp.MultiOutputGP().fit(X[:40], np.column_stack([y, y + X[:, 0]])[:40]),
+        "Optimizer": livegp.Optimizer({"a": (-1.0, 1.0), "b": (-1.0, 1.0)}),
+    }
+    for (a, b), value in zip(
+        X[:3].tolist(), y, strict=False
+    ):  # still in its opening design, which rounding cannot move
+        models["Optimizer"].tell({"a": a, "b": b}, value)
     for name in "StreamGP", "EnKFGP":
         models[name] = getattr(livegp, name)()
         models[name].learn_many(X, y, t)
