@@ -110,3 +110,11 @@ def test_wear_that_accelerates_is_not_forecast_to_level_off(rng):
     model = StreamGP()
     model.learn_many(None, 1 - 0.2 * age[:600] ** 2 + 0.002 * rng.normal(size=600))
     assert model.forecast(300).mean[-1] < 0.64  # the tangent reaches 0.6
+
+
+def test_frequent_modest_surprises_are_noise(rng):
+    X, _, y = sensor(rng, 1500)
+    y[300:] += 0.4 * (rng.random(1200) < 0.2)
+    prediction = StreamGP().learn_many(X, y)
+    assert np.mean(np.abs(prediction.z[700:]) < 2) > 0.88
+    assert prediction.alarm[700:].mean() < 0.01

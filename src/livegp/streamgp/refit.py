@@ -125,6 +125,7 @@ class Refit:
         if len(faults := self._strike_out(rows)):
             rows = rows[~np.isin(rows[:, NUMBER], faults)]
         self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
+        self.memory.hold(screening.too_common(rows, self.variance**0.5), False)
         before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
         if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
             before = before[sample(len(before), 128, _RECENCY, self.rng)]

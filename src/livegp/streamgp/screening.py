@@ -63,6 +63,13 @@ def wrongly_held(rows: Array, lengthscales: Array) -> Array:
     return rows[held[alike], NUMBER]
 
 
+def too_common(rows: Array, spread: float) -> Array:
+    """Return the numbers of held rows that are too many, and too small beside the target's `spread`, to be spikes."""
+    latest = rows[-128:]
+    modest = (latest[:, HELD] > 0) & (np.abs(latest[:, ERROR]) < spread)
+    return latest[modest & (np.count_nonzero(modest) > max(0.08 * len(latest), 2)), NUMBER]
+
+
 def stuck(rows: Array) -> Array:
     """Return the numbers of rows from a sensor that was stuck. The first of each run is no fault.
 

@@ -88,7 +88,7 @@ class Spectrum:
         top = odds.argmax()
         bins = np.abs(positions - positions[top]) * self.count / self.length
         leaked = self.power[positions] * bins**2 < 0.5 * self.power[positions[top]]  # no more than a side lobe
-        strong = np.flatnonzero(((odds >= 4) & ~leaked) | (_MULTIPLES == top + 1))
+        strong = np.flatnonzero(((odds >= 4) & ~leaked) | (top + 1 == _MULTIPLES))
         multiples, positions = (strong + 1) // np.gcd.reduce(strong + 1), positions[strong]
         # Variances in squared bins: the Cramér-Rao bound for one tone, and a little for leakage from the others.
         weights = multiples**2 / (0.3 * self.background(positions) / self.power[positions] + 0.01**2)
