@@ -9,9 +9,9 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from commands import livegp as run_command
 
 import livegp
-from commands import livegp as run_command
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

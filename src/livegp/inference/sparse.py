@@ -190,7 +190,8 @@ class Sparse:
 
 def _pull_diagonal(kernel: Kernel, X: Array, weights: Array) -> Array:
     """Return the gradient of ``Σ weights · k(x,x)``."""
-    return sum(kernel.evaluate(X[rows])[1](np.diag(weights[rows])).sum(axis=0) for rows in runs(len(X), 64))
+    parts = [kernel.evaluate(X[rows])[1](np.diag(weights[rows])).sum(axis=0) for rows in runs(len(X), 64)]
+    return np.sum(parts, axis=0)
 
 
 def optimised_points(model: Sparse, metric: Array, steps: int = 30) -> Array:

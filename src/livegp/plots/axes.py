@@ -2,10 +2,10 @@
 
 from typing import Any
 
-try:
+from livegp.extras import needs
+
+with needs("plot"):
     from matplotlib import dates, pyplot
-except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("Plots need Matplotlib: pip install 'livegp[plot]'") from error
 
 
 def labelled(ax: Any, x: str, y: str, title: str) -> Any:
