@@ -10,7 +10,7 @@ import livegp
 
 PACKAGE = Path(livegp.__file__).parent
 LAYERS = [
-    "arrays extras health jit prediction storage threads",
+    "arrays extras health jit prediction spelling storage threads",
     "evidence linalg parameters scaling",
     "kernels",
     "inference streaming",

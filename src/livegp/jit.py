@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 # Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
@@ -78,6 +81,27 @@ class _NoCache(NullCache):
         _announce("No cache folder is writable, so every start will. Set NUMBA_CACHE_DIR to one that is.")
 
 
+class _SealedLibrary(JITCodeLibrary):
+    """Machine code that calls only its own copies of inner functions.
+
+    Otherwise it calls whichever copy the process loaded first. Copies round differently, so a run that
+    compiled and a run that read the cache would disagree in the last bit.
+    """
+
+    def _finalize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN6livegp"):
+                function.linkage = "internal"
+        super()._finalize_final_module()
+
+
+class _SealedCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk where a folder is writable.
 
@@ -85,7 +109,7 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(compiled, **options)
-    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
+    dispatcher: Any = numba.njit(pipeline_class=_SealedCompiler, **_OPTIONS | options)(function)
     try:
         dispatcher._cache = _Cache(function)
     except RuntimeError:  # no cache folder is writable

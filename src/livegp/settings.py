@@ -1,13 +1,13 @@
 """Model options given as plain data, from the command line or a configuration file."""
 
 import ast
-import difflib
 import inspect
 import operator
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import livegp
+from livegp.spelling import nearest
 
 ENGINES = {"auto": "StreamGP", "enkf": "EnKFGP"}
 
@@ -17,12 +17,6 @@ _OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul}
 def engine_class(engine: str) -> Any:
     """The streaming model that an engine's name stands for."""
     return getattr(livegp, ENGINES[engine])
-
-
-def nearest(name: str, known: Collection[str]) -> str:
-    """A sentence that suggests the nearest of the `known` names, or else lists them."""
-    close = difflib.get_close_matches(name, known, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(sorted(known))}."
 
 
 def model_arguments(model: type, settings: Mapping[str, Any], other_names: Collection[str] = ()) -> dict[str, Any]:

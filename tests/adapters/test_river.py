@@ -35,7 +35,7 @@ def test_a_feature_that_appears_later_is_learned():
 def test_the_forecaster_beats_snarimax_on_airline_passengers():
     def error(model):
         rows = [(None, y) for _, y in datasets.AirlinePassengers()]
-        return time_series.evaluate(rows, model, metrics.MAE(), horizon=12, agg_func=np.mean).get()
+        return evaluate.evaluate(rows, model, metrics.MAE(), horizon=12, agg_func=np.mean).get()
 
     assert error(GPForecaster()) < error(time_series.SNARIMAX(2, 1, 1))
 

@@ -62,3 +62,14 @@ def test_streaming_starts_from_the_cache_and_imports_nothing_heavy():
     )
     python(code)
     assert python(code) == ("[]", False)
+
+
+def test_a_run_that_compiles_and_one_that_reads_the_cache_agree_to_the_bit(tmp_path):
+    code = (
+        "import numpy, livegp\n"
+        "X = numpy.random.default_rng(0).normal(size=(400, 2)); y = numpy.sin(X).sum(axis=1).round(1)\n"
+        "print(livegp.StreamGP().learn_many(X, y).mean.tolist())"
+    )
+    (first, compiled), (second, compiled_again) = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert (compiled, compiled_again) == (True, False)
+    assert first == second

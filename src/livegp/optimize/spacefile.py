@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from livegp.optimize.dimensions import Categorical, Dimension, Integer, Ordered, Real, is_number
-from livegp.settings import nearest
+from livegp.spelling import nearest
 
 _DIRECTIONS = {"minimize": "minimize", "minimise": "minimize", "maximize": "maximize", "maximise": "maximize"}
 _OPTIONS = ("constraints", "acquisition", "n_initial", "noise_std", "repeats", "random_state")

@@ -1,0 +1,10 @@
+"""Help with misspelt names."""
+
+import difflib
+from collections.abc import Collection
+
+
+def nearest(name: str, known: Collection[str]) -> str:
+    """A sentence that suggests the nearest of the `known` names, or else lists them."""
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(sorted(known))}."
