@@ -102,6 +102,26 @@ class _SealedCompiler(Compiler):
         return super().compile_extra(function)
 
 
+class _LinkedLibrary(JITCodeLibrary):
+    """Code that only ever runs linked into an entry point, so optimising it alone would double the time to compile."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _InnerCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _LinkedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        key = [function].copy  # Numba finds a callee by its entry point: any distinct built-in, as it is never called
+        result.target_context.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk where a folder is writable.
 
@@ -121,4 +141,4 @@ def inner(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Mark a function that compiled code calls. Called from Python, it runs as plain Python."""
     if function is None:
         return partial(inner, **options)
-    return register_jitable(**_OPTIONS | options)(function)
+    return register_jitable(pipeline_class=_InnerCompiler, **_OPTIONS | options)(function)

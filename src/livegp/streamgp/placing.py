@@ -13,7 +13,7 @@ from livegp.streamgp.build import Basis, lengthscales, pair
 from livegp.streamgp.memory import outside, spread_out
 from livegp.streamgp.terms import Terms, total
 
-_MOST = 256
+_MOST, _MOST_GROWN = 256, 192
 
 
 def place(
@@ -31,15 +31,16 @@ def place(
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
     most, harmless = inducing or min(64 + 12 * max(inputs - 7, 0), _MOST), _unpredictable(terms, scaling.center, step)
     lengths = lengthscales(terms, scaling)
-    latest = design[-_MOST:]
+    usual, latest = most, design[-_MOST:]
     may_grow = inducing is None and _repays_points(latest, scaling, lengths)
     while True:
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
         basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
-        most *= 2
-        if not may_grow or basis.spare or most > _MOST or _missed(function, basis, latest) < 0.15 * harmless:
+        tolerated = (0.5 if most == usual else 0.15) * harmless
+        if not may_grow or basis.spare or most >= _MOST_GROWN or _missed(function, basis, latest) < tolerated:
             return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
+        most += 64
 
 
 def _anchor(basis: Basis, present: Array) -> Basis:
