@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 from river import linear_model, preprocessing, time_series
+from scipy.signal import lfilter
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from threadpoolctl import threadpool_limits
 
@@ -19,8 +20,6 @@ ROWS = 50_000
 
 def sensor(rng, rows, inputs=7, memory=0.0):
     """A curved response with noise 0.2. With `memory`, the inputs wander as a plant's do."""
-    from scipy.signal import lfilter
-
     X = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(rows, inputs)), axis=0)
     return X, np.tanh(2 * X[:, 0]) + 0.3 * X[:, -1] * X[:, inputs // 2] + X.mean(axis=1) + 0.2 * rng.normal(size=rows)
 
@@ -80,6 +79,10 @@ def speed(rng):
     for inputs, memory, note in ((7, 0.0, "; targets 1x and 2x"), (7, 0.99, ""), (2, 0.0, ""), (30, 0.0, "")):
         kind = "wandering" if memory else "independent"
         race_with_inputs(f"{ROWS:,} rows, {inputs} {kind} inputs{note}", *sensor(rng, ROWS, inputs, memory))
+    for name in ("air_quality_co", "debutanizer") if "LIVEGP_DATA" in os.environ else ():
+        table = np.loadtxt(os.path.join(os.environ["LIVEGP_DATA"], "streams", f"{name}.csv"), delimiter=",", skiprows=1)
+        table = np.resize(table, (ROWS, table.shape[1]))
+        race_with_inputs(f"{name}, 7 real inputs, repeated to {ROWS:,} rows", table[:, :-1], table[:, -1])
     y = series(rng, ROWS)
     runners = {
         "river SNARIMAX(2, 1, 1)": lambda: snarimax(y.tolist()),

@@ -1,0 +1,54 @@
+"""StreamGP's CRPS on real streams and series, over that of the best peer for each data set.
+
+The peers' losses are read from peers.json in LIVEGP_DATA. Predictions count as normal with their mean and std.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+
+from livegp import Prediction, StreamGP
+
+# The folder, the rows by which labels are late, and the target.
+GROUPS = {
+    "streams": ("streams", 1, 0.88),
+    "late": ("streams", 24, 0.95),
+    "series": ("series", 1, 0.98),
+    "ahead": ("series", 24, 0.98),
+}
+
+
+def scores(path, delay):
+    table = pd.read_csv(path, nrows=5000)
+    y, t = table.pop("y").to_numpy(float), table.pop("t") if "t" in table else pd.Series(range(len(table)))
+    t = t.to_numpy(float) if pd.api.types.is_numeric_dtype(t) else pd.to_datetime(t).to_numpy()
+    # Each label is followed by a row without one, `delay` rows later, which is only predicted.
+    predicted = np.arange(delay, len(y))
+    order = np.column_stack([predicted - delay, predicted]).ravel()
+    labels = np.where(np.arange(len(order)) % 2, np.nan, y[order])
+    made = StreamGP().learn_many(table.to_numpy(float)[order], labels, t[order])
+    scored = slice(2 * (min(200, len(y) // 3) - delay) + 1, None, 2)
+    truth, (low, high) = y[order][scored], made.interval()
+    crps = Prediction(made.mean[scored], made.std[scored], None).crps(truth).mean()
+    return crps, np.mean((low[scored] <= truth) & (truth <= high[scored]))
+
+
+def main():
+    if "LIVEGP_DATA" not in os.environ:
+        print("Skipped: set LIVEGP_DATA to a folder with peers.json, streams/ and series/.")
+        return
+    data = Path(os.environ["LIVEGP_DATA"])
+    for group, (folder, delay, target) in GROUPS.items():
+        ratios, coverages = [], []
+        for name, peers in json.loads((data / "peers.json").read_text())[group].items():
+            (crps, coverage), best = scores(data / folder / f"{name}.csv", delay), min(peers, key=peers.get)
+            ratios.append(crps / peers[best])
+            coverages.append(coverage)
+            print(f"  {name:36}{ratios[-1]:.2f} of {best:18} coverage {coverage:.1%}")
+        print(
+            f"{group}: {gmean(ratios):.3f} (target {target}), worst {max(ratios):.2f}, coverage {np.median(coverages):.1%}"
+        )
