@@ -37,7 +37,8 @@ def place(
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
         basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
-        tolerated = (0.5 if most == usual else 0.15) * harmless
+        # Among several inputs, part of what is missed is spread too thinly for more points to catch.
+        tolerated = (0.5 if most == usual and inputs > 2 else 0.1) * harmless
         if not may_grow or basis.spare or most >= _MOST_GROWN or _missed(function, basis, latest) < tolerated:
             return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
         most += 64
