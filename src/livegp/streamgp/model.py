@@ -129,7 +129,8 @@ class StreamGP(StreamingModel):
         self._refit = Refit(
             recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
         )
-        self._schedule, self._terms = Schedule(), learner.terms  # the live filter's, which a refit runs ahead of
+        self._schedule = Schedule(credit=min(8 + count // 2, 18))  # more inputs have more ways to change
+        self._terms = learner.terms  # the live filter's, which a refit runs ahead of
         self._engine = new_engine(
             recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter
         )

@@ -37,8 +37,8 @@ def place(
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
         basis = _pick(function, candidates, weights, most, 0.01 * harmless, 1e-9)
-        # Among several inputs, part of what is missed is spread too thinly for more points to catch.
-        tolerated = (0.5 if most == usual and inputs > 2 else 0.1) * harmless
+        # The more inputs, the more of what is missed is spread too thinly for further points to catch.
+        tolerated = (0.1 if most > usual or inputs <= 2 else 0.5 * (inputs - 2)) * harmless
         if not may_grow or basis.spare or most >= _MOST_GROWN or _missed(function, basis, latest) < tolerated:
             return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
         most += 64

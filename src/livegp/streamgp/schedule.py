@@ -7,8 +7,8 @@ from livegp.streamgp.memory import RING
 
 EARLY = 64  # rows during which refits are tiny and frequent
 _LONGEST = 32768
-_CREDIT, _ROWS_PER_CREDIT = 16, 5000  # extra refits that may follow each other closely, and how fast one is earned
-_RESERVE = 3  # of that credit, kept for urgent upsets
+_ROWS_PER_CREDIT = 8000
+_RESERVE = 3  # credit kept for urgent upsets
 _FOLLOW_UP = 256  # rows after an upset during which refits come quickly
 
 
@@ -17,6 +17,7 @@ _FOLLOW_UP = 256  # rows after an upset during which refits come quickly
 class Schedule:
     """Regular refits at growing intervals, and extra ones paid from a credit, which bounds the time per row."""
 
+    credit: int  # extra refits that may follow each other closely
     regular: int = 1
     upset: int = -1  # the row of the upset being followed up, or -1
     urgent: bool = False
@@ -26,7 +27,7 @@ class Schedule:
 
     def due(self, upset: bool) -> int:
         """Return the row count at which the next refit is due."""
-        affordable = int(self.paid_until - (_CREDIT - 1) * _ROWS_PER_CREDIT)
+        affordable = int(self.paid_until - (self.credit - 1) * _ROWS_PER_CREDIT)
         if upset or self.upset >= 0:
             return min(self.regular, max(affordable, EARLY, 0 if upset and self.upset < 0 else self.follow_up))
         return self.regular
@@ -38,7 +39,7 @@ class Schedule:
 
     def can_spare(self, rows: int) -> bool:
         """Whether there is credit for an upset that is not urgent."""
-        return self.paid_until - rows < (_CREDIT - _RESERVE - 1) * _ROWS_PER_CREDIT
+        return self.paid_until - rows < (self.credit - _RESERVE - 1) * _ROWS_PER_CREDIT
 
     def begin(self, rows: int, upset: int, urgent: bool) -> int:
         """Note a refit at `rows`, with the loop's latest `upset` or -1. Return the upset that it answers, or -1."""
