@@ -49,6 +49,5 @@ def main():
             ratios.append(crps / peers[best])
             coverages.append(coverage)
             print(f"  {name:36}{ratios[-1]:.2f} of {best:18} coverage {coverage:.1%}")
-        print(
-            f"{group}: {gmean(ratios):.3f} (target {target}), worst {max(ratios):.2f}, coverage {np.median(coverages):.1%}"
-        )
+        worst, coverage = max(ratios), np.median(coverages)
+        print(f"{group}: {gmean(ratios):.3f} (target {target}), worst {worst:.2f}, coverage {coverage:.1%}")
