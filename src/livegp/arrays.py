@@ -1,4 +1,4 @@
-"""The array types used in annotations.
+"""The array types used in annotations, and the largest number that they may hold.
 
 Symbols throughout: ``X`` is ``(n, d)`` inputs, ``Z`` other inputs, ``K`` a covariance, ``L`` its lower factor.
 """
@@ -9,3 +9,5 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]  # floats, unless it holds positions or flags
 Record = Any  # one element of a structured array; compiled code reads its fields as attributes
+
+LARGEST = 1e100  # squares of numbers must stay finite

@@ -20,6 +20,12 @@ class Evidence(NamedTuple):
     curvature: Array
 
 
+def loss(K: Array, y: Array) -> float:
+    """Return the loss of `evidence` alone, which needs no inverse."""
+    factor = Factor.of(K)
+    return 0.5 * float(y @ factor.solve(y) + factor.logdet())
+
+
 def evidence(K: Array, pullback: Callable[[Array], Array], y: Array) -> Evidence:
     """Return ``½ yᵀα + ½ log det K`` for ``α = K⁻¹y``, where `K` includes the noise.
 

@@ -12,10 +12,9 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from livegp.arrays import Array
+from livegp.arrays import LARGEST, Array
 from livegp.storage import storable
 
-LARGEST = 1e100  # squares of numbers must stay finite
 MOST_INPUTS = 2000
 _NUMBER_OR_DATE = re.compile(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?)\s*")
 

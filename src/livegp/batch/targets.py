@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from livegp.arrays import Array
-from livegp.batch.columns import LARGEST, is_missing
+from livegp.arrays import LARGEST, Array
+from livegp.batch.columns import is_missing
 from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
 from livegp.parameters import Parameter

@@ -8,7 +8,7 @@ from livegp.arrays import Array
 from livegp.enkf.fitting import BLOCK, Block
 from livegp.enkf.memory import INPUTS, NOISE, REGIME, TARGET, WEAR
 from livegp.enkf.state import DRIFT_FIELDS, Prior
-from livegp.linalg import Factor
+from livegp.evidence import loss
 
 _WEARS = (0.001, 0.01, 0.1, 0.5, 3.0)
 _DECISIVE = 4.0  # nats
@@ -17,8 +17,7 @@ _DECISIVE = 4.0  # nats
 def _loss(rows: Array, prior: Prior) -> float:
     block = Block(rows, prior.center, prior.constant, -math.inf)
     drift = [getattr(prior, name) for name in DRIFT_FIELDS] if prior.rate else []
-    factor = Factor.of(block.covariance(prior.kernel, np.array([math.sqrt(prior.noise), 1.0, *drift]))[0])
-    return 0.5 * (np.square(factor.whiten(block.y)).sum() + factor.logdet())
+    return loss(block.covariance(prior.kernel, np.array([math.sqrt(prior.noise), 1.0, *drift]))[0], block.y)
 
 
 def jump_size(before: Array, after: Array, prior: Prior, metric: Array) -> float:

@@ -19,12 +19,11 @@ from livegp.enkf.suspects import PLAUSIBLE, believe
 from livegp.jit import compiled, inner
 from livegp.streaming.gate import HOLD, IGNORE, SHIFT, judge, narrowest
 from livegp.streaming.guard import track
-from livegp.streaming.monitor import observe
+from livegp.streaming.monitor import UNSCORED, observe
 
 # BATCH learns rows whose predictions are already in the results. REPLAY analyses remembered rows again.
 # PROBE only returns the variance of remembered rows about the members' predictions.
 PREDICT, LEARN, BATCH, REPLAY, PROBE = range(5)
-_UNSCORED = 3  # first rows, predicted before the target's units were known
 
 
 @inner(_nrt=False)
@@ -112,7 +111,7 @@ def run(
         results[5, n], results[6, n] = gate.alarm, verdict == SHIFT
         if verdict == IGNORE:
             continue
-        if control.rows >= _UNSCORED:
+        if control.rows >= UNSCORED:
             observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
         watch.react(control, ensemble, gate, (error / std) ** 2, verdict == SHIFT)
         if verdict == HOLD and not believe(suspects, memory, control, basis.metric, gate, row, mean, latent, total):

@@ -1,6 +1,6 @@
 """Choose a kernel by evidence when the user gives none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -79,21 +79,34 @@ def smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
     return changed(base, variance=kernel.variance, lengthscale=kernel.lengthscale.times(factor), columns=kernel.columns)
 
 
-def best_smoothness(fit: Fit, position: int, learner: Callable[[Prior, Data, float], Fit] = _candidate) -> Fit:
-    """Make one leaf smoother, or else rougher, for as long as the evidence grows."""
-    now = _nu(fit.model.prior.kernel.leaves()[position])
-    for path in [nu for nu in _REACH if nu > now], [nu for nu in reversed(_REACH) if nu < now]:
+def along_smoothness(fit: Fit, paths: Iterable[Iterable[float]], attempt: Callable[[Fit, float], Fit]) -> Fit:
+    """Follow the first path of smoothnesses that raises the evidence, for as long as it does.
+
+    ``attempt(best, nu)`` refits the best so far at another smoothness.
+    """
+    for path in paths:
         best = fit
         for nu in path:
-            prior = best.model.prior
-            kernel = smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
-            trial = learner(replace(prior, kernel=kernel), fit.model.data, best.loss)
+            trial = attempt(best, nu)
             if trial.loss >= best.loss:
                 break
             best = trial
         if best is not fit:
             return best
     return fit
+
+
+def best_smoothness(fit: Fit, position: int, learner: Callable[[Prior, Data, float], Fit] = _candidate) -> Fit:
+    """Make one leaf smoother, or else rougher, for as long as the evidence grows."""
+
+    def attempt(best: Fit, nu: float) -> Fit:
+        prior = best.model.prior
+        kernel = smoothed(prior.kernel, prior.kernel.leaves()[position], nu)
+        return learner(replace(prior, kernel=kernel), fit.model.data, best.loss)
+
+    now = _nu(fit.model.prior.kernel.leaves()[position])
+    paths = [nu for nu in _REACH if nu > now], [nu for nu in reversed(_REACH) if nu < now]
+    return along_smoothness(fit, paths, attempt)
 
 
 def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:

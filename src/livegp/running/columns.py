@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from livegp.arrays import LARGEST
 from livegp.running.batch import Batch
 from livegp.storage import storable
-from livegp.streaming.inputs import LARGEST
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.names import clean, fold, listing, matches, split_list
 from livegp.tables.numbers import Problems

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from livegp.arrays import Array, Record
+from livegp.arrays import LARGEST, Array, Record
 from livegp.streamgp.challenger import Challenger
 from livegp.streamgp.corrector import new_corrector
 from livegp.streamgp.forecast import STATUS, Engine
@@ -12,7 +12,6 @@ from livegp.streamgp.seasons import DAY
 from livegp.streamgp.state import Filter, new_scratch
 from livegp.streamgp.terms import Recipe
 from livegp.streaming.guard import new_guard
-from livegp.streaming.inputs import LARGEST
 
 
 def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring: Array, filter: Filter) -> Engine:

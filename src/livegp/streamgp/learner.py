@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.evidence import Evidence, evidence, scoring_step, with_prior
-from livegp.linalg import Factor
-from livegp.parameters import Flat, flatten, rebuild
+from livegp.evidence import Evidence, evidence, loss, scoring_step, with_prior
+from livegp.parameters import flatten, rebuild
 from livegp.storage import storable
 from livegp.streamgp.memory import JUMPS, NOISE, Y
 from livegp.streamgp.terms import Terms, total, with_parameters
@@ -65,12 +64,6 @@ def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float,
     return [loss(K - terms[name].matrix(design, design), y) - whole for name in names]
 
 
-def loss(K: Array, y: Array) -> float:
-    """Return the negative log density of `y`, less its constant."""
-    factor = Factor.of(K)
-    return 0.5 * float(y @ factor.solve(y) + factor.logdet())
-
-
 @storable
 @dataclass
 class Learner:
@@ -80,10 +73,6 @@ class Learner:
     summary: Evidence | None = None
     radius: Array = field(default_factory=lambda: np.empty(0))
     last_step: Array = field(default_factory=lambda: np.empty(0))
-
-    def flat(self) -> Flat:
-        """Return the hyperparameters end to end."""
-        return flatten(total(self.terms).parameters().values())
 
     def free(self) -> bool:
         """Whether there is anything to learn."""

@@ -20,13 +20,12 @@ from livegp.streamgp.state import DOUBT, FILLED, NOW_TIME, Filter, Scratch, free
 from livegp.streaming.clock import SET_BACK
 from livegp.streaming.gate import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
 from livegp.streaming.guard import track
-from livegp.streaming.monitor import observe
+from livegp.streaming.monitor import UNSCORED, observe
 
 # Frozen copies live this many rows, and predict some of them, which shows the errors at every horizon.
 LIFETIMES = (7, 31, 97)
 _WELL_REHEARSED = 8192  # rows after which every fourth is rehearsed, not every second
 _CALIBRATED, _DEPARTURE = 100, 1.5  # rehearsals before a horizon may alarm, and its threshold over that of the next row
-_UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _UNKNOWN = (0.0, 100.0, 100.0, 3.0)  # the prediction before any reading, when not even the units are known
 
 
@@ -151,7 +150,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     mean, std, latent_std, dof = forecast[:4] if status.rows or status.known_prior else _UNKNOWN
     if math.isnan(y):
         return mean, std, latent_std, dof, np.nan, False, False, False
-    scored = status.rows >= _UNSCORED
+    scored = status.rows >= UNSCORED
     verdict = _learn(engine, x, y, t, noise, forecast)
     if scored and verdict != IGNORE:
         novelty = min(forecast.missed / (engine.filter.prior + engine.filter.noise), 1.0)

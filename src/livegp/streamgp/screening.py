@@ -3,8 +3,8 @@
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.evidence import loss
 from livegp.linalg import Factor
-from livegp.streamgp.learner import loss
 from livegp.streamgp.memory import ERROR, HELD, INPUTS, NUMBER, RING, TIME, Y
 from livegp.streamgp.schedule import EARLY
 from livegp.streaming.gate import WARM_UP

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.arrays import LARGEST, Array
 from livegp.storage import storable
-from livegp.streaming.inputs import LARGEST, numbers
+from livegp.streaming.inputs import numbers
 
 _GAPS = 64
 SET_BACK = 8  # so many late rows in rising order mean that the clock was set back

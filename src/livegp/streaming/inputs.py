@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.arrays import LARGEST, Array
 from livegp.storage import storable
 
-LARGEST = 1e100  # squares of numbers must stay finite
 MOST_INPUTS = 256
 _NO_INPUTS = np.empty(0)
 

@@ -10,6 +10,7 @@ from livegp.jit import inner
 from livegp.prediction import Prediction
 
 RECENT = 2048
+UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _SIZES, _SHAPES = 96, 16
 
 MONITOR = np.dtype(

@@ -13,7 +13,7 @@ from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.inference.outputs.profile import climb_profile
 from livegp.inference.search import moved, revived
-from livegp.inference.structure import smoothed
+from livegp.inference.structure import along_smoothness, smoothed
 from livegp.inference.subsets import fair_order, growing
 from livegp.inference.tuning import effective_count, noiseless, stretched, stretches
 from livegp.inference.work import stage
@@ -74,18 +74,13 @@ def _start(kernels: list[Kernel], rank: int, X: Array, Y: Array) -> Coregion:
 
 def _best_smoothness(fit: Any) -> Fit:
     """Make the kernel smoother, or else rougher, for as long as the evidence grows."""
-    for path in (np.inf,), (1.5, 0.5):
-        best = fit
-        for nu in path:
-            prior, (term,) = best.model.prior, best.model.prior.terms
-            term = term._replace(kernel=smoothed(term.kernel, term.kernel.leaves()[0], nu))
-            trial = _learn(replace(prior, terms=(term,)), fit.model.X, fit.model.Y, best.loss)
-            if trial.loss >= best.loss:
-                break
-            best = trial
-        if best is not fit:
-            return best
-    return fit
+
+    def attempt(best: Any, nu: float) -> Fit:
+        prior, (term,) = best.model.prior, best.model.prior.terms
+        term = term._replace(kernel=smoothed(term.kernel, term.kernel.leaves()[0], nu))
+        return _learn(replace(prior, terms=(term,)), fit.model.X, fit.model.Y, best.loss)
+
+    return along_smoothness(fit, [(np.inf,), (1.5, 0.5)], attempt)
 
 
 def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> Fit:
