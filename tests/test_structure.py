@@ -10,8 +10,8 @@ import livegp
 
 PACKAGE = Path(livegp.__file__).parent
 LAYERS = [
-    "arrays extras health jit prediction spelling storage threads",
-    "evidence linalg parameters scaling",
+    "arrays checks dates extras health jit prediction progress spelling storage threads",
+    "climb evidence linalg parameters scaling",
     "kernels",
     "inference streaming",
     "batch enkf optimize streamgp",

@@ -1,12 +1,13 @@
-"""The Gaussian marginal likelihood with its gradient and curvature, and the scoring step that climbs it."""
+"""The Gaussian marginal likelihood with its gradient and curvature."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.linalg import Factor
+from livegp.linalg import Factor, halved
 from livegp.parameters import Flat
 from livegp.storage import storable
 
@@ -20,47 +21,62 @@ class Evidence(NamedTuple):
     curvature: Array
 
 
-def loss(K: Array, y: Array) -> float:
-    """Return the loss of `evidence` alone, which needs no inverse."""
-    factor = Factor.of(K)
-    return 0.5 * float(y @ factor.solve(y) + factor.logdet())
+class Marginal:
+    """The density of ``y ~ N(0, K)``. Only the loss is computed at once, for n³/3; `evidence` costs twice that.
 
+    Parameters
+    ----------
+    covariance
+        Returns a matrix whose lower triangle is that of `K`, noise included, and its `Derivatives`.
 
-def evidence(K: Array, pullback: Callable[[Array], Array], y: Array) -> Evidence:
-    """Return ``½ yᵀα + ½ log det K`` for ``α = K⁻¹y``, where `K` includes the noise.
-
-    The gradient is ``½ Σ (K⁻¹ − ααᵀ)∘∂K``. The curvature is the average of the observed and expected
-    information, ``½ VᵀK⁻¹V`` with ``Vₚ = (∂K/∂θₚ) α``, which costs no more than the gradient.
+    Attributes
+    ----------
+    loss
+        ``½ yᵀα + ½ log det K``, for ``α = K⁻¹y``.
+    misfit
+        ``yᵀα / n``: the factor on all variances that the data would prefer.
+    precision, white_slopes
+        Once `evidence` has run: the diagonal of ``K⁻¹``, and ``L⁻¹ (∂K/∂θₚ) α`` in column p.
     """
-    factor = Factor.of(K)
-    inverse = factor.inverse()
-    alpha = inverse @ y
-    V = pullback(alpha[None])
-    gradient = pullback(inverse).sum(axis=0) - alpha @ V
-    return Evidence(0.5 * (y @ alpha + factor.logdet()), 0.5 * gradient, 0.5 * V.T @ (inverse @ V))
+
+    def __init__(self, covariance: Callable[[], tuple[Array, Any]], y: Array) -> None:
+        self._covariance = covariance
+        self.alpha = self.factor.solve(y)
+        self.misfit = float(y @ self.alpha) / len(y)
+        self.loss = 0.5 * (len(y) * self.misfit + self.factor.logdet())
+
+    @cached_property
+    def factor(self) -> Factor:
+        """The factor of `K`."""
+        K, self._derivatives = self._covariance()
+        return Factor.of(K)
+
+    def release(self) -> None:
+        """Free the n×n matrices while other models are tried. They are built again on demand."""
+        for name in "factor", "_derivatives":
+            vars(self).pop(name, None)
+
+    def evidence(self) -> Evidence:
+        """Return the loss with its gradient, ``½ Σ (K⁻¹ − ααᵀ)∘∂K``, and its curvature.
+
+        That is the average of the observed and expected information, ``½ VᵀK⁻¹V`` with ``Vₚ = (∂K/∂θₚ) α``,
+        which costs no more than the gradient.
+        """
+        W = self.factor.lower_inverse()
+        self.precision = W.diagonal().copy()
+        rows = self._derivatives(halved(W), self.alpha)
+        self.white_slopes = self.factor.whiten(rows[:, 1:].T)
+        gradient = rows[:, 0] - 0.5 * rows[:, 1:] @ self.alpha
+        return Evidence(self.loss, gradient, 0.5 * self.white_slopes.T @ self.white_slopes)
+
+
+def loss(K: Array, y: Array) -> float:
+    """Return the loss of a `Marginal` whose covariance is at hand."""
+    return Marginal(lambda: (K, None), y).loss
 
 
 def with_prior(found: Evidence, flat: Flat, theta: Array) -> Evidence:
     """Add the negative log prior of the free parameters."""
     precision = flat.prior_precision * flat.free
-    gap = theta - flat.prior_mean
-    return Evidence(
-        found.loss + 0.5 * precision @ gap**2, found.gradient + precision * gap, found.curvature + np.diag(precision)
-    )
-
-
-def scoring_step(found: Evidence, flat: Flat, theta: Array, radius: Array | float) -> Array:
-    """Return the next parameters: a Newton step within the bounds, damped until none moves more than `radius`.
-
-    The curvature can be too small, and then steps overshoot: shrink `radius` when they do.
-    """
-    blocked = ((theta <= flat.low) & (found.gradient > 0)) | ((theta >= flat.high) & (found.gradient < 0))
-    moving = flat.free & ~blocked
-    step = np.zeros_like(theta)
-    if moving.any():
-        gradient, curvature = found.gradient[moving], found.curvature[np.ix_(moving, moving)]
-        # Damping each parameter by its own gradient bounds its move without slowing the settled ones.
-        damping = np.abs(found.gradient) / radius
-        step[moving] = -Factor.of(curvature + np.diag(damping[moving] + 1e-9)).solve(gradient)
-        step /= max(1.0, np.abs(step / radius).max())
-    return np.where(flat.free, np.clip(theta + step, flat.low, flat.high), theta)
+    gradient = found.gradient + precision * (theta - flat.prior_mean)
+    return Evidence(found.loss + flat.penalty(theta), gradient, found.curvature + np.diag(precision))

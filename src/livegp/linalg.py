@@ -1,4 +1,4 @@
-"""The one Cholesky factorisation, with jitter relative to the matrix. All LAPACK calls sit here."""
+"""The one Cholesky factorisation, with jitter relative to the matrix, and every call into SciPy's BLAS and LAPACK."""
 
 import ctypes
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import lapack
+from scipy.linalg import blas, eigh, lapack
 
 from livegp.arrays import Array
 from livegp.storage import storable
@@ -116,3 +116,27 @@ def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:
     """
     factor, order, rank, _ = lapack.dpstrf(K, tol=tolerance, lower=True)
     return order[:rank] - 1, np.tril(factor[:rank, :rank])
+
+
+def spectrum(K: Array, metric: Array | None = None) -> tuple[Array, Array]:
+    """Return a covariance's eigenvalues, rising and never negative, and eigenvectors `T` with ``Tᵀ metric T = I``."""
+    values, vectors = eigh(K, metric, driver="evd" if metric is None else "gvd", check_finite=False)
+    return np.maximum(values, 0.0), vectors
+
+
+def halved(lower: Array) -> Array:
+    """Halve the diagonal of a symmetric matrix's lower triangle in place, so that the matrix is ``H + Hᵀ``."""
+    lower.flat[:: len(lower) + 1] *= 0.5
+    return lower
+
+
+def symmetric_times(lower: Array, vector: Array) -> Array:
+    """Multiply a vector by a symmetric matrix, of which only the lower triangle is read."""
+    return blas.dsymv(1.0, lower.T, vector)
+
+
+def less_products(lower: Array, A: Array, B: Array | None = None) -> Array:
+    """Overwrite a lower triangle with itself less ``AᵀA``, or less the symmetric part of ``AᵀB``."""
+    if B is None:
+        return blas.dsyrk(-1.0, A, 1.0, lower.T, trans=True, overwrite_c=True).T
+    return blas.dsyr2k(-0.5, A.T, B.T, 1.0, lower.T, overwrite_c=True).T

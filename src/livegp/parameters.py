@@ -119,6 +119,10 @@ class Flat(NamedTuple):
     prior_precision: Array
     free: Any
 
+    def penalty(self, theta: Array) -> float:
+        """Return the negative log prior of the free parameters at `theta`, less its constant."""
+        return 0.5 * float((self.prior_precision * self.free) @ (theta - self.prior_mean) ** 2)
+
 
 def flatten(parameters: Iterable[Parameter]) -> Flat:
     """Lay completed parameters end to end. Fixed ones keep their place and are masked by `Flat.free`."""

@@ -3,7 +3,8 @@ import pytest
 from scipy import optimize, stats
 
 from livegp import fixed, kernels
-from livegp.evidence import evidence, scoring_step, with_prior
+from livegp.climb import scoring_step
+from livegp.evidence import Marginal, with_prior
 from livegp.parameters import flatten, rebuild
 from livegp.scaling import Scaling
 
@@ -22,17 +23,23 @@ FLAT = flatten(KERNEL.parameters().values())
 
 
 def at(theta):
-    return KERNEL.with_parameters(rebuild(KERNEL.parameters().values(), theta)).evaluate(X)
+    return KERNEL.with_parameters(rebuild(KERNEL.parameters().values(), theta))
+
+
+def marginal(theta):
+    K = np.zeros((60, 60))
+    derivatives = at(theta).accumulate(X, K)
+    return Marginal(lambda: (K, derivatives), Y)
 
 
 def posterior(theta):
-    return with_prior(evidence(*at(theta), Y), FLAT, theta)
+    return with_prior(marginal(theta).evidence(), FLAT, theta)
 
 
 def test_loss_is_the_normal_density():
-    K, pullback = at(FLAT.theta)
+    K = at(FLAT.theta).evaluate(X)[0]
     expected = -stats.multivariate_normal(cov=K).logpdf(Y) - 30 * np.log(2 * np.pi)
-    assert evidence(K, pullback, Y).loss == pytest.approx(expected)
+    assert marginal(FLAT.theta).loss == pytest.approx(expected)
 
 
 def test_gradient_matches_finite_differences():

@@ -8,7 +8,7 @@ from livegp import EnKFGP, fixed, kernels
 from livegp.enkf import carry
 from livegp.enkf.fitting import Block
 from livegp.enkf.memory import INPUTS, NOISE, ORDER, TARGET, TIME
-from livegp.evidence import evidence
+from livegp.evidence import Marginal
 from livegp.scaling import Scaling
 
 Z = np.linspace(-3, 3, 12)
@@ -153,7 +153,7 @@ def test_the_evidence_gradient_matches_finite_differences():
     def at(theta):
         variance, lengthscale, *rest = np.exp(theta)
         kernel = kernels.Matern(lengthscale, variance=variance).bind(scaling, 1.0)
-        return evidence(*block.covariance(kernel, np.array(rest)), block.y)
+        return Marginal(lambda: block.covariance(kernel, np.array(rest)), block.y).evidence()
 
     theta = np.log([1.0, 0.7, 0.2, 1.3, 0.02, 0.3, 0.1, 0.4])
     np.testing.assert_allclose(at(theta).gradient, approx_fprime(theta, lambda v: at(v).loss, 1e-6), atol=1e-4)

@@ -150,7 +150,8 @@ def test_the_pull_holds_a_hyperparameter_near_its_start(evidence):
 
 def test_the_random_walk_and_the_resampling_interval_set_the_members_variety():
     def variety(**options):
-        return np.log(trained(900, inducing=GRID, **options).member_hyperparameters["noise_std"]).std()
+        models = (trained(900, inducing=GRID, random_state=seed, **options) for seed in range(4))
+        return np.mean([np.log(model.member_hyperparameters["noise_std"]).std() for model in models])
 
     assert variety(random_walk={"noise": 0.05}) > 2 * variety(random_walk=0)
     rarely = variety(variant="resample", random_walk=0, resample_interval=10_000)

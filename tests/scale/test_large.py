@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import tqdm
 from threadpoolctl import threadpool_limits
 
-from livegp import GPRegressor, kernels, load
+from livegp import GPRegressor, kernels, load, threads
 from livegp.batch.regressor import OutlierWarning
-from livegp.inference import work
 
 METHODS = ["vfe", "fitc", "vecchia"]
 
@@ -162,8 +162,8 @@ def test_a_bad_setting_is_named(option):
 
 def test_an_interrupt_leaves_no_work_behind():
     started, before = [], threading.active_count()
-    with threadpool_limits(2), pytest.raises(KeyboardInterrupt), work.cores():
-        for _ in work.spread(started.append, range(1000)):
+    with threadpool_limits(2), pytest.raises(KeyboardInterrupt), threads.cores():
+        for _ in threads.spread(started.append, range(1000)):
             raise KeyboardInterrupt
     assert len(started) <= 3
     assert threading.active_count() <= before
@@ -174,8 +174,6 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     screen = io.StringIO()
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(
-        work, "tqdm", lambda tqdm=work.tqdm, **options: tqdm(**options | {"delay": 0, "mininterval": 0})
-    )
+    monkeypatch.setattr(tqdm, "tqdm", lambda bar=tqdm.tqdm, **options: bar(**options | {"delay": 0, "mininterval": 0}))
     GPRegressor(kernels.RBF(), "vfe").fit(X, Y)
     assert ("Reading all rows 100%" in screen.getvalue()) if is_terminal else not screen.getvalue()

@@ -11,14 +11,16 @@ from livegp.arrays import Array
 from livegp.batch.base import TableModel, covering, label_kernels, read_inputs, threads_for
 from livegp.batch.diagnosis import total_effects
 from livegp.batch.reliability import examine_classes
-from livegp.batch.targets import check_choice, check_count, read_labels
+from livegp.batch.targets import read_labels
+from livegp.checks import check_choice, whole
 from livegp.health import Health
 from livegp.inference.latent.platt import Calibration, calibrate
 from livegp.inference.latent.sampling import sample
 from livegp.inference.latent.search import RULES, SPARSE, Problem, fit_classes
 from livegp.inference.latent.softmax import Softmax
-from livegp.inference.work import progress, runs
 from livegp.kernels import Kernel
+from livegp.progress import progress
+from livegp.threads import runs
 
 _EXACT_ROWS = 4000  # for two classes. With more, each limit shrinks so that the work stays the same.
 _MOST_ROWS = 10_000
@@ -95,18 +97,18 @@ class GPClassifier(ClassifierMixin, TableModel):
         """Learn the kernel and condition on the labelled rows."""
         check_choice("method", self.method, ("auto", *RULES))
         check_choice("calibration", self.calibration, ("auto", "platt", None))
-        check_count("n_inducing", self.n_inducing, 1, 4000, optional=True)
-        check_count("n_draws", self.n_draws, 100, 20_000)
+        points = whole("n_inducing", self.n_inducing, 1, 4000, optional=True)
+        draws = whole("n_draws", self.n_draws, 100, 20_000)
         columns, inputs, scaling = read_inputs(X, self.kernel)
         classes, codes = read_labels(y, len(inputs))
         labels, rng = Softmax(codes, len(classes)), np.random.default_rng(self.random_state)
-        method, points = _plan(self.method, self.n_inducing, *labels.shape)
+        method, points = _plan(self.method, points, *labels.shape)
         kernel = self.kernel and covering(self.kernel, columns, scaling)
         with threads_for(points or len(inputs)), progress():
             learned = fit_classes(Problem(inputs, labels, method, points, rng), kernel, scaling, label_kernels(columns))
             fit, kernel = learned.fit, learned.guess.kernel
             left_out = fit.left_out()
-            belief, convergence = sample(fit, self.n_draws, rng) if method == "mcmc" else (fit.belief(), None)
+            belief, convergence = sample(fit, draws, rng) if method == "mcmc" else (fit.belief(), None)
         calibration, tuned = Calibration(), not all(parameter.fixed for parameter in kernel.parameters().values())
         if self.calibration == "platt" or (self.calibration and tuned):
             calibration = calibrate(left_out, codes, self.calibration == "platt")[0]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +13,8 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from livegp.arrays import LARGEST, Array
+from livegp.checks import is_missing
+from livegp.dates import from_seconds, seconds
 from livegp.storage import storable
 
 MOST_INPUTS = 2000
@@ -93,7 +95,7 @@ class Columns:
             return np.array(self.levels[position], object)[values.astype(int)]
         if self.kinds[position] == "number":
             return values
-        return np.rint(values * 1e6).astype(np.int64).astype("M8[us]" if self.kinds[position] == "date" else "m8[us]")
+        return from_seconds(values, self.kinds[position] == "date")
 
     def _matched(self, X: Any, model: str = "the model") -> Any:
         names, table = _split(X)
@@ -123,7 +125,7 @@ class Columns:
         if kind != self.kinds[j]:
             raise ValueError(f"{title} held a {self.kinds[j]} in each row when fitted, but now a {kind}. Convert it.")
         if kind != "number":
-            return _seconds(column)
+            return seconds(column)
         values = np.asarray(column)
         return [np.nan if is_missing(value) else value for value in values] if values.dtype == object else values
 
@@ -171,11 +173,6 @@ def _categories(column: Any) -> list[Any]:
     return list(np.asarray(column.dtype.categories).tolist())
 
 
-def is_missing(value: Any) -> bool:
-    """Return whether a value is None, NaN, NaT or pandas' NA."""
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
 def _kind(column: Any, title: str) -> str:
     dtype = type(column.dtype).__name__
     if isinstance(column, Labels) or dtype in ("CategoricalDtype", "Categorical", "Enum"):
@@ -218,17 +215,3 @@ def _labels(column: Any, title: str) -> list[Any]:
         row = next(row for row, label in enumerate(labels) if is_missing(label))
         raise ValueError(f"{title} has no value in row {row}. Drop the row, or give it a label such as 'unknown'.")
     return labels
-
-
-def _seconds(column: Any) -> Any:
-    """Return durations in seconds, and dates in seconds since 1970. A date without a zone counts as UTC."""
-    values = np.asarray(column, "M8[us]" if getattr(column.dtype, "tz", None) else None)
-    if values.dtype == object:
-        return [np.nan if is_missing(value) else _seconds(np.array([_numpy_time(value)]))[0] for value in values]
-    return (values - np.datetime64(0, "s") if values.dtype.kind == "M" else values) / np.timedelta64(1, "s")
-
-
-def _numpy_time(value: Any) -> Any:
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(UTC).replace(tzinfo=None)
-    return np.timedelta64(value) if isinstance(value, timedelta | np.timedelta64) else np.datetime64(value)

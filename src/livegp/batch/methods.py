@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from livegp.arrays import Array
-from livegp.batch.targets import check_count
+from livegp.checks import whole
 from livegp.inference import exact
 from livegp.inference.exact import Data, Prior
 from livegp.inference.large import Options
@@ -53,8 +53,8 @@ def check_rows(count: int, what: str = "Exact inference", remedy: str | None = N
 def checked_options(model: Any) -> Options:
     """Return a regressor's settings for the approximations."""
     options = Options(*(getattr(model, name) for name in Options._fields))
-    check_count("n_inducing", options.n_inducing, 1, _MOST_POINTS, optional=True)
-    check_count("n_neighbors", options.n_neighbors, 1, _MOST_NEIGHBOURS, optional=True)
+    whole("n_inducing", options.n_inducing, 1, _MOST_POINTS, optional=True)
+    whole("n_neighbors", options.n_neighbors, 1, _MOST_NEIGHBOURS, optional=True)
     return options
 
 

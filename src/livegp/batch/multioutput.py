@@ -13,17 +13,18 @@ from livegp.batch.columns import is_one_row
 from livegp.batch.diagnosis import judged, listed, total_effects
 from livegp.batch.outputs import MOST_MODELLED, Readout, read_outputs
 from livegp.batch.regressor import GPRegressor, OutlierWarning
-from livegp.batch.targets import check_choice, check_count
+from livegp.checks import check_choice, whole
 from livegp.health import Health
 from livegp.inference.inducing import greedy_points
 from livegp.inference.outliers import far
 from livegp.inference.outputs import joint, kronecker
 from livegp.inference.outputs.search import allowance, fit_outputs, is_separable
 from livegp.inference.search import Setting
-from livegp.inference.work import progress, runs, stage
 from livegp.kernels import Kernel, Matern, Product, Sum
 from livegp.parameters import Parameter
 from livegp.prediction import Prediction
+from livegp.progress import progress, stage
+from livegp.threads import runs
 
 # The order of the matrix that is solved: rows with Kronecker structure, and values seen without it.
 _EXACT, _MOST_EXACT, _LEARNED = {True: 3000, False: 4000}, 8000, {True: 1500, False: 2500}
@@ -233,10 +234,10 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         """Check the options, and return the kernels given."""
         check_choice("method", self.method, ("auto", "exact", "sparse"))
         check_choice("outliers", self.outliers, ("drop", "keep"))
-        check_count("rank", self.rank, 0, MOST_MODELLED, optional=True)
-        check_count("n_inducing", self.n_inducing, 1, 4000, optional=True)
+        whole("rank", self.rank, 0, MOST_MODELLED, optional=True)
+        whole("n_inducing", self.n_inducing, 1, 4000, optional=True)
         if not (isinstance(self.n_components, float) and 0 < self.n_components < 1):
-            check_count("n_components, unless it is a share,", self.n_components, 1, MOST_MODELLED, optional=True)
+            whole("n_components, unless it is a share,", self.n_components, 1, MOST_MODELLED, optional=True)
         given = list(self.kernel) if isinstance(self.kernel, list | tuple) else [self.kernel]
         if self.kernel is not None and not (given and all(isinstance(kernel, Kernel) for kernel in given)):
             raise TypeError(f"kernel must be None, one from livegp.kernels or a list of them, got {self.kernel!r}.")

@@ -9,9 +9,9 @@ from sklearn.decomposition import PCA
 
 from livegp.arrays import Array
 from livegp.batch.targets import check_length, require_target
+from livegp.checks import numbers
 from livegp.scaling import center_and_spread
 from livegp.storage import storable
-from livegp.streaming.inputs import numbers
 
 MOST_MODELLED = 64
 _KEPT_VARIANCE = 0.9999
@@ -25,7 +25,7 @@ def read_outputs(Y: Any, rows: int) -> tuple[Array, tuple[str, ...] | None, bool
         raise ValueError(f"Y repeats a column name: {list(names)}. Rename or drop one.")
     for name in names:
         check_length(Y[name], rows)
-    values = np.column_stack([_floats(Y[name]) for name in names]) if names else _floats(Y)
+    values = np.column_stack([numbers(Y[name], "Y") for name in names]) if names else np.array(numbers(Y, "Y"))
     if values.ndim not in (1, 2) or not values.size:
         raise ValueError(f"Y must have the shape (rows, outputs), got {values.shape}.")
     check_length(values, rows)
@@ -33,10 +33,6 @@ def read_outputs(Y: Any, rows: int) -> tuple[Array, tuple[str, ...] | None, bool
     if (empty := np.isnan(table).all(axis=0)).any():
         raise ValueError(f"Output {names[empty.argmax()] if names else empty.argmax()} holds only NaN. Leave it out.")
     return table, names if names and all(isinstance(name, str) for name in names) else None, values.ndim == 1
-
-
-def _floats(values: Any) -> Array:
-    return np.array(numbers(np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values, "Y"))
 
 
 @storable

@@ -18,7 +18,8 @@ from livegp.batch.diagnosis import examine, listed, total_effects
 from livegp.batch.lognormal import LogNormalPrediction
 from livegp.batch.methods import EXACT_ROWS, METHODS, Fitted, check_rows, checked_options, extended, left_out
 from livegp.batch.tails import fit_student, suspects_sign
-from livegp.batch.targets import check_choice, noise_parameter, read_rows
+from livegp.batch.targets import noise_parameter, read_rows
+from livegp.checks import check_choice, noise_variances
 from livegp.health import Health
 from livegp.inference.calibration import allowance
 from livegp.inference.exact import Data, Fit, Prior
@@ -28,11 +29,11 @@ from livegp.inference.rows import HeldRows, Rows, drawn, sampled
 from livegp.inference.search import MEANS, Setting, fit_kernel
 from livegp.inference.structure import choose_kernel
 from livegp.inference.student import judge
-from livegp.inference.work import cores, progress, stage
 from livegp.kernels import Kernel, Matern, Product
 from livegp.linalg import Factor
 from livegp.prediction import Prediction
-from livegp.streaming.inputs import noise_variances
+from livegp.progress import progress, stage
+from livegp.threads import cores
 
 _CHOICES = {
     "method": METHODS,

@@ -14,7 +14,7 @@ from livegp.health import Sign
 from livegp.inference.exact import Data
 from livegp.inference.outliers import far
 from livegp.inference.student import settle
-from livegp.inference.work import stage
+from livegp.progress import stage
 from livegp.scaling import center_and_spread
 
 _NEIGHBOURS = 6

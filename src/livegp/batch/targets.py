@@ -1,4 +1,4 @@
-"""Check a model's targets, labels, noise and options, and put them on the scale that is modelled."""
+"""Check a model's targets, labels and noise, and put them on the scale that is modelled."""
 
 from numbers import Real
 from typing import Any
@@ -7,28 +7,13 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from livegp.arrays import LARGEST, Array
-from livegp.batch.columns import is_missing
+from livegp.checks import is_missing, noise_variances, numbers
 from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
 from livegp.parameters import Parameter
-from livegp.streaming.inputs import noise_variances, numbers
 
 MOST_CLASSES = 200
 _NO_NOISE = 1e-290  # parameters are positive; jitter takes over from here
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    """Refuse an option that is not among its choices."""
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, got {value!r}.")
-
-
-def check_count(name: str, value: Any, least: int, most: int, optional: bool = False) -> None:
-    """Refuse an option that is not a whole number in its range."""
-    if not ((optional and value is None) or (isinstance(value, int | np.integer) and least <= value <= most)):
-        raise ValueError(
-            f"{name} must be {'None or ' * optional}a whole number from {least} to {most:,}, got {value!r}."
-        )
 
 
 def require_target(y: Any) -> None:
@@ -75,9 +60,8 @@ def read_labels(y: Any, rows: int) -> tuple[Any, Any]:
 def read_rows(X: Array, y: Any, noise_std: Any, log: bool) -> Data:
     """Return checked training rows. With `log`, a known error in the target's units becomes a relative one."""
     require_target(y)
-    if np.ma.isMaskedArray(y):
-        y = np.ma.filled(y.astype(float), np.nan)
-    y = np.array(numbers(y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True), "y"))
+    y = np.array(numbers(y, "y"))
+    y = y if y.ndim == 1 else column_or_1d(y, warn=True)
     check_length(y, len(X))
     if np.isnan(y).any():
         raise ValueError(f"y holds NaN in row {np.isnan(y).argmax()}. Drop the rows that have no target.")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from livegp.batch.columns import Columns
+from livegp.dates import from_seconds
 from livegp.inference.exact import Data, Prior
 from livegp.streamgp.model import StreamGP
 
@@ -29,9 +30,7 @@ def warmed(columns: Columns, prior: Prior | None, history: Data, time: Any, opti
                 f"time must be one of the inputs {titles}, its position, or the rows' times; got {time!r}."
             )
         clock = titles.index(time) if isinstance(time, str) else int(time)
-        time = history.X[:, clock]
-        if columns.kinds[clock] == "date":
-            time = np.round(time * 1e6).astype("M8[us]")
+        time = from_seconds(history.X[:, clock]) if columns.kinds[clock] == "date" else history.X[:, clock]
     elif time is not None and np.shape(time) != history.y.shape:
         raise ValueError(
             f"The model holds {len(history.y)} rows, but time has shape {np.shape(time)}. They must match."

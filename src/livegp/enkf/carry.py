@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.linalg import Factor
+from livegp.linalg import Factor, spectrum
 
 _UNOBSERVED = 1e-9
 
@@ -78,7 +78,7 @@ def change_prior(V: Array, B: Array) -> Array:
         return np.ascontiguousarray(Factor.of(B.T @ B + 1e-6 * np.eye(len(B))).solve(B.T @ V))
     mean, anomalies = _split(V)
     P = _covariance(anomalies)
-    left, vectors = np.linalg.eigh(P)
+    left, vectors = spectrum(P)
     seen = left < 1 - _UNOBSERVED
     left, vectors = np.maximum(left[seen], 1e-15), vectors[:, seen]
     G = np.sqrt((1 - left) / left)[:, None] * (vectors.T @ B)

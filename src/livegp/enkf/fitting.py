@@ -5,17 +5,19 @@ The evidence is summed over blocks of rows that lie close in time or in the inpu
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.climb import climb
 from livegp.enkf.memory import DOUBT, INPUTS, NOISE, ORDER, REGIME, TARGET, TIME, WEAR
 from livegp.enkf.options import Options
 from livegp.enkf.state import DRIFT_FIELDS, NUGGET, Prior
-from livegp.evidence import Evidence, evidence, scoring_step, with_prior
+from livegp.evidence import Evidence, Marginal
 from livegp.kernels import RBF, Kernel, Matern
-from livegp.kernels.base import Pullback
+from livegp.kernels.base import Derivatives, pulled
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.scaling import Scaling, center_and_spread
 
@@ -54,8 +56,8 @@ class Block:
         self.fixed = constant * (rows[REGIME, :, None] == rows[REGIME])
         self.fixed.flat[:: len(self.y) + 1] += np.where(self.unknown, 0, rows[NOISE]) + rows[DOUBT]
 
-    def covariance(self, kernel: Kernel, rest: Array) -> tuple[Array, Pullback]:
-        """Return the covariance and its pullback.
+    def covariance(self, kernel: Kernel, rest: Array) -> tuple[Array, Derivatives]:
+        """Return the covariance and its derivatives.
 
         `rest` holds the noise's std and the older rows' multiple of it, then for a drifting
         function the values of `DRIFT_FIELDS`.
@@ -82,7 +84,7 @@ class Block:
             drift = [np.vecdot(W, change) for change in changes]
             return np.column_stack([pull_kernel(W if kept is None else W * kept), own, own * self.older, *drift])
 
-        return total, pullback
+        return total, pulled(pullback)
 
 
 class _Candidate(NamedTuple):
@@ -111,27 +113,26 @@ class _Candidate(NamedTuple):
         rebuilt = rebuild(self.parameters, self.theta)
         return self.kernel.with_parameters(rebuilt[:count]), np.array([p.value for p in rebuilt[count:]])
 
-    def score(self, blocks: list[Block]) -> Evidence:
-        kernel, rest = self.values()
-        parts = [evidence(*block.covariance(kernel, rest), block.y) for block in blocks]
-        return with_prior(Evidence._make(map(sum, zip(*parts, strict=True))), self.flat, self.theta)
+
+class _Point:
+    """The evidence of some blocks under a candidate."""
+
+    def __init__(self, candidate: _Candidate, blocks: list[Block]) -> None:
+        self.candidate, values = candidate, candidate.values()
+        self._parts = [Marginal(partial(block.covariance, *values), block.y) for block in blocks]
+        self.loss = sum(part.loss for part in self._parts)
+
+    def evidence(self) -> Evidence:
+        return Evidence._make(map(sum, zip(*(part.evidence() for part in self._parts), strict=True)))
 
 
 def _climb(candidate: _Candidate, blocks: list[Block], rival: float = np.inf) -> tuple[_Candidate, float]:
-    """Return the candidate after some scoring steps, and its loss. Give up early if it cannot beat `rival`."""
-    found, radius = candidate.score(blocks), 1.5
-    for step in range(_STEPS):
-        theta = scoring_step(found, candidate.flat, candidate.theta, radius)
-        promise = found.gradient @ (candidate.theta - theta)
-        if promise < 2 * _SETTLED or found.loss - (3 if step == 0 else 1.5) * promise > rival:
-            break
-        trial = candidate._replace(theta=theta)
-        tried = trial.score(blocks)
-        if tried.loss < found.loss:
-            candidate, found = trial, tried
-        else:
-            radius = np.abs(theta - candidate.theta).max() / 3
-    return candidate, found.loss
+    """Return the candidate at its best, and its loss. Give up early if it cannot beat `rival`."""
+    flat = candidate.flat._replace(theta=candidate.theta)
+    point, found, _ = climb(
+        lambda theta: _Point(candidate._replace(theta=theta), blocks), flat, _SETTLED, rival, _STEPS
+    )
+    return point.candidate, found.loss
 
 
 def _split(rows: Array, metric: Array) -> list[Array]:
@@ -272,6 +273,5 @@ class Fit:
         template = self._template(prior, change)
         if template is self._template(prior):
             return None
-        return self._candidate(template, prior, best.drifts).scaled(
-            0.55**change
-        )  # smoother kernels need shorter scales
+        # Smoother kernels need shorter scales.
+        return self._candidate(template, prior, best.drifts).scaled(0.55**change)

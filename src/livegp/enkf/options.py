@@ -3,16 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from livegp.arrays import LARGEST
+from livegp.checks import check_choice, check_number, numbers, whole
 from livegp.enkf.terms import stationary_terms
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter, fixed
 from livegp.storage import storable
-from livegp.streaming.inputs import numbers
 
 VARIANTS = ("joint", "dual", "liu-west", "resample")
 ANALYSES = ("sqrt", "perturbed")
@@ -20,17 +20,6 @@ PLACEMENTS = ("greedy", "grid", "quantile", "kmeans")
 MOST_POINTS, MOST_MEMBERS, MOST_NEIGHBORS = 1000, 50_000, 512
 _RANDOM_WALK = {"lengthscale": 0.001, "variance": 0.02, "noise": 0.02}
 _AUTOMATIC_POINTS, _NEIGHBORS = 96, 32
-
-
-def _choose(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}.")
-
-
-def _within(name: str, value: Any, low: float, high: float, kind: type = Real) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore[operator]
-        what = "a whole number" if kind is Integral else "a number"
-        raise ValueError(f"{name} must be {what} from {low:g} to {high:g}, got {value!r}.")
 
 
 @storable
@@ -57,26 +46,21 @@ class Options:
     evidence: bool
 
     def __post_init__(self) -> None:
-        _choose("variant", self.variant, VARIANTS)
-        _choose("analysis", self.analysis, ANALYSES)
-        _within("pull", self.pull, 0, 1)
-        _within("discount", self.discount, 0.5, 1)
-        _within("resample_interval", self.resample_interval, 1, 1e6, Integral)
-        _within("inflation", self.inflation, 1, 1.5)
-        for name, *limits in (
-            ("n_members", 8, MOST_MEMBERS, Integral),
-            ("neighbors", 0, MOST_NEIGHBORS, Integral),
-            ("mean", -1e100, 1e100),
-            ("localization", 0.1, math.inf),
-        ):
-            if getattr(self, name) is not None:
-                _within(name, getattr(self, name), *limits)  # type: ignore[arg-type]
-        if not isinstance(self.evidence, bool):
-            raise ValueError(f"evidence must be True or False, got {self.evidence!r}.")
+        check_choice("variant", self.variant, VARIANTS)
+        check_choice("analysis", self.analysis, ANALYSES)
+        check_choice("evidence", self.evidence, (True, False))
+        check_number("pull", self.pull, 0, 1)
+        check_number("discount", self.discount, 0.5, 1)
+        check_number("inflation", self.inflation, 1, 1.5)
+        check_number("mean", self.mean, -LARGEST, LARGEST, optional=True)
+        check_number("localization", self.localization, 0.1, math.inf, optional=True)
+        self.resample_interval = whole("resample_interval", self.resample_interval, 1, 10**6)
+        self.n_members = whole("n_members", self.n_members, 8, MOST_MEMBERS, optional=True)
+        self.neighbors = whole("neighbors", self.neighbors, 0, MOST_NEIGHBORS, optional=True)
         if self.kernel is not None:
             stationary_terms(self.kernel)
         if self.noise_std is not None and not isinstance(self.noise_std, Parameter):
-            _within("noise_std", self.noise_std, 1e-100, 1e100)
+            check_number("noise_std", self.noise_std, 1 / LARGEST, LARGEST)
             self.noise_std = fixed(self.noise_std)
         self._check_inducing()
         self._check_random_walk()
@@ -84,7 +68,7 @@ class Options:
 
     def _check_inducing(self) -> None:
         if isinstance(self.inducing, str):
-            _choose("inducing, if not a count or an array,", self.inducing, ("auto",))
+            check_choice("inducing, if not a count or an array,", self.inducing, ("auto",))
             self.inducing = None
         if np.ndim(self.inducing):
             points = numbers(self.inducing, "inducing").copy()
@@ -93,10 +77,10 @@ class Options:
                     f"inducing must be 1 to {MOST_POINTS} rows of inputs, without NaN, got shape {points.shape}."
                 )
             self.inducing = points.reshape(len(points), -1)
-        elif self.inducing is not None:
-            _within("inducing", self.inducing, 2, MOST_POINTS, Integral)
+        else:
+            self.inducing = whole("inducing", self.inducing, 2, MOST_POINTS, optional=True)
         if self.placement is not None:
-            _choose("placement", self.placement, PLACEMENTS)
+            check_choice("placement", self.placement, PLACEMENTS)
             if self.points_given:
                 raise ValueError("placement has nothing to place when inducing is an array. Give a count instead.")
 
@@ -104,8 +88,8 @@ class Options:
         walk = {} if self.random_walk is None else self.random_walk
         walk = walk if isinstance(walk, Mapping) else dict.fromkeys(_RANDOM_WALK, walk)
         for name, step in walk.items():
-            _choose("A key of random_walk", name, tuple(_RANDOM_WALK))
-            _within("random_walk", step, 0, 1)
+            check_choice("A key of random_walk", name, tuple(_RANDOM_WALK))
+            check_number("random_walk", step, 0, 1)
         self.random_walk = _RANDOM_WALK | dict(walk)
 
     def _check_process_noise(self) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.evidence import Evidence
-from livegp.inference.climb import climb
+from livegp.climb import Summit, climb
+from livegp.evidence import Marginal
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
-from livegp.kernels.base import Derivatives
+from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.linalg import Factor
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.storage import storable
@@ -79,12 +79,8 @@ class Prior:
         return np.where(np.isnan(known), self.noise.value, known)
 
 
-def target_covariance(prior: Prior, data: Data) -> tuple[Factor, Derivatives]:
-    """Return the factor of the targets' covariance ``K``, and its derivatives in the prior's hyperparameters.
-
-    The function takes the lower triangle of a symmetric `W`, which it overwrites, and a vector `α`. Row p of its
-    result is ``½ Σ W∘∂K/∂θₚ`` followed by ``(∂K/∂θₚ) α``.
-    """
+def target_covariance(prior: Prior, data: Data) -> tuple[Array, Derivatives]:
+    """Return the lower triangle of the targets' covariance, and its derivatives in the prior's hyperparameters."""
     n = len(data.y)
     K = np.zeros((n, n))
     in_kernel = prior.kernel.accumulate(data.X, K)
@@ -93,54 +89,17 @@ def target_covariance(prior: Prior, data: Data) -> tuple[Factor, Derivatives]:
     K.flat[:: n + 1] += prior.noise_of(data.known)
 
     def derivatives(W: Array, alpha: Array) -> Array:
-        W.flat[:: n + 1] *= 0.5  # so that a sum over the triangle is half of the trace
-        learned = np.isnan(data.known) * prior.noise.value
-        noise = np.concatenate([[W.diagonal() @ learned], learned * alpha])
-        return np.concatenate([in_kernel(W, alpha), noise[None]])
+        return np.concatenate([in_kernel(W, alpha), on_diagonal(np.isnan(data.known) * prior.noise.value, W, alpha)])
 
-    return Factor.of(K), derivatives
+    return K, derivatives
 
 
-class Exact:
-    """A prior conditioned on data. Only the loss is computed at once, for n³/3; the rest costs twice that.
-
-    Attributes
-    ----------
-    loss
-        The negative log marginal likelihood, less ``n/2 · log 2π``.
-    misfit
-        ``yᵀK⁻¹y / n``: the factor on all variances that the data would prefer.
-    precision, white_slopes
-        Once `evidence` has run: the diagonal of ``K⁻¹``, and ``L⁻¹ (∂K/∂θₚ) α`` in column p.
-    """
+class Exact(Marginal):
+    """A prior conditioned on data."""
 
     def __init__(self, prior: Prior, data: Data) -> None:
         self.prior, self.data = prior, data
-        n = len(data.y)
-        residual = data.y - prior.offset
-        self.alpha = self.factor.solve(residual)
-        self.misfit = float(residual @ self.alpha) / n
-        self.loss = 0.5 * (n * self.misfit + self.factor.logdet())
-
-    @cached_property
-    def factor(self) -> Factor:
-        """The factor of the targets' covariance."""
-        factor, self._derivatives = target_covariance(self.prior, self.data)
-        return factor
-
-    def release(self) -> None:
-        """Free the n×n matrices while other models are tried. They are built again on demand."""
-        for name in "factor", "_derivatives":
-            vars(self).pop(name, None)
-
-    def evidence(self) -> Evidence:
-        """Return what `livegp.evidence.evidence` does, working on one triangle."""
-        W = self.factor.lower_inverse()
-        self.precision = W.diagonal().copy()
-        rows = self._derivatives(W, self.alpha)
-        self.white_slopes = self.factor.whiten(rows[:, 1:].T)
-        gradient = rows[:, 0] - 0.5 * rows[:, 1:] @ self.alpha
-        return Evidence(self.loss, gradient, 0.5 * self.white_slopes.T @ self.white_slopes)
+        super().__init__(partial(target_covariance, prior, data), data.y - prior.offset)
 
     def posterior(self, scale: float = 1.0) -> Posterior:
         """Return the posterior of the function."""
@@ -161,17 +120,28 @@ class Fit(NamedTuple):
     curvature: Array
     converged: bool
 
+    @classmethod
+    def of(cls, summit: Summit[Any], flat: Flat) -> "Fit":
+        """Describe where a climb over `flat` ended."""
+        model, found, converged = summit
+        return cls(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
-def learn(prior: Prior, data: Data, rival: float = np.inf, build: Callable[[Prior, Data], Any] = Exact) -> Fit:
+
+def learn(
+    prior: Prior,
+    data: Data,
+    rival: float = np.inf,
+    build: Callable[[Any, Data], Any] = Exact,
+    tolerance: float | None = None,
+) -> Fit:
     """Learn the free hyperparameters, starting from their present values: pass a learned prior to start warm.
 
-    `build` makes the model, and may be an approximation that stands in for `Exact`.
+    `build` makes the model, and may be an approximation that stands in for `Exact`. See `climb` for the rest.
     """
     flat = prior.flat()
     # A shortfall in the evidence costs each prediction about 1/n of it.
-    tolerance = 0.05 + 3e-4 * len(data.y)
-    model, found, converged = climb(lambda theta: build(prior.at(theta), data), flat, tolerance, rival)
-    return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
+    tolerance = tolerance or 0.05 + 3e-4 * len(data.y)
+    return Fit.of(climb(lambda theta: build(prior.at(theta), data), flat, tolerance, rival), flat)
 
 
 def surprise(fit: Fit) -> float:

@@ -19,7 +19,7 @@ from livegp.inference.posterior import Posterior
 from livegp.inference.rows import HeldRows, Rows, copies, drawn, sampled
 from livegp.inference.solution import Solution, rmse
 from livegp.inference.sparse import Approximation, Sparse, Sums, optimised_points
-from livegp.inference.work import stage
+from livegp.progress import stage
 
 PILOT_ROWS, JUDGED_ROWS = 1500, 2000
 _LEARNING_WORK, _PASS_WORK = 2e9, 1e12  # rows times points squared

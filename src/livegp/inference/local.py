@@ -11,12 +11,12 @@ from scipy.spatial import KDTree
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Exact, Prior
 from livegp.inference.posterior import Posterior
-from livegp.inference.work import runs, spread
 from livegp.jit import compiled
 from livegp.kernels import Additive, Constant, Kernel, Stationary, Sum
 from livegp.kernels.fused import add_terms
 from livegp.linalg import stacked_cholesky
 from livegp.storage import storable
+from livegp.threads import runs, spread
 
 _CHUNK = 2**20  # covariances held by one thread
 _JOINT_ROWS = 3000

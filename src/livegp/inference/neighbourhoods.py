@@ -15,7 +15,7 @@ from livegp.inference.search import moved
 from livegp.inference.solution import Solution, rmse
 from livegp.inference.structure import best_smoothness
 from livegp.inference.vecchia import Vecchia, groups
-from livegp.inference.work import stage
+from livegp.progress import stage
 
 _GROUPS = 192
 _COUNTS = (32, 64, 128, 256)

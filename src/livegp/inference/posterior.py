@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.work import spread
 from livegp.kernels import Kernel
 from livegp.linalg import Factor
 from livegp.storage import storable
+from livegp.threads import spread
 
 _ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
 _BLOCK = 2**17  # covariances held at once

@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from livegp.inference.exact import Data
-from livegp.inference.work import counted, runs
+from livegp.progress import counted
+from livegp.threads import runs
 
 T = TypeVar("T")
 

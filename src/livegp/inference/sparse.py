@@ -17,9 +17,9 @@ from livegp.evidence import Evidence
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import Basis
 from livegp.inference.posterior import Posterior
-from livegp.inference.work import runs, spread
 from livegp.kernels import Kernel
 from livegp.linalg import Factor
+from livegp.threads import runs, spread
 
 _CHUNK = 2**21  # covariances held by one thread
 _LEAST_NOISE = 1e-11  # as a share of the prior variance: sums weighted any more lose their digits

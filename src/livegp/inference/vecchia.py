@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 from livegp.arrays import Array
 from livegp.evidence import Evidence
 from livegp.inference.exact import Data, Prior, target_covariance
-from livegp.inference.work import runs, spread
-from livegp.linalg import Factor
+from livegp.linalg import Factor, halved
+from livegp.threads import runs, spread
 
 _GROUP = 32
 _GIVEN = 96
@@ -82,7 +82,8 @@ class Vecchia:
 
     def _factor(self, group: Group) -> tuple[float, Factor, Array, Any]:
         rows = self.data.take(group.rows)
-        factor, derivatives = target_covariance(self.prior, rows)
+        K, derivatives = target_covariance(self.prior, rows)
+        factor = Factor.of(K)
         white = factor.whiten(rows.y - self.prior.offset)
         own = white[-group.size :]
         loss = 0.5 * own @ own + np.log(factor.L.diagonal()[-group.size :]).sum()
@@ -100,6 +101,6 @@ class Vecchia:
         given = alpha - U @ white[-size:]
         W = np.tril(np.column_stack([U, -alpha, given]) @ np.column_stack([U, alpha, given]).T)
         # With this vector in place of α, the curvature has the factor's Fisher information as its mean.
-        rows = derivatives(W, alpha + (np.sqrt(2) - 1) * given)
+        rows = derivatives(halved(W), alpha + (np.sqrt(2) - 1) * given)
         slopes = rows[:, 1:] @ U
         return group.weight * rows[:, 0], 0.5 * group.weight * slopes @ slopes.T

@@ -20,6 +20,16 @@ Pullback = Callable[[Array], Array]
 Derivatives = Callable[[Array, Array], Array]
 
 
+def pulled(pullback: Pullback) -> Derivatives:
+    """Return the derivatives that `Kernel.accumulate` describes, from the pullback of `Kernel.evaluate`."""
+    return lambda W, alpha: np.concatenate([pullback(W).sum(axis=0, keepdims=True), pullback(alpha[None])]).T
+
+
+def on_diagonal(change: Array, W: Array, alpha: Array) -> Array:
+    """Return the row of derivatives for a parameter that moves only the diagonal, by `change`."""
+    return np.concatenate([[W.diagonal() @ change], change * alpha])[None]
+
+
 class Kernel(Saveable, ABC):
     """A covariance function. Kernels are immutable, work in the user's units and combine with ``+`` and ``*``."""
 
@@ -70,7 +80,7 @@ class Kernel(Saveable, ABC):
         """
         matrix, pullback = self.evaluate(X)
         K += matrix
-        return lambda W, alpha: np.vstack([pullback(W).sum(axis=0), pullback(alpha[None])]).T
+        return pulled(pullback)
 
     def with_parameters(self, parameters: list[Parameter]) -> Self:
         """Return a copy with other hyperparameters, given in the order of `parameters`."""

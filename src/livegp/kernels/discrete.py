@@ -11,6 +11,7 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.kernels.base import Leaf, Pullback
 from livegp.kernels.profiles import MATERN52, correlate
+from livegp.linalg import spectrum
 from livegp.parameters import changed
 from livegp.scaling import Scaling
 
@@ -258,8 +259,8 @@ class Graph(Tabulated):
         if len(self.nodes) != len(A):
             raise ValueError(f"Graph has {len(self.nodes)} nodes for {len(A)} rows of adjacency. Give one per row.")
         self.check_labels()
-        rates, modes = np.linalg.eigh((np.diag(A.sum(axis=1)) - A) / (A[A > 0].mean() if A.any() else 1.0))
-        object.__setattr__(self, "_spectrum", (np.maximum(rates - rates[0], 0.0), modes))
+        rates, modes = spectrum((np.diag(A.sum(axis=1)) - A) / (A[A > 0].mean() if A.any() else 1.0))
+        object.__setattr__(self, "_spectrum", (rates - rates[0], modes))
 
     def labels(self) -> tuple[Any, ...]:
         return self.nodes

@@ -1,7 +1,6 @@
 """The kinds of input. Each maps its values to and from a coordinate that runs from 0 to 1."""
 
 import math
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.checks import is_number
 from livegp.storage import Saveable
 
 MOST_CHOICES = 1000
@@ -177,11 +177,6 @@ class Ordered(Choice):
 
 class Categorical(Choice):
     """Choices with no order. The model learns how much they have in common."""
-
-
-def is_number(value: Any) -> bool:
-    """Whether `value` is a real number, and not a truth value."""
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
 def as_dimension(given: Any) -> Dimension:

@@ -8,8 +8,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from livegp.optimize.dimensions import is_number
-from livegp.optimize.optimizer import Optimizer, whole
+from livegp.checks import is_number, whole
+from livegp.optimize.optimizer import Optimizer
 from livegp.optimize.space import Params, SpaceExhausted
 from livegp.storage import load
 

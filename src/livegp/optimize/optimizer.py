@@ -9,8 +9,8 @@ from typing import Any, overload
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.checks import check_choice, whole
 from livegp.optimize.ascent import candidates, distances, farthest, unused
-from livegp.optimize.dimensions import is_number
 from livegp.optimize.models import ACQUISITIONS, OBJECTIVE, History, Models, learned
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
 from livegp.optimize.surrogate import Belief
@@ -72,9 +72,8 @@ class Optimizer(Saveable):
         noise_std: float | None = None,
         repeats: bool = False,
     ) -> None:
-        for name, given, known in ("direction", direction, _SIGNS), ("acquisition", acquisition, ACQUISITIONS):
-            if given not in list(known):
-                raise ValueError(f"{name} must be one of {list(known)}, got {given!r}.")
+        check_choice("direction", direction, _SIGNS)
+        check_choice("acquisition", acquisition, ACQUISITIONS)
         self.space = Space(space)
         self.space.constrain(constraints)
         self.direction, self.acquisition, self.repeats = direction, acquisition, bool(repeats)
@@ -319,10 +318,3 @@ class Optimizer(Saveable):
     def __repr__(self) -> str:
         counts = f"{len(self._trials)} finished, {len(self._pending)} pending"
         return f"<Optimizer to {self.direction} over {list(self.space.dimensions)}: {counts}>"
-
-
-def whole(name: str, value: Any, least: int, most: int) -> int:
-    """Return an argument that must be a whole number within limits."""
-    if not (is_number(value) and least <= value <= most and value % 1 == 0):
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}.")
-    return int(value)

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from livegp.optimize.dimensions import Categorical, Dimension, Integer, Ordered, Real, is_number
+from livegp.checks import is_number
+from livegp.optimize.dimensions import Categorical, Dimension, Integer, Ordered, Real
 from livegp.spelling import nearest
 
 _DIRECTIONS = {"minimize": "minimize", "minimise": "minimize", "maximize": "maximize", "maximise": "maximize"}

@@ -7,8 +7,7 @@ import numpy as np
 
 from livegp import kernels
 from livegp.arrays import Array
-from livegp.inference.climb import climb
-from livegp.inference.exact import Data, Exact, Fit, Prior, surprise
+from livegp.inference.exact import Data, Exact, Prior, learn, surprise
 from livegp.optimize.bowl import Bowl
 from livegp.optimize.space import Space
 from livegp.optimize.warping import Warp
@@ -132,11 +131,9 @@ def updated(belief: Belief, results: Data, warped: bool) -> Belief:
 
     def judged(prior: Prior, reach: float, rival: float = np.inf) -> tuple[float, Prior]:
         warp = Warp.of(results.y, reach)
-        data, flat = _warped(rows, warp), prior.flat()
         stretch = np.log(warp.slope(rows.y)).sum()  # makes the evidence comparable between scales
-        model, found, _ = climb(lambda theta: Exact(prior.at(theta), data), flat, _TOLERANCE, rival + stretch)
-        fit = Fit(model, found.loss, found.curvature[flat.free][:, flat.free], True)
-        return surprise(fit) - stretch, model.prior
+        fit = learn(prior, _warped(rows, warp), rival + stretch, tolerance=_TOLERANCE)
+        return surprise(fit) - stretch, fit.model.prior
 
     leader, reach = belief.leader, belief.reach
     loss, priors[leader] = judged(priors[leader], reach)

@@ -7,7 +7,8 @@ from scipy.special import betaincinv
 
 from livegp.batch.classifier import GPClassifier
 from livegp.batch.reliability import reliability_curve
-from livegp.batch.targets import check_count, check_length
+from livegp.batch.targets import check_length
+from livegp.checks import whole
 from livegp.plots.axes import labelled
 
 
@@ -16,7 +17,7 @@ def reliability(model: GPClassifier, X: Any = None, y: Any = None, ax: Any = Non
 
     The probabilities are those of the second class if there are two, and otherwise of each row's likeliest.
     """
-    check_count("bins", bins, 1, 1000)
+    bins = whole("bins", bins, 1, 1000)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for leave-one-out.")
     if X is None:

@@ -1,11 +1,14 @@
 """Learn hyperparameters from samples of remembered rows, one scoring step at a time."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.evidence import Evidence, evidence, loss, scoring_step, with_prior
+from livegp.climb import scoring_step
+from livegp.evidence import Evidence, Marginal, loss, with_prior
+from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.parameters import flatten, rebuild
 from livegp.storage import storable
 from livegp.streamgp.memory import JUMPS, NOISE, Y
@@ -39,22 +42,15 @@ def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
     return np.argpartition(distances, _GROUP, axis=1)[:, :_GROUP]
 
 
-def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple:
-    """Return the covariance of remembered rows, with their own noise and the level's jumps, and its pullback."""
-    K, pullback = total(terms).evaluate(design)
-    known = ~np.isnan(rows[:, NOISE])
-    noise = terms["noise"].diag(design)
-    K.flat[:: len(K) + 1] += doubt + np.where(known, rows[:, NOISE] - noise * (1 - 1e-6), 0.0)
+def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[Array, Derivatives]:
+    """Return the lower triangle of remembered rows' covariance, with their own noise and the level's jumps."""
     jumps = rows[:, JUMPS] - rows[0, JUMPS]
-    if jumps[-1] > 0:
-        K += np.minimum.outer(jumps, jumps)
-
-    def pull(W: Array) -> Array:
-        pulled = pullback(W)
-        pulled[known, 0] = 0.0  # the noise is the first parameter
-        return pulled
-
-    return K, pull
+    K = np.minimum.outer(jumps, jumps) if jumps[-1] > 0 else np.zeros((len(rows), len(rows)))
+    rest = total({name: term for name, term in terms.items() if name != "noise"}).accumulate(design, K)
+    noise, unknown = terms["noise"].diag(design), np.isnan(rows[:, NOISE])
+    K.flat[:: len(K) + 1] += doubt + np.where(unknown, noise, rows[:, NOISE] + 1e-6 * noise)
+    # The noise is the first parameter.
+    return K, lambda W, alpha: np.concatenate([on_diagonal(noise * unknown, W, alpha), rest(W, alpha)])
 
 
 def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float, names: list[str]) -> list[float]:
@@ -116,8 +112,7 @@ class Learner:
         """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
         parameters = total(self.terms).parameters().values()
         flat = flatten(parameters)
-        K, pullback = covariance(self.terms, design, rows, doubt)
-        found = evidence(K, pullback, rows[:, Y] - mean)
+        found = Marginal(partial(covariance, self.terms, design, rows, doubt), rows[:, Y] - mean).evidence()
         if self.summary is not None:
             found = Evidence(
                 0.0, found.gradient + keep * self.summary.gradient, found.curvature + keep * self.summary.curvature

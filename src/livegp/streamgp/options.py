@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from livegp.checks import numbers, one_number
 from livegp.kernels import Kernel
 from livegp.streamgp.terms import Recipe
-from livegp.streaming.inputs import numbers, one_number
 
 MOST_INDUCING, MOST_PERIODS = 2048, 8
 _SECONDS = {"ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365.2425 * 86400}

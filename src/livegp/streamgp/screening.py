@@ -89,10 +89,10 @@ def stuck(rows: Array) -> Array:
 def broke(K: Array, y: Array, old: int) -> bool:
     """Whether the rows after the first `old` come from a new function, rather than the old one with more noise.
 
-    `K` is their covariance under the hyperparameters that held before.
+    `K` is the lower triangle of their covariance under the hyperparameters that held before.
     """
     factor = Factor.of(K[:old, :old])
-    cross = factor.whiten(K[:old, old:])
+    cross = factor.whiten(K[old:, :old].T)
     given, error = K[old:, old:] - cross.T @ cross, y[old:] - cross.T @ factor.whiten(y[:old])
     rounding, eye = 1e-12 * K.diagonal().max(), np.eye(len(error))
     noisier = min(loss(given + (share * np.mean(error**2) + rounding) * eye, error) for share in (0.0, 0.1, 1.0))

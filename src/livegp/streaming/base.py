@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from math import nan
-from numbers import Integral
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.checks import check_choice, noise_variances, one_number, vector, whole
 from livegp.health import Health
 from livegp.prediction import Prediction
 from livegp.storage import Saveable
 from livegp.streaming.clock import Clock
-from livegp.streaming.inputs import Inputs, noise_variances, one_number, vector
+from livegp.streaming.inputs import Inputs
 from livegp.streaming.monitor import Scores, new_monitor, recent_rows, running_scores
 from livegp.streaming.signs import pace_sign, path_sign, row_signs
 from livegp.streaming.trends import Pace, Paths
@@ -164,8 +164,7 @@ class StreamingModel(Saveable, ABC):
         return Health([*rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
 
     def _future(self, steps: int, X: Any, most: int) -> tuple["StreamingModel", Array, Array]:
-        if not isinstance(steps, Integral) or not 1 <= steps <= most:
-            raise ValueError(f"steps must be a whole number from 1 to {most:,}, got {steps!r}.")
+        steps = whole("steps", steps, 1, most)
         inputs = self._inputs or Inputs.of_table(X)
         table = np.full((steps, inputs.count), nan) if X is None else inputs.table(X, steps)
         return self._started(inputs, False), table, self._clock.upcoming(steps)
@@ -186,8 +185,7 @@ class StreamingModel(Saveable, ABC):
 
         from livegp.linalg import Factor
 
-        if direction not in ("above", "below"):
-            raise ValueError(f"direction must be 'above' or 'below', got {direction!r}.")
+        check_choice("direction", direction, ("above", "below"))
         if np.isnan(threshold := one_number(threshold, "threshold")):
             raise ValueError("threshold is NaN. Give the level to watch, in the target's units.")
         model, table, times = self._future(steps, X, MOST_CROSSING_STEPS)
@@ -195,7 +193,7 @@ class StreamingModel(Saveable, ABC):
         beyond = below if direction == "below" else 1 - below
         # A Gaussian copula: the forecast's own distribution at each step, joined by the filter's correlations.
         K = model._covariance(table, times)  # a small difference of large matrices, so jitter by its whole size
-        L = Factor.of(K, np.full(steps, 11 * np.abs(K).sum(axis=1).max())).L
-        paths = np.random.default_rng(self.random_state).standard_normal((_PATHS, steps)) @ L.T
+        L = Factor.of(K, np.full(len(K), 11 * np.abs(K).sum(axis=1).max())).L
+        paths = np.random.default_rng(self.random_state).standard_normal((_PATHS, len(K))) @ L.T
         crossed = np.logical_or.accumulate(paths < ndtri(beyond) * np.linalg.norm(L, axis=1), axis=1)
         return np.maximum(crossed.mean(axis=0), np.maximum.accumulate(beyond))

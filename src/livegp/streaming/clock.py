@@ -1,20 +1,19 @@
 """A stream's time axis: numbers, dates or the row count, all held as floats (dates in seconds since 1970, UTC)."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date
 from math import fsum
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import LARGEST, Array
+from livegp.checks import numbers
+from livegp.dates import as_times, from_seconds, one_in_seconds, seconds
 from livegp.storage import storable
-from livegp.streaming.inputs import numbers
 
 _GAPS = 64
 SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
-_EPOCH = datetime(1970, 1, 1)
-_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 
 
 def usual_interval(gaps: list[float]) -> float:
@@ -22,23 +21,6 @@ def usual_interval(gaps: list[float]) -> float:
     median = sorted(gaps)[(len(gaps) - 1) // 2]
     near = [gap - median for gap in gaps if abs(gap - median) < 0.2 * median]
     return median + fsum(near) / len(near)
-
-
-def _microseconds(times: Any) -> Array:
-    times = np.asarray(times).astype("datetime64[us]")
-    return np.where(np.isnat(times), np.nan, times.astype(np.int64) / 1e6)
-
-
-def _seconds(moment: Any) -> float:
-    if isinstance(moment, np.datetime64):
-        return float(_microseconds(moment))
-    if not isinstance(moment, date):
-        raise ValueError(
-            f"t holds {moment!r}. Give numbers or datetimes throughout; parse text into one of them first."
-        )
-    if not isinstance(moment, datetime):
-        moment = datetime(moment.year, moment.month, moment.day)
-    return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()
 
 
 @storable
@@ -72,9 +54,9 @@ class Clock:
             if not self.dated and abs(t) <= LARGEST:
                 return float(t), False
         elif isinstance(t, date | np.datetime64) and self.dated:
-            seconds = _seconds(t)
-            if seconds == seconds:
-                return seconds, True
+            time = one_in_seconds(t)
+            if time == time:
+                return time, True
         times, dated = self.read([t], 1)
         return float(times[0]), dated
 
@@ -82,18 +64,19 @@ class Clock:
         """Return `rows` times as floats, and whether they are dates."""
         if t is None:
             return self.upcoming(rows), bool(self.dated)
-        zoned = getattr(getattr(t, "dtype", None), "tz", None) is not None  # pandas would hand out one object a row
-        values = np.asarray(t, dtype="datetime64[us]" if zoned else None)
+        values = as_times(t)
         if values.shape != (rows,):
             raise ValueError(f"t has shape {values.shape}, but there are {rows} rows. Give one time per row.")
         if not rows:
             return np.empty(0), bool(self.dated)
-        if values.dtype.kind == "M":
-            times, dated = _microseconds(values), True
-        elif values.dtype.kind in "US" or isinstance(values[0], date | np.datetime64):
-            times, dated = np.array([_seconds(moment) for moment in values.tolist()]), True
-        else:
-            times, dated = numbers(values, "t"), False
+        dated = isinstance(values[0], date | np.datetime64)
+        if values.dtype.kind in "US" or (dated and values.dtype == object):
+            for moment in values.tolist():
+                if not isinstance(moment, date | np.datetime64):
+                    raise ValueError(
+                        f"t holds {moment!r}. Give numbers or datetimes throughout; parse text into one of them first."
+                    )
+        times = seconds(values) if dated else numbers(values, "t")
         if np.isnan(times).any():
             raise ValueError(f"t is missing at position {np.isnan(times).argmax()}. Give every row a time, or none.")
         if self.dated is not None and dated != self.dated:
@@ -133,4 +116,4 @@ class Clock:
 
     def show(self, times: Array) -> Any:
         """Return floats as the user's kind of time. Dates with a zone come back in UTC."""
-        return np.round(times * 1e6).astype(np.int64).astype("datetime64[us]") if self.dated else times
+        return from_seconds(times) if self.dated else times

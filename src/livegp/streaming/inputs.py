@@ -1,73 +1,18 @@
-"""Turn what users pass as inputs, targets and noise into checked float arrays."""
+"""Turn the rows and tables that users pass as inputs into checked float arrays, matching names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from math import hypot, nan
-from numbers import Real
+from math import hypot
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import LARGEST, Array
+from livegp.checks import numbers
 from livegp.storage import storable
 
 MOST_INPUTS = 256
 _NO_INPUTS = np.empty(0)
-
-
-def numbers(values: Any, what: str) -> Array:
-    """Return `values` as floats. None and pandas' NA become NaN; text, dates and infinities are refused."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise ValueError(f"{what} has rows of different lengths. Give every row the same inputs.") from None
-    if array.dtype.kind not in "fiub":
-        array = np.asarray(values, dtype=object)
-        array = np.array([_number(value, what) for value in array.flat]).reshape(array.shape)
-    array = np.require(array, float, ["C", "W", "A", "E"])
-    if (np.abs(array) > LARGEST).any():
-        worst = array[np.abs(array) > LARGEST].flat[0]
-        raise ValueError(f"{what} holds {worst}; numbers must be within ±{LARGEST:g}. Use NaN for a missing value.")
-    return array
-
-
-def _number(value: Any, what: str) -> float:
-    if value is None or type(value).__name__ == "NAType":
-        return nan
-    if not isinstance(value, Real | Decimal | np.bool_):
-        raise ValueError(f"{what} holds {value!r} where a number belongs. Convert it, or use NaN for a missing value.")
-    return float(value)
-
-
-def one_number(value: Any, what: str) -> float:
-    """Return a single target or noise as a float."""
-    if isinstance(value, float | int) and abs(value) <= LARGEST:
-        return float(value)
-    array = numbers(value, what)
-    if array.size != 1:
-        raise ValueError(f"{what} must be one number, got shape {array.shape}. Use learn_many for several rows.")
-    return array.item()
-
-
-def vector(values: Any, what: str) -> Array:
-    """Return a flat array from a sequence or a single column."""
-    array = numbers(values, what)
-    if array.ndim == 0 or array.size != len(array):
-        raise ValueError(f"{what} must hold one number per row, got shape {array.shape}.")
-    return array.reshape(-1)
-
-
-def noise_variances(noise_std: Any, rows: int) -> Array:
-    """Return the known noise variance of each row, NaN where it is unknown."""
-    if noise_std is None:
-        return np.full(rows, nan)
-    std = numbers(noise_std, "noise_std").reshape(-1)
-    if len(std) not in (1, rows):
-        raise ValueError(f"noise_std has {len(std)} values for {rows} rows. Give one, or one per row.")
-    if (std < 0).any():
-        raise ValueError(f"noise_std must not be negative, got {np.nanmin(std)}.")
-    return np.broadcast_to(std, rows) ** 2
 
 
 def _as_named(data: Any) -> Mapping[Any, Any] | None:

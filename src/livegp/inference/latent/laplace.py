@@ -4,14 +4,13 @@ from functools import cached_property, reduce
 from operator import iadd
 
 import numpy as np
-from scipy.linalg import blas
 
 from livegp.arrays import Array
 from livegp.evidence import Evidence
 from livegp.inference.latent.beliefs import Gaussian, shared_covariance
 from livegp.inference.latent.softmax import Softmax, independent, mean_log_chances
 from livegp.inference.latent.solvers import Dense
-from livegp.linalg import Factor
+from livegp.linalg import Factor, less_products
 
 _MOST_STEPS = 100
 
@@ -96,8 +95,7 @@ class Laplace:
         W = np.sum(self._inverses, axis=0)
         if self.coupling:
             for inverse in self._inverses:
-                white = self.coupling.whiten(_symmetric(inverse).T)
-                W = blas.dsyrk(-1.0, white, 1.0, W.T, trans=True, overwrite_c=True).T
+                W = less_products(W, self.coupling.whiten(_symmetric(inverse).T))
         del self._inverses
         return self.given.pulled_back(self.loss, W, self.weights, self.weights - self._newton(determinant_slope))
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.climb import climb
 from livegp.evidence import Evidence
-from livegp.inference.climb import climb
 from livegp.inference.tuning import effective_count
 from livegp.kernels import Kernel
 from livegp.linalg import Factor

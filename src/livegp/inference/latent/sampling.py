@@ -15,8 +15,8 @@ from livegp.arrays import Array
 from livegp.inference.latent.beliefs import Sampled
 from livegp.inference.latent.sites import SiteFit
 from livegp.inference.posterior import Posterior
-from livegp.inference.work import counted, stage
 from livegp.linalg import Factor
+from livegp.progress import counted, stage
 from livegp.storage import storable
 
 CHAINS = 8

@@ -15,8 +15,8 @@ from livegp.inference.latent.softmax import Softmax
 from livegp.inference.latent.solvers import Dense, Inducing
 from livegp.inference.subsets import fair_order, growing
 from livegp.inference.tuning import stretched, stretches
-from livegp.inference.work import stage
 from livegp.kernels import Additive, Constant, Kernel, Leaf, Linear, Matern, Product, Stationary, Sum
+from livegp.progress import stage
 from livegp.scaling import Scaling
 
 RULES: dict[str, Any] = {

@@ -10,7 +10,7 @@ from livegp.evidence import Evidence
 from livegp.inference.latent.beliefs import Gaussian
 from livegp.inference.latent.softmax import mean_log_chances
 from livegp.inference.latent.solvers import Dense, DenseGiven, Inducing, InducingGiven, Sites
-from livegp.inference.work import tick
+from livegp.progress import tick
 
 _MOST_SWEEPS = 100
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 
 from livegp.arrays import Array
 from livegp.evidence import Evidence
@@ -16,9 +15,9 @@ from livegp.inference.inducing import Basis
 from livegp.inference.posterior import Posterior
 from livegp.inference.sparse import Sparse
 from livegp.inference.tuning import noiseless
-from livegp.inference.work import runs
 from livegp.kernels import Kernel
-from livegp.linalg import Factor
+from livegp.linalg import Factor, halved, less_products, symmetric_times
+from livegp.threads import runs
 
 _WEAKEST = 1e-10  # the least precision of a site, relative to the prior's
 _CURVED_FUNCTIONS = 3  # the curvature only steers the climb, so a few functions may stand for all
@@ -44,7 +43,7 @@ class Dense:
 
     def times(self, weights: Array) -> Array:
         """Return ``K α`` for each function."""
-        return np.array([blas.dsymv(1.0, self.K.T, row) for row in weights])
+        return np.array([symmetric_times(self.K, row) for row in weights])
 
     def given(self, precision: Array) -> "DenseGiven":
         """Condition on sites of these precisions."""
@@ -94,8 +93,7 @@ class DenseGiven:
 
         `W` is a lower triangle, and is overwritten.
         """
-        W = blas.dsyr2k(-0.5, weights.T, partners.T, 1.0, W.T, overwrite_c=True).T
-        W.flat[:: len(W) + 1] *= 0.5
+        W = halved(less_products(W, weights, partners))
         sizes = np.square(weights).sum(axis=1)
         chosen = np.argsort(-sizes)[:_CURVED_FUNCTIONS]
         pulled = [self.prior.derivatives(W, weights[c]) for c in chosen]

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from livegp.arrays import Array
 from livegp.kernels import Kernel
+from livegp.linalg import spectrum
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.storage import storable
 
@@ -24,7 +25,7 @@ class Term(NamedTuple):
     @classmethod
     def near(cls, kernel: Kernel, B: Array, rank: int) -> "Term":
         """Return a term that starts near the matrix `B`, for standardised outputs."""
-        values, vectors = np.linalg.eigh(B)
+        values, vectors = spectrum(B)
         loadings = (vectors * np.sqrt(np.maximum(0.9 * values, 1e-3)))[:, ::-1][:, :rank]
         loadings *= np.where(loadings.sum(axis=0) < 0, -1, 1)
         own = np.maximum(B.diagonal() - np.square(loadings).sum(axis=1), 0.02)
@@ -50,8 +51,8 @@ class Term(NamedTuple):
 
         It is all that holds a loading which the data do not need, and without it those swing from side to side.
         """
-        values, vectors = np.linalg.eigh(gradient)
-        in_loadings = np.kron(vectors * 2 * np.maximum(values, 0.0) @ vectors.T, np.eye(self.loadings.value.shape[1]))
+        values, vectors = spectrum(gradient)
+        in_loadings = np.kron(vectors * 2 * values @ vectors.T, np.eye(self.loadings.value.shape[1]))
         return block_diag(in_loadings, np.diag(np.maximum(gradient.diagonal() * self.own.value, 0.0)))
 
 

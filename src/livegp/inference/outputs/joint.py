@@ -13,10 +13,10 @@ from livegp.inference.inducing import greedy_points
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.model import Model
 from livegp.inference.sparse import Approximation
-from livegp.inference.work import counted
 from livegp.kernels import Constant, Kernel, Sum
-from livegp.linalg import Factor
+from livegp.linalg import Factor, halved, spectrum
 from livegp.parameters import fixed
+from livegp.progress import counted
 from livegp.storage import storable
 
 # An output seen only in one region has a mean unlike its true one, so each has an unknown offset of this variance.
@@ -89,9 +89,7 @@ class Joint(Model):
     @cached_property
     def _half_inverse(self) -> Array:
         """The triangle H for which ``A⁻¹ = H + Hᵀ``."""
-        half = self.factor.lower_inverse()
-        half.flat[:: len(half) + 1] *= 0.5
-        return half
+        return halved(self.factor.lower_inverse())
 
     def traces(self) -> tuple[list[tuple[Array, Array]], Array]:
         half, (rows, outputs) = self._half_inverse, self.Y.shape
@@ -134,7 +132,7 @@ def _summary(prior: Coregion, output: int, data: Data, points: int, rng: np.rand
     alone = Prior(kernel, fixed(prior.noise.value[output]))
     approximation = Approximation.of(alone, greedy_points(kernel, data.X, points, rng), fitc=True)
     sums, (_, Z, factor) = approximation.sums(data), approximation.basis
-    s, V = np.linalg.eigh(sums.gram)
+    s, V = spectrum(sums.gram)
     informative = s > 1e-14 * s[-1]
     root, V = np.sqrt(s[informative]), V[:, informative]
     return View(Z, factor.back_solve(V * root)), sums.projection @ V / root

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from livegp.arrays import Array
 from livegp.inference.inducing import Basis
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.model import Model
-from livegp.inference.work import counted, runs
 from livegp.kernels import Kernel
+from livegp.linalg import spectrum
+from livegp.progress import counted
 from livegp.storage import storable
+from livegp.threads import runs
 
 
 @storable
@@ -49,17 +50,12 @@ class KroneckerPosterior:
         return cross @ self.weights, self.kernel.diag(X)[:, None, None] * self.B - explained
 
 
-def _spectrum(A: Array, metric: Array | None = None) -> tuple[Array, Array]:
-    values, vectors = eigh(A, metric, driver="evd" if metric is None else "gvd", check_finite=False)
-    return np.maximum(values, 0.0), vectors
-
-
 class Kronecker(Model):
     """Exact inference on complete targets under one term."""
 
     def __init__(self, prior: Coregion, X: Array, Y: Array) -> None:
         super().__init__(prior, X, Y)
-        self.s, self.U = _spectrum(self.matrices[0])
+        self.s, self.U = spectrum(self.matrices[0])
         self._mix(prior)
 
     def remixed(self, prior: Coregion) -> "Kronecker":
@@ -71,7 +67,7 @@ class Kronecker(Model):
 
     def _mix(self, prior: Coregion) -> None:
         self.prior, Y = prior, self.Y
-        self.strengths, self.T = _spectrum(prior.terms[0].B, np.diag(prior.noise.value))
+        self.strengths, self.T = spectrum(prior.terms[0].B, np.diag(prior.noise.value))
         self.precisions, rotated = 1 / (1 + np.outer(self.s, self.strengths)), self.U.T @ Y @ self.T
         self.alpha = self.U @ (self.precisions * rotated) @ self.T.T
         logdet = len(Y) * np.log(prior.noise.value).sum() - np.log(self.precisions).sum()
@@ -105,8 +101,8 @@ def through_points(prior: Coregion, X: Array, Y: Array, Z: Array) -> KroneckerPo
         gram += features.T @ features
         projection += features.T @ Y[rows]
         missed += left.sum() / len(X)
-    s, V = _spectrum(gram)
-    strengths, T = _spectrum(B, np.diag(prior.noise.value) + missed * B)
+    s, V = spectrum(gram)
+    strengths, T = spectrum(B, np.diag(prior.noise.value) + missed * B)
     precisions, U = 1 / (1 + np.outer(s, strengths)), basis.factor.back_solve(V)
     weights = U @ (precisions * (V.T @ projection @ T)) @ T.T @ B
     return KroneckerPosterior(kernel, B, Z, weights, U * np.sqrt(s), B @ T, precisions)

@@ -51,7 +51,7 @@ class Model(ABC):
         """Return the posterior of the outputs."""
 
     def evidence(self) -> Evidence:
-        """Return the loss with its gradient and the average information, as `livegp.evidence.evidence` does."""
+        """Return the loss with its gradient and the average information, as `livegp.evidence.Marginal` does."""
         (in_terms, in_noise), noise = self.traces(), self.prior.noise.value
         alpha = self.rotated(self.alpha)
         traces, moves, bends = [], [], []  # the trace of A⁻¹∂A, and ∂A α, for each hyperparameter

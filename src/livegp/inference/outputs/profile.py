@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.climb import Summit, climb
 from livegp.evidence import Evidence, with_prior
-from livegp.inference.climb import Summit, climb
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.linalg import Factor

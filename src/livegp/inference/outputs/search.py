@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.climb import climb
+from livegp.climb import climb
 from livegp.inference.exact import Fit
 from livegp.inference.outputs.coregion import Coregion, Term
 from livegp.inference.outputs.joint import Joint
@@ -16,9 +16,9 @@ from livegp.inference.search import moved, revived
 from livegp.inference.structure import along_smoothness, smoothed
 from livegp.inference.subsets import fair_order, growing
 from livegp.inference.tuning import effective_count, noiseless, stretched, stretches
-from livegp.inference.work import stage
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter
+from livegp.progress import stage
 
 _FIRST_ROWS, _FIRST_VALUES = 270, 800
 _FEW_OUTPUTS = 5  # with more, a second scale under one matrix doubles the time and seldom predicts better
@@ -35,12 +35,9 @@ def _model(prior: Coregion, X: Array, Y: Array) -> Any:
 
 def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
     flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
-    model: Any
     if is_separable(len(prior.terms), Y):
-        model, found, converged = climb_profile(prior, X, Y, tolerance, rival)
-    else:
-        model, found, converged = climb(lambda theta: Joint(prior.at(theta), X, Y), flat, tolerance, rival)
-    return Fit(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
+        return Fit.of(climb_profile(prior, X, Y, tolerance, rival), flat)
+    return Fit.of(climb(lambda theta: Joint(prior.at(theta), X, Y), flat, tolerance, rival), flat)
 
 
 def _freedom(fit: Fit) -> float:

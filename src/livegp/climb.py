@@ -6,11 +6,11 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.evidence import Evidence, scoring_step, with_prior
-from livegp.inference.work import tick
+from livegp.evidence import Evidence, with_prior
+from livegp.linalg import Factor
 from livegp.parameters import Flat
+from livegp.progress import tick
 
-_MOST_STEPS = 80
 _LARGEST_MOVE = 4.0
 
 
@@ -33,7 +33,7 @@ class Summit(NamedTuple, Generic[P]):
     converged: bool
 
 
-def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float = np.inf) -> Summit[P]:
+def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float = np.inf, steps: int = 80) -> Summit[P]:
     """Climb from `flat.theta` until a step promises to lower the loss by less than `tolerance`.
 
     Parameters
@@ -42,13 +42,14 @@ def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float =
         Builds the model at a flat vector of hyperparameters.
     rival
         The loss of a competing model. The climb is abandoned once it plainly will not get there.
+    steps
+        The most that are taken.
     """
     theta, radius = flat.theta, 2.0
-    precision = flat.prior_precision * flat.free
     point = at(theta)
     found = with_prior(point.evidence(), flat, theta)
     curvature, gained = found.curvature, np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         step = scoring_step(found._replace(curvature=curvature), flat, theta, radius) - theta
         promised = -float((found.gradient + 0.5 * curvature @ step) @ step)
         hopeless = found.loss - 8 * max(promised, gained) > rival
@@ -56,7 +57,7 @@ def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float =
             return Summit(point, found, True)
         tick()
         trial = at(theta + step)
-        gain = found.loss - trial.loss - 0.5 * precision @ (theta + step - flat.prior_mean) ** 2
+        gain = found.loss - trial.loss - flat.penalty(theta + step)
         if gain > 0:
             theta, point, before, gained = theta + step, trial, found, gain
             found = with_prior(point.evidence(), flat, theta)
@@ -67,6 +68,23 @@ def climb(at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float =
             if radius < 1e-3:
                 return Summit(point, found, True)
     return Summit(point, found, False)
+
+
+def scoring_step(found: Evidence, flat: Flat, theta: Array, radius: Array | float) -> Array:
+    """Return the next parameters: a Newton step within the bounds, damped until none moves more than `radius`.
+
+    The curvature can be too small, and then steps overshoot: shrink `radius` when they do.
+    """
+    blocked = ((theta <= flat.low) & (found.gradient > 0)) | ((theta >= flat.high) & (found.gradient < 0))
+    moving = flat.free & ~blocked
+    step = np.zeros_like(theta)
+    if moving.any():
+        gradient, curvature = found.gradient[moving], found.curvature[np.ix_(moving, moving)]
+        # Damping each parameter by its own gradient bounds its move without slowing the settled ones.
+        damping = np.abs(found.gradient) / radius
+        step[moving] = -Factor.of(curvature + np.diag(damping[moving] + 1e-9)).solve(gradient)
+        step /= max(1.0, np.abs(step / radius).max())
+    return np.where(flat.free, np.clip(theta + step, flat.low, flat.high), theta)
 
 
 def _secant(curvature: Array, step: Array, change: Array) -> Array:
