@@ -140,3 +140,8 @@ def less_products(lower: Array, A: Array, B: Array | None = None) -> Array:
     if B is None:
         return blas.dsyrk(-1.0, A, 1.0, lower.T, trans=True, overwrite_c=True).T
     return blas.dsyr2k(-0.5, A.T, B.T, 1.0, lower.T, overwrite_c=True).T
+
+
+def mirrored(lower: Array) -> Array:
+    """Return the symmetric matrix that has this lower triangle."""
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

@@ -30,6 +30,7 @@ INPUT_KERNELS = {
     "matern52": matern(2.5, [0.5, 1.5], 3.0),
     "quadratic": kernels.RationalQuadratic(fixed(1.0), fixed(0.7), variance=ONE),
     "additive": kernels.Additive(ONE, fixed([1.0, 2.0]), ONE, variance=ONE),
+    "labels": matern(2.5, 1.0, columns=0) * kernels.Categorical(fixed(0.8), variance=ONE, columns=1),
     "combined": (matern(1.5, 1.0, columns=0) + 0.5) * kernels.Periodic(fixed(2.0), ONE, variance=ONE, columns=1)
     + kernels.Linear(fixed(2.0), 0.0, variance=ONE)
     + kernels.Delta(variance=fixed(0.3), columns=1),

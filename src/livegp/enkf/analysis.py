@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.dense import apply, combine
 from livegp.enkf.draws import center, mean_of, normals
 from livegp.enkf.observation import member_predictions
-from livegp.enkf.products import apply, combine
 from livegp.enkf.state import JOINT, NOISE_ROW, RESAMPLE, VARIANCE_ROW, Basis, Ensemble
 from livegp.jit import inner
 

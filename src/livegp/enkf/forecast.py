@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.dense import eliminate, product, transposed
 from livegp.enkf.draws import center, strides, uniform
-from livegp.enkf.observation import eliminate
-from livegp.enkf.products import product, transposed
 from livegp.enkf.state import DUAL, JOINT, RESAMPLE, Ensemble, level_correlation
 from livegp.jit import inner
 

@@ -12,12 +12,12 @@ import math
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.dense import apply, product, regress_last, transposed
 from livegp.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TARGET, TIME, WEAR
-from livegp.enkf.products import apply, product, transposed
 from livegp.enkf.state import NUGGET, Basis, Ensemble, level_correlation
-from livegp.enkf.terms import covariance, embed
 from livegp.jit import compiled, inner
 from livegp.kernels.profiles import decay
+from livegp.streaming.lowering import covariance, embed
 
 
 @inner(_nrt=False)
@@ -93,31 +93,6 @@ def residuals(controls: Record, basis: Basis, rows: Array, noisy: int) -> tuple[
 
 
 @inner(_nrt=False)
-def eliminate(R: Array, floor: float) -> None:
-    """Replace the upper triangle of a covariance ``L D Lᵀ`` by ``D Lᵀ``, with no pivot below `floor`."""
-    for k in range(len(R)):
-        pivot = R[k, k] = max(R[k, k], floor)
-        for i in range(k + 1, len(R)):
-            multiple, above, below = R[k, i] / pivot, R[k, i:], R[i, i:]
-            for j in range(len(above)):
-                below[j] -= multiple * above[j]
-
-
-@inner(_nrt=False)
-def _regress(R: Array, floor: float, contrast: Array) -> float:
-    """Regress the last variable on the others: set `contrast` to ``(−coefficients, 1)``; return the variance left."""
-    n = len(R)
-    eliminate(R, floor)
-    contrast[n - 1] = 1.0
-    for k in range(n - 2, -1, -1):
-        total = 0.0
-        for j in range(k + 1, n):
-            total += R[k, j] * contrast[j]
-        contrast[k] = -total / R[k, k]
-    return R[n - 1, n - 1]
-
-
-@inner(_nrt=False)
 def _add_slopes(out: Array, weights: Array, slopes: Array, source: Array, target: Array, sign: float) -> None:
     """Add ``sign · Σᵢ weightsᵢ ∂k(sourceᵢ, target)/∂log lengthscale`` along one axis."""
     for i in range(len(source)):
@@ -149,7 +124,7 @@ def operator(control: Record, basis: Basis, ensemble: Ensemble, rows: Array, noi
     for i in range(n - 1):  # rows of an earlier regime carry its constant, and with it a large rounding error
         R[i, i] += noise_of(rows[NOISE, i], rows[DOUBT, i], noise) / gain + floor + 1e-12 * (R[i, i] + level)
     contrast = np.empty(n)
-    residual = _regress(R, floor, contrast)
+    residual = regress_last(R, floor, contrast)
 
     H, offset = np.zeros((1 + scales, M + 2)), control.center
     for i in range(n):

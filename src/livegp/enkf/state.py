@@ -7,16 +7,17 @@ import numpy as np
 
 from livegp.arrays import Array, Record
 from livegp.enkf.options import VARIANTS, Options
-from livegp.enkf.terms import covariance, embed, lower
+from livegp.enkf.terms import program_of
 from livegp.jit import compiled, inner
 from livegp.kernels import Kernel
 from livegp.kernels.profiles import decay
 from livegp.linalg import Factor
 from livegp.storage import storable
+from livegp.streaming.lowering import covariance, embed
 
 NUGGET = 1e-10  # the least noise, as a share of the kernel's variance
 NEVER = 2**62
-JOINT, DUAL, LIU_WEST, RESAMPLE = range(4)
+JOINT, DUAL, RESAMPLE = map(VARIANTS.index, ("joint", "dual", "resample"))
 VARIANCE_ROW, NOISE_ROW = -2, -1  # of η
 
 DRIFT_FIELDS = ("rate", "level_variance", "level_rate", "level_roughness")
@@ -143,7 +144,7 @@ def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Ar
 
 def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> Basis:
     """Factor the kernel at the inducing points `Z`."""
-    factors, axes = lower(prior.kernel, Z[0])
+    factors, axes = program_of(prior.kernel, Z[0])
     points, K, slopes = _embedded(factors, axes, np.array(Z.T, order="C"))
     factor = Factor.of(K + NUGGET * K[0, 0] * np.eye(len(Z)))
     metric = np.zeros(Z.shape[1])

@@ -14,9 +14,9 @@ from livegp.enkf.fitting import BLOCK, Fit, noise_parameter
 from livegp.enkf.jumps import jump_size
 from livegp.enkf.memory import DOUBT, INPUTS, ORDER, TARGET, TIME, in_order
 from livegp.enkf.state import NEVER, Prior
-from livegp.enkf.terms import lower
 from livegp.storage import storable
 from livegp.streaming.gate import WARM_UP
+from livegp.streaming.lowering import lower
 from livegp.streaming.trends import Paths
 from livegp.threads import one_thread
 
@@ -131,7 +131,7 @@ class Upkeep:
 def _overturns(new: Prior, old: Prior, X: Array) -> bool:
     """Whether the function is far more changeable than was thought, so that the members are sure of wrong values."""
     changes = [1 - prior.kernel.evaluate(X)[0].mean() / prior.variance for prior in (new, old)]
-    scales = [lower(prior.kernel, X[0])[1]["scale"] for prior in (new, old)]
+    scales = [lower(prior.kernel, X[0]).axes["scale"] for prior in (new, old)]
     sharper = changes[0] > 3 * changes[1] or bool((scales[0] > 10 * scales[1]).any() and changes[0] > changes[1])
     return sharper or new.rate * new.variance > 10 * old.rate * old.variance
 

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from livegp.arrays import Array
 from livegp.kernels import profiles
 from livegp.kernels.base import Leaf, Pullback
+from livegp.linalg import mirrored
 from livegp.scaling import Scaling
 
 
@@ -87,7 +88,7 @@ class Convolutional(Leaf):
             for i in range(start if Z is None else 0, len(A)):
                 K[i, part], change[i, part] = self._against(A[i], others)
         if Z is None:
-            K, change = (np.tril(matrix) + np.tril(matrix, -1).T for matrix in (K, change))
+            K, change = mirrored(K), mirrored(change)
         return K, lambda W: np.column_stack([(W * K).sum(axis=1), (W * change).sum(axis=1)])
 
     def diag(self, X: Array) -> Array:

@@ -9,9 +9,9 @@ from livegp.kernels import Kernel
 from livegp.scaling import Scaling
 from livegp.streamgp.belief import aligned_zeros, padded
 from livegp.streamgp.dynamics import StateSpace, fading_rate
-from livegp.streamgp.program import lower
 from livegp.streamgp.state import CLOCKS, WINDOW, Filter
 from livegp.streamgp.terms import Terms, total
+from livegp.streaming.lowering import embedded, lower
 
 
 class Basis(NamedTuple):
@@ -72,13 +72,16 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
     n = padded(max(len(space.rates), 1)) + (WINDOW if inputs else 0)
     loading, rates = aligned_zeros(2, n)
     loading[: len(space.rates)], rates[: len(space.rates)] = space.loading, space.rates
-    places, square = aligned_zeros(copies, inputs, M), aligned_zeros(copies, M, M)
-    places[:, :, : len(points)], square[:, : len(points), : len(points)] = points.T, whitener
+    program = lower(function, scaling.center)
+    places, square = aligned_zeros(copies, len(program.axes), M), aligned_zeros(copies, M, M)
+    if len(points):
+        places[:, :, : len(points)] = embedded(program.axes, np.array(points.T, order="C"))
+        square[:, : len(points), : len(points)] = whitener
     noise, prior = (
         float(terms[name].diag(scaling.center[None])[0]) if name in terms else 0.0 for name in ("noise", "function")
     )
     return Filter(
-        program=lower(function, inputs),
+        program=program,
         basis=places,
         whitener=square,
         center=scaling.center[:-1].copy(),
@@ -94,7 +97,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
         noise=noise,
         nugget=1e-4 * noise + 1e-12 * total(terms).diag(scaling.center[None])[0] + (1e-15 * mean) ** 2,
         beliefs=aligned_zeros(copies, n + 1, n),
-        slot_inputs=np.zeros((copies, inputs, WINDOW)),
+        slot_inputs=np.zeros((copies, len(program.axes), WINDOW)),
         slot_rows=aligned_zeros(copies, WINDOW, M + WINDOW),
         clocks=np.zeros((copies, CLOCKS)),
     )

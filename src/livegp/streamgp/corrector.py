@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.dense import dot
 from livegp.jit import inner
 from livegp.storage import storable
-from livegp.streamgp.belief import aligned_zeros, dot, regress
+from livegp.streamgp.belief import aligned_zeros, regress
 from livegp.streamgp.past import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, new_past
 from livegp.streamgp.state import CROSS, FADE, FEATURES, TRAITS, Scratch
 from livegp.streaming.gate import narrowest

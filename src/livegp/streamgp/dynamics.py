@@ -14,7 +14,7 @@ from livegp import kernels
 from livegp.arrays import Array
 from livegp.jit import inner
 from livegp.streamgp.harmonics import Harmonics
-from livegp.streaming.expansion import expand
+from livegp.streaming.lowering import expand
 
 _LAGUERRE = {0.5: [1.0], 1.5: [0.5**0.5, -(0.5**0.5)], 2.5: [6**-0.5, -2 * 6**-0.5, 6**-0.5]}
 _MOST_HARMONICS = 128

@@ -1,9 +1,10 @@
 """The Kalman filter's two steps: look at a row, and learn it."""
 
 from livegp.arrays import Array
+from livegp.dense import dot
 from livegp.jit import inner
 from livegp.kernels.profiles import decay
-from livegp.streamgp.belief import assimilate, dot, multiply
+from livegp.streamgp.belief import add_state, assimilate, spread_of
 from livegp.streamgp.dynamics import shear, turn_waves
 from livegp.streamgp.inducing import enter_window, load_inputs
 from livegp.streamgp.state import (
@@ -38,7 +39,7 @@ def look(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> tup
     for index in range(len(filter.shears)):
         target, source, amount = shear(filter.shears, filter.rates, index, lag, True)
         back[target] += amount * back[source]
-    multiply(belief, back, cross)
+    spread_of(belief, back, cross)
     variance = missed + dot(now[:first_slot], now) + dot(back[:n], cross)
     inputs_part = dot(back[: filter.basis.shape[2] + len(x)], belief[n])
     return filter.mean + dot(back[:n], belief[n]), variance, inputs_part, missed
@@ -56,10 +57,7 @@ def update(filter: Filter, x: Array, t: float, error: float, variance: float, mo
         for index in range(len(filter.shears)):
             target, source, amount = shear(filter.shears, filter.rates, index, t - filter.clocks[0, NOW_TIME], False)
             cross[target] += amount * cross[source]
-            for j in range(n):
-                belief[target, j] += amount * belief[source, j]
-            for j in range(n + 1):
-                belief[j, target] += amount * belief[j, source]
+            add_state(belief, target, source, amount)
         filter.clocks[0, NOW_TIME] = t
     else:
         for i in range(n):
@@ -67,7 +65,7 @@ def update(filter: Filter, x: Array, t: float, error: float, variance: float, mo
     for i in range(n - WINDOW if len(x) else n):
         cross[i] = own[i] + fade[i] * cross[i]
     if len(x):
-        enter_window(filter, x, t, scratch)
+        enter_window(filter, t, scratch)
     assimilate(belief, fade, cross, error, max(variance, filter.nugget))
     filter.clocks[0, ENTERED] += 1
 

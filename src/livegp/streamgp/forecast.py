@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.arrays import Array, Record
+from livegp.dense import dot
 from livegp.jit import inner
-from livegp.streamgp.belief import dot
 from livegp.streamgp.corrector import (
     HORIZONS,
     Correction,

@@ -7,10 +7,10 @@ rows replace inducing points. So the filter follows inputs that leave the region
 import math
 
 from livegp.arrays import Array
+from livegp.dense import dot, multiply, regress_last
 from livegp.jit import inner
 from livegp.kernels.profiles import decay
-from livegp.streamgp.belief import dot, multiply
-from livegp.streamgp.program import covariance
+from livegp.streamgp.belief import block_start, kept, spread_of
 from livegp.streamgp.state import (
     CROSS,
     ENTERED,
@@ -25,27 +25,19 @@ from livegp.streamgp.state import (
     Filter,
     Scratch,
 )
+from livegp.streaming.lowering import along, fill_covariance
 
 
 @inner(_nrt=False)
-def _solve_window(rows: Array, size: int, floor: float, work: Array, b: Array) -> None:
-    """Overwrite `b` with ``K⁻¹ b`` for the covariance of the first `size` slots, by ``K = U' Λ U``."""
+def _weigh_window(rows: Array, size: int, floor: float, missed: Array, R: Array, weights: Array) -> None:
+    """Regress a row's missed part on those of the first `size` slots, given its covariance with each."""
     first = rows.shape[1] - WINDOW
     for i in range(WINDOW):
         for j in range(WINDOW):
-            work[i * WINDOW + j] = rows[i, first + j]
-    for i in range(size):
-        inverse = 1 / max(work[i * WINDOW + i], floor)
-        for k in range(i + 1, size):
-            ratio = work[i * WINDOW + k] * inverse
-            for j in range(k, size):
-                work[k * WINDOW + j] -= ratio * work[i * WINDOW + j]
-            b[k] -= ratio * b[i]
-            work[i * WINDOW + k] = ratio
-        b[i] *= inverse
-    for i in range(size - 2, -1, -1):
-        for k in range(i + 1, size):
-            b[i] -= work[i * WINDOW + k] * b[k]
+            R[i, j] = rows[i, first + j] if max(i, j) < size else 1.0 * (i == j)
+        R[i, WINDOW] = -missed[i]
+    R[WINDOW, WINDOW] = 0.0
+    regress_last(R, floor, weights)
 
 
 @inner(_nrt=False)
@@ -53,27 +45,30 @@ def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch)
     """Put the features and window weights of `x` in the loading. Return the variance that the features miss."""
     v, M, first_slot = scratch.vectors, filter.basis.shape[2], len(filter.rates) - WINDOW
     now, kernel, missed, rows = v[NOW], v[KERNEL], v[MISSED], filter.slot_rows[copy]
+    factors, axes, point = filter.program.factors, filter.program.axes, scratch.point
     for j in range(len(x)):
         now[M + j] *= min(max(x[j] - filter.center[j], -filter.reach[j]), filter.reach[j])
-        scratch.point[j, 0] = x[j]
-    covariance(filter.program, x, scratch.point, kernel, v[WORK1], v[WORK2], v[WORK3])
+    for e in range(len(axes)):
+        point[e, 0] = along(axes[e], x[axes[e].column])
+    fill_covariance(factors, axes, point, point, kernel, scratch.factors)
     prior = kernel[0]
-    covariance(filter.program, x, filter.basis[copy], kernel, v[WORK1], v[WORK2], v[WORK3])
+    fill_covariance(factors, axes, point, filter.basis[copy], kernel, scratch.factors)
     multiply(filter.whitener[copy], kernel, now)
-    covariance(filter.program, x, filter.slot_inputs[copy], missed, v[WORK1], v[WORK2], v[WORK3])
-    features, weights, size = now[:M], now[first_slot:], min(int(filter.clocks[copy, ENTERED]), WINDOW)
+    fill_covariance(factors, axes, point, filter.slot_inputs[copy], missed, scratch.factors)
+    features, size = now[:M], min(int(filter.clocks[copy, ENTERED]), WINDOW)
     for w in range(WINDOW):
         missed[w] -= dot(features, rows[w])
     for w in range(WINDOW):
         missed[w] *= decay(filter.rates[0] * abs(t - filter.clocks[copy, w])) * (w < size)
-        weights[w] = missed[w]
-    _solve_window(rows, size, filter.nugget, v[WORK1], weights)
+    _weigh_window(rows, size, filter.nugget, missed, scratch.window, v[WORK1])
+    for w in range(WINDOW):
+        now[first_slot + w] = v[WORK1, w]
     missed[WINDOW] = max(prior - dot(features, features), 0.0)
     return missed[WINDOW]
 
 
 @inner(_nrt=False)
-def enter_window(filter: Filter, x: Array, t: float, scratch: Scratch) -> None:
+def enter_window(filter: Filter, t: float, scratch: Scratch) -> None:
     """Give the oldest slot to the row just looked at, and make `CROSS` the slots' covariance with that row."""
     v, M, n, belief = scratch.vectors, filter.basis.shape[2], len(filter.rates), filter.beliefs[0]
     first, slot = n - WINDOW, int(filter.clocks[0, ENTERED]) % WINDOW
@@ -87,7 +82,9 @@ def enter_window(filter: Filter, x: Array, t: float, scratch: Scratch) -> None:
     row[first + slot] = dot(weights, row[first:])
     belief[n, first + slot] = dot(weights, belief[n, first:])
     for j in range(n):
-        belief[first + slot, j] = belief[j, first + slot] = row[j]
+        belief[first + slot, j] = row[j]
+    for j in range(block_start(first), n):
+        belief[j, first + slot] = row[j]
     cross[slot] = dot(weights, cross)
     missed[slot] = missed[WINDOW] + filter.nugget
     for w in range(WINDOW):
@@ -95,17 +92,17 @@ def enter_window(filter: Filter, x: Array, t: float, scratch: Scratch) -> None:
         rows[slot, M + w] = rows[w, M + slot] = missed[w]
     for j in range(M):
         rows[slot, j] = v[NOW, j]
-    for j in range(len(x)):
-        filter.slot_inputs[0, j, slot] = x[j]
+    for e in range(len(scratch.point)):
+        filter.slot_inputs[0, e, slot] = scratch.point[e, 0]
     filter.clocks[0, slot] = t
 
 
 @inner(_nrt=False)
-def swap_in(filter: Filter, x: Array, scratch: Scratch) -> None:
+def swap_in(filter: Filter, scratch: Scratch) -> None:
     """Make the row just learned an inducing point, in place of the next in turn.
 
     One direction `u` of the weights involves the old point alone. The new weight there is a rotation of the old
-    with the part of the function that the features missed at `x`, which the newest slot holds. The window restarts.
+    with the part of the function that the features missed at the row, which the newest slot holds. The window restarts.
     """
     v, M, n = scratch.vectors, filter.basis.shape[2], len(filter.rates)
     belief, whitener, clocks = filter.beliefs[0], filter.whitener[0], filter.clocks[0]
@@ -119,10 +116,10 @@ def swap_in(filter: Filter, x: Array, scratch: Scratch) -> None:
     for i in range(M):
         u[i] /= length
         row[i] = 0.0
-    along = dot(u[:M], features)
-    norm = math.sqrt(v[MISSED, WINDOW] + filter.nugget + along * along)
+    shared = dot(u[:M], features)
+    norm = math.sqrt(v[MISSED, WINDOW] + filter.nugget + shared * shared)
     for i in range(M):
-        weight, source = (features[i] - along * u[i]) / norm + u[i], whitener[i]
+        weight, source = (features[i] - shared * u[i]) / norm + u[i], whitener[i]
         for j in range(M):
             row[j] -= weight * source[j]
     row[point] += 1 / norm
@@ -132,18 +129,18 @@ def swap_in(filter: Filter, x: Array, scratch: Scratch) -> None:
             target[j] += weight * row[j]
 
     for i in range(n):
-        change[i] = (along / norm - 1) * u[i]
+        change[i] = (shared / norm - 1) * u[i]
     change[slot] = 1 / norm
-    multiply(belief, change, spread)
+    spread_of(belief, change, spread)
     half, shift = 0.5 * dot(change[:n], spread), dot(change[:n], belief[n])
     for i in range(n):
         spread[i] += half * u[i]
         belief[n, i] += shift * u[i]
     for i in range(n):
         a, b, target = u[i], spread[i], belief[i]
-        for j in range(n):
+        for j in range(kept(i, n)):
             target[j] += a * spread[j] + b * u[j]
-    for j in range(len(x)):
-        filter.basis[0, j, point] = x[j]
+    for e in range(len(scratch.point)):
+        filter.basis[0, e, point] = scratch.point[e, 0]
     clocks[SWAPS] += 1
     clocks[ENTERED] = 0

@@ -4,6 +4,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.kernels import Kernel
+from livegp.linalg import mirrored
 from livegp.streamgp import loop
 from livegp.streamgp.forecast import Engine
 from livegp.streamgp.state import BACK, FILLED
@@ -16,6 +17,6 @@ def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array
     for i in range(len(t)):
         loop.run_row(engine, X[i], np.nan, t[i], np.nan)
         H[i], design[i, :-1] = engine.scratch.vectors[BACK, :n], engine.scratch.vectors[FILLED, : X.shape[1]]
-    K = prior.evaluate(design)[0] + H @ engine.filter.beliefs[0, :n] @ H.T
+    K = prior.evaluate(design)[0] + H @ mirrored(engine.filter.beliefs[0, :n]) @ H.T
     K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.doubt_cost
     return K

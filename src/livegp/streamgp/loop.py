@@ -91,7 +91,7 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast:
         update(filter, filled, t, left, variance, move, scratch)
         usual = 1.2 * status.settled_missed + 0.05 * status.settled_variance
         if status.roving and move and forecast.missed > status.missed > usual:
-            swap_in(filter, filled, scratch)
+            swap_in(filter, scratch)
     if forecast.horizon >= 0 and (verdict == LEARN or (verdict == HOLD and gate.lasting > 0.2)):
         train(corrector, np.int64(0), forecast.horizon, error, variance, forecast.correction, gate, scratch)
     if status.rows >= 4:

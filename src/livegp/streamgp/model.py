@@ -25,6 +25,7 @@ from livegp.streamgp.refit import Refit
 from livegp.streamgp.schedule import EARLY, Schedule
 from livegp.streamgp.state import new_scratch
 from livegp.streamgp.terms import Extent, total
+from livegp.streamgp.upgrade import upgraded
 from livegp.streaming.base import StreamingModel
 from livegp.streaming.gate import new_gate
 from livegp.streaming.inputs import Inputs
@@ -100,7 +101,9 @@ class StreamGP(StreamingModel):
         super().__setstate__(state)
         if self._inputs is not None:
             own = self.__dict__["_engine"]
-            filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
+            filter, corrector = realigned(upgraded(own["filter"], self._terms)), realigned(own["corrector"])
+            if challenger := self._refit.challenger:
+                challenger.filter = upgraded(challenger.filter, self._refit.learner.terms)
             shared = self._gate, own["guard"], self._monitor, self._refit.memory.ring
             self._engine = Engine(own["status"], *shared, filter, corrector, new_scratch(filter))
 

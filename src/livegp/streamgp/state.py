@@ -12,9 +12,11 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.jit import inner
 from livegp.storage import storable
-from livegp.streamgp.belief import aligned_zeros, copy_first
+from livegp.streamgp.belief import aligned_zeros, copy_belief, copy_first
+from livegp.streaming.lowering import Program
 
 WINDOW = 8
+_LEAST_LENGTH = 64  # of a scratch vector, which also holds the corrector's features
 # A row of Filter.clocks is each slot's time, then the states' time, the rows in the window, and the points swapped in.
 NOW_TIME, ENTERED, SWAPS, CLOCKS = range(WINDOW, WINDOW + 4)
 # Rows of Scratch.vectors. `look` leaves the first five for `update`: the loading now, and carried back to the
@@ -26,7 +28,7 @@ NOW, BACK, CROSS, FADE, MISSED, FILLED, DOUBT, FEATURES, TRAITS, KERNEL, WORK1, 
 class Filter(NamedTuple):
     """A filter's design, and copies of its state. Copy 0 is live; the others are frozen at earlier rows."""
 
-    program: Array  # the kernel over inputs
+    program: Program  # the kernel over inputs
     center: Array  # (d,) origin of the linear features
     reach: Array  # (d,) how far from it they go; past that they would cost the other states their digits
     loading: Array  # (n,) weight of each state in the observation, before inputs and phases are applied
@@ -40,9 +42,9 @@ class Filter(NamedTuple):
     noise: float
     nugget: float  # the part of the noise that the window carries, so that it can always be factored
     beliefs: Array  # (copies, n + 1, n)
-    basis: Array  # (copies, d, M) inducing points
+    basis: Array  # (copies, axes, M) inducing points, on the program's axes
     whitener: Array  # (copies, M, M): W with W K Wᵀ = I on the inducing points
-    slot_inputs: Array  # (copies, d, WINDOW)
+    slot_inputs: Array  # (copies, axes, WINDOW)
     slot_rows: Array  # (copies, WINDOW, M + WINDOW): features, then covariance with each slot
     clocks: Array  # (copies, CLOCKS)
 
@@ -51,18 +53,26 @@ class Scratch(NamedTuple):
     """Working space, which carries nothing from one row to the next."""
 
     vectors: Array
-    point: Array
+    point: Array  # the row on the program's axes
+    factors: Array  # for `fill_covariance`
+    window: Array
 
 
 def new_scratch(filter: Filter) -> Scratch:
     """Return working space for `filter`."""
-    return Scratch(aligned_zeros(_VECTORS, max(len(filter.rates), WINDOW**2)), np.zeros((len(filter.center), 1)))
+    (factors, axes), size = filter.program, max(len(filter.rates), _LEAST_LENGTH)
+    return Scratch(
+        aligned_zeros(_VECTORS, size),
+        np.zeros((len(axes), 1)),
+        aligned_zeros(2 * len(factors) + 1, size),
+        np.zeros((WINDOW + 1, WINDOW + 1)),
+    )
 
 
 @inner(_nrt=False)
 def freeze(filter: Filter, copy: int) -> None:
     """Overwrite a copy with the live state."""
-    copy_first(filter.beliefs, copy)
+    copy_belief(filter.beliefs, copy)
     copy_first(filter.slot_inputs, copy)
     copy_first(filter.slot_rows, copy)
     if filter.clocks[copy, SWAPS] != filter.clocks[0, SWAPS]:

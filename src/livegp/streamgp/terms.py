@@ -77,6 +77,8 @@ class Recipe:
             on_inputs = replace(scaling, default_columns=tuple(range(time)))
             function = kernel or Matern(nu=2.5, name="function")
             terms["function"] = drifting(function.bind(on_inputs, 0.5 * variance), "drift", 1e4 * span)
+            if any(time in leaf.columns for leaf in terms["function"].leaves()[:-1]):
+                raise ValueError(f"{kernel!r} reads the time. Put kernels over time in time_kernel.")
         if time and self.adaptive:
             lengths = Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0))
             linear = Linear(lengths, variance=share(0.3, 0.3), name="linear").bind(on_inputs, variance)

@@ -10,7 +10,7 @@ from livegp.evidence import Evidence
 from livegp.inference.latent.beliefs import Gaussian, shared_covariance
 from livegp.inference.latent.softmax import Softmax, independent, mean_log_chances
 from livegp.inference.latent.solvers import Dense
-from livegp.linalg import Factor, less_products
+from livegp.linalg import Factor, less_products, mirrored
 
 _MOST_STEPS = 100
 
@@ -83,7 +83,7 @@ class Laplace:
         covariance = variance.T[:, :, None] * np.eye(len(variance))
         if self.coupling:
             pairs = zip(self._inverses, self.given.precision, strict=True)
-            pulls = [np.eye(len(precision)) - _symmetric(inverse) / precision for inverse, precision in pairs]
+            pulls = [np.eye(len(precision)) - mirrored(inverse) / precision for inverse, precision in pairs]
             covariance += shared_covariance(self.coupling, pulls)
         return covariance
 
@@ -95,7 +95,7 @@ class Laplace:
         W = np.sum(self._inverses, axis=0)
         if self.coupling:
             for inverse in self._inverses:
-                W = less_products(W, self.coupling.whiten(_symmetric(inverse).T))
+                W = less_products(W, self.coupling.whiten(mirrored(inverse).T))
         del self._inverses
         return self.given.pulled_back(self.loss, W, self.weights, self.weights - self._newton(determinant_slope))
 
@@ -109,9 +109,3 @@ class Laplace:
         cavity = np.linalg.solve(identity - self.covariance @ (p * (identity - p.transpose(0, 2, 1))), self.covariance)
         mean = self.state - np.einsum("icd,di->ci", cavity, self.weights)
         return mean_log_chances(mean, independent(cavity))
-
-
-def _symmetric(lower: Array) -> Array:
-    full = lower + lower.T
-    np.fill_diagonal(full, lower.diagonal())
-    return full

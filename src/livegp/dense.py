@@ -1,4 +1,4 @@
-"""Small matrix products for the compiled loop.
+"""Small matrix products and eliminations for the compiled loops of the streaming models.
 
 BLAS would start its threads for these, and on a busy machine waiting for them costs many times the work.
 """
@@ -7,6 +7,31 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.jit import inner
+
+
+@inner(_nrt=False)
+def dot(a: Array, b: Array) -> float:
+    """Return the inner product over the length of `a`."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@inner(_nrt=False)
+def multiply(A: Array, v: Array, out: Array) -> None:
+    """Set ``out = A v``. Four rows share each pass."""
+    for i in range(0, len(A) - 3, 4):
+        row0, row1, row2, row3 = A[i], A[i + 1], A[i + 2], A[i + 3]
+        a = b = c = d = 0.0
+        for j in range(A.shape[1]):
+            a += row0[j] * v[j]
+            b += row1[j] * v[j]
+            c += row2[j] * v[j]
+            d += row3[j] * v[j]
+        out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+    for i in range(len(A) // 4 * 4, len(A)):
+        out[i] = dot(A[i], v)
 
 
 @inner(_nrt=False)
@@ -56,11 +81,7 @@ def product(A: Array, B: Array) -> Array:
 def apply(A: Array, x: Array) -> Array:
     """Return ``A @ x`` for a vector `x`."""
     out = np.empty(len(A))
-    for i in range(len(A)):
-        total = 0.0
-        for k in range(len(x)):
-            total += A[i, k] * x[k]
-        out[i] = total
+    multiply(A, x, out)
     return out
 
 
@@ -72,3 +93,28 @@ def transposed(A: Array) -> Array:
         for i in range(len(A)):
             out[j, i] = A[i, j]
     return out
+
+
+@inner(_nrt=False)
+def eliminate(R: Array, floor: float) -> None:
+    """Replace the upper triangle of a covariance ``L D Lᵀ`` by ``D Lᵀ``, with no pivot below `floor`."""
+    for k in range(len(R)):
+        pivot = R[k, k] = max(R[k, k], floor)
+        for i in range(k + 1, len(R)):
+            multiple, above, below = R[k, i] / pivot, R[k, i:], R[i, i:]
+            for j in range(len(above)):
+                below[j] -= multiple * above[j]
+
+
+@inner(_nrt=False)
+def regress_last(R: Array, floor: float, contrast: Array) -> float:
+    """Regress the last variable on the others: set `contrast` to ``(−coefficients, 1)``; return the variance left."""
+    n = len(R)
+    eliminate(R, floor)
+    contrast[n - 1] = 1.0
+    for k in range(n - 2, -1, -1):
+        total = 0.0
+        for j in range(k + 1, n):
+            total += R[k, j] * contrast[j]
+        contrast[k] = -total / R[k, k]
+    return R[n - 1, n - 1]
