@@ -197,3 +197,18 @@ def test_awkward_streams_and_options_give_finite_predictions(seed):
     found = model.learn_many(x, y, rng.exponential(size=rows).cumsum().round() + rng.integers(-3, 3, rows))
     assert np.isfinite([found.mean, found.std]).all()
     assert (found.std > 0).all()
+
+
+@pytest.mark.parametrize("f", [lambda x: np.sin(6 * x) + x**2, lambda x: 5 * np.tanh(3 * x - 6)], ids=["bowl", "step"])
+def test_a_surprise_at_new_inputs_leaves_the_old_ones_known(f):
+    x, grid = (X[:1600] + 3) / 6 + 4 * (ROWS[:1600] >= 1100), np.linspace(0.05, 0.95, 30)
+    model = EnKFGP()
+    model.learn_many(x, f(x) + NOISE[:1600])
+    assert rms(model.predict_many(grid).mean - f(grid)) < 0.05
+
+
+def test_members_can_be_drawn_where_points_drift_at_different_rates():
+    model = EnKFGP(inducing=GRID, process_noise=np.linspace(0, 1e-3, len(GRID)))
+    model.learn_many(X[:600], (F + NOISE)[:600])
+    grid = np.linspace(-2.9, 2.9, 100)
+    assert np.mean(model.sample(grid).std(axis=0) / model.predict_many(grid).latent_std) == pytest.approx(1, abs=0.15)

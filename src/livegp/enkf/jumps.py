@@ -12,6 +12,7 @@ from livegp.evidence import loss
 
 _WEARS = (0.001, 0.01, 0.1, 0.5, 3.0)
 _DECISIVE = 4.0  # nats
+_FAR = 0.1  # of an input's range
 
 
 def _loss(rows: Array, prior: Prior) -> float:
@@ -23,12 +24,14 @@ def _loss(rows: Array, prior: Prior) -> float:
 def jump_size(before: Array, after: Array, prior: Prior, metric: Array) -> float:
     """Return the e-folds by which the function lost its correlation between two sets of remembered rows.
 
-    It is 0 if a shifted constant or more noise explains the rows `after` about as well,
+    It is 0 if a shifted constant, more noise or new inputs explain the rows `after` about as well,
     and infinite if the rows since the previous jump were flat beside them, as from a stuck sensor.
     """
     low, high = np.quantile(before[TARGET, before[WEAR] == before[WEAR, -1]], [0.05, 0.95])
     if np.median(np.abs(np.diff(after[TARGET]))) > 100 * (high - low):
         return math.inf
+    if unvisited(before, after):
+        return 0.0
     gaps = (before[INPUTS:, :, None] - after[INPUTS:, None, :]) * metric[:, None, None]
     ranks = np.square(gaps).sum(axis=0).argsort(axis=0, kind="stable")[:BLOCK].ravel()
     nearest = ranks[np.sort(np.unique(ranks, return_index=True)[1])][: BLOCK - 16]
@@ -46,3 +49,13 @@ def jump_size(before: Array, after: Array, prior: Prior, metric: Array) -> float
     as_noise = min(loss_with(NOISE, noise * multiple) for multiple in np.geomspace(1, largest, 8))
     as_jump = [loss_with(WEAR, after[WEAR] + wear) for wear in _WEARS]
     return _WEARS[np.argmin(as_jump)] if min(as_jump) < as_noise - _DECISIVE else 0.0
+
+
+def unvisited(before: Array, after: Array) -> bool:
+    """Whether most of the rows `after` have an input far from every value that it took `before`.
+
+    A surprise there may be the function's own shape, and says nothing of the inputs already known.
+    """
+    known = before[INPUTS:, :, None]
+    gaps = np.abs(known - after[INPUTS:, None]).min(axis=1)
+    return bool((gaps > _FAR * np.ptp(known, axis=1)).any(axis=0).mean() > 0.5)

@@ -7,7 +7,7 @@ from livegp.enkf.filter import Filter, unread
 from livegp.enkf.memory import INPUTS, REGIME, TIME, WEAR
 from livegp.enkf.observation import residuals
 from livegp.enkf.state import NUGGET
-from livegp.linalg import Factor
+from livegp.linalg import Factor, spectrum
 
 _CONDITIONED_ROWS = 1024
 
@@ -32,5 +32,8 @@ def joint_prediction(filter: Filter, X: Array, t: Array) -> tuple[Array, Array, 
     if n:
         explained = Factor.of(R[:n, :n]).whiten(R[:n, n:])
         left -= explained.T @ explained
+    if len(filter.basis.rates):  # rows that fade at different rates leave it slightly indefinite
+        values, vectors = spectrum(left)
+        left = vectors * values @ vectors.T + floor * np.eye(len(left))
     stretch = np.sqrt((results[4] + floor) / np.maximum(left.diagonal(), floor))
     return results[5 + inputs :], stretch[:, None] * left * stretch, np.maximum(results[1] ** 2 - results[2] ** 2, 0)

@@ -11,7 +11,7 @@ from livegp.arrays import Array
 from livegp.enkf import hyperparameters, watch
 from livegp.enkf.filter import Filter
 from livegp.enkf.fitting import BLOCK, Fit, noise_parameter
-from livegp.enkf.jumps import jump_size
+from livegp.enkf.jumps import jump_size, unvisited
 from livegp.enkf.memory import DOUBT, INPUTS, ORDER, TARGET, TIME, in_order
 from livegp.enkf.state import NEVER, Prior
 from livegp.storage import storable
@@ -49,7 +49,9 @@ class Upkeep:
         filter, control = self.filter, self.filter.control
         if events & (watch.SHIFTED | watch.EXPIRED):
             slot = np.flatnonzero(filter.memory[ORDER, : control["stored"]] == control["rows"] - 1)
-            if events & watch.SHIFTED:
+            if events & watch.SHIFTED and self._is_exploring():
+                events |= watch.SURPRISED
+            elif events & watch.SHIFTED:
                 filter.loosen(slot, 0.0)
             filter.replay(filter.memory[:, slot])
         if control["rows"] >= self._next_inquiry():
@@ -66,6 +68,11 @@ class Upkeep:
             self._routine()
         routine = (control["rows"] // _ROUTINE_ROWS + 1) * _ROUTINE_ROWS
         filter.set(appointment=min(routine, self._next_inquiry(), NEVER if waiting else self.next_refit))
+
+    def _is_exploring(self) -> bool:
+        """Whether the latest row lies where few rows, if any, have been."""
+        rows = self.filter.remembered()
+        return rows.shape[1] > 2 * _FIRST_ROWS and unvisited(rows[:, :-_FIRST_ROWS], rows[:, -1:])
 
     def _next_inquiry(self) -> int:
         onset = int(self.filter.control["onset"])
