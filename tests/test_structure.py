@@ -10,7 +10,7 @@ import livegp
 
 PACKAGE = Path(livegp.__file__).parent
 LAYERS = [
-    "arrays checks dates extras health jit prediction progress spelling storage threads",
+    "arrays checks dates extras health jit prediction progress sentinels spelling storage threads",
     "climb dense evidence linalg parameters scaling",
     "kernels",
     "inference streaming",

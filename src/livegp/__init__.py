@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from livegp import kernels
     from livegp.batch.classifier import GPClassifier
     from livegp.batch.multioutput import MultiOutputGP
-    from livegp.batch.regressor import GPRegressor
+    from livegp.batch.regressor import GPRegressor, OutlierWarning
     from livegp.enkf.model import EnKFGP
     from livegp.optimize.driver import minimize
     from livegp.optimize.optimizer import Optimizer
@@ -22,6 +22,7 @@ __all__ = [
     "GPRegressor",
     "MultiOutputGP",
     "Optimizer",
+    "OutlierWarning",
     "Parameter",
     "Prediction",
     "StreamGP",
@@ -38,6 +39,7 @@ _HOMES = {
     "GPRegressor": "livegp.batch.regressor",
     "MultiOutputGP": "livegp.batch.multioutput",
     "Optimizer": "livegp.optimize.optimizer",
+    "OutlierWarning": "livegp.batch.regressor",
     "Parameter": "livegp.parameters",
     "Prediction": "livegp.prediction",
     "StreamGP": "livegp.streamgp.model",

@@ -80,3 +80,8 @@ def with_prior(found: Evidence, flat: Flat, theta: Array) -> Evidence:
     precision = flat.prior_precision * flat.free
     gradient = found.gradient + precision * (theta - flat.prior_mean)
     return Evidence(found.loss + flat.penalty(theta), gradient, found.curvature + np.diag(precision))
+
+
+def effective_count(flat: Flat, curvature: Array) -> float:
+    """Return how many hyperparameters the data have set, from the posterior's `curvature` in the free ones."""
+    return float((1 - Factor.of(curvature).inverse().diagonal() * flat.prior_precision[flat.free]).sum())

@@ -25,6 +25,12 @@ def center_and_spread(values: Array) -> tuple[Any, Any]:
     return center, np.where(spread > 0, spread, np.where(center != 0, np.abs(center), 1.0))[()]
 
 
+def standardized(values: Array) -> Array:
+    """Return each column less its mean, over its spread."""
+    center, spread = center_and_spread(values)
+    return (values - center) / spread
+
+
 @storable
 @dataclass(frozen=True, eq=False)
 class Scaling:

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from livegp import GPRegressor, kernels
-from livegp.batch.regressor import OutlierWarning
+from livegp import GPRegressor, OutlierWarning, kernels
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -194,3 +193,16 @@ def test_true_extremes_are_kept(function, seed):
     rng = np.random.default_rng(seed)
     inputs = rng.random((150, 2))
     assert not len(GPRegressor().fit(inputs, function(inputs) + 0.005 * rng.normal(size=150)).outliers_)
+
+
+def test_one_value_that_fills_a_region_is_a_regime_and_scattered_is_an_error():
+    rng = np.random.default_rng(0)
+    rows = rng.random((300, 2))
+    running = 1450 + 20 * rows[:, 1] + rng.normal(0, 3, 300)
+    model = GPRegressor().fit(rows, np.where(rows[:, 0] < 0.12, 0.0, running))
+    assert not len(model.outliers_) and np.abs(model.predict(rows[rows[:, 0] < 0.12])).max() < 30
+    for wrong, code in (rng.random(300) < 0.1, 0.0), (rows[:, 0] < 0.1, -999.0):
+        with pytest.warns(OutlierWarning):
+            assert GPRegressor().fit(rows, np.where(wrong, code, running)).outliers_.tolist() == [
+                *np.flatnonzero(wrong)
+            ]

@@ -214,7 +214,7 @@ def test_memory_is_a_few_matrices_whatever_the_inputs_or_the_batch():
         (lambda m: m.set_params(noise_std=Y).fit(X, Y), "per row to fit"),
         (lambda m: m.set_params(prior_strength=-1).fit(X, Y), "prior_strength"),
         (lambda m: m.set_params(kernel=REFERENCE).fit(X, Y), "livegp.kernels"),
-        (lambda m: m.sample(NEW, 0), "at least 1"),
+        (lambda m: m.sample(NEW, 0), "n must be a whole number from 1"),
     ],
 )
 def test_a_refusal_names_the_cause_and_changes_nothing(call, message):

@@ -94,3 +94,13 @@ def test_data_without_noise_are_still_interpolated():
     assert student().fit(X, np.full(80, 3.0)).predict(NEW) == pytest.approx(3.0)
     with pytest.raises(ValueError, match="dof must be"):
         student(dof=2).fit(X, y)
+
+
+def test_the_band_holds_where_the_noise_differs_from_place_to_place():
+    rng = np.random.default_rng(0)
+    rows = rng.random((2400, 2))
+    y = np.maximum(0, 10 * (rows[:, 0] - 0.7) + rng.normal(0, 0.3, len(rows)))
+    model = GPRegressor(likelihood="student-t").fit(rows[:400], y[:400])
+    low, high = model.predict_dist(rows[400:]).interval()
+    assert np.mean((low <= y[400:]) & (y[400:] <= high)) > 0.91
+    assert 0.92 < model.health()["coverage"].value < 0.98

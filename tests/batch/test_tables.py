@@ -134,3 +134,16 @@ def test_a_mismatch_is_named(model, table, message):
 def test_a_numeric_kernel_on_text_is_refused():
     with pytest.raises(ValueError, match="'pump' holds labels"):
         GPRegressor(kernels.RBF(columns="pump")).fit(TABLE, Y)
+
+
+def test_columns_named_by_numbers_match_by_name():
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 3)), columns=[101, 205, "flow"])
+    model = GPRegressor().fit(frame, frame[101] - 2 * frame[205])
+    np.testing.assert_array_equal(model.predict(frame[["flow", 101, 205]]), model.predict(frame))
+
+
+def test_a_model_of_binned_inputs_saves(tmp_path):
+    values = np.random.default_rng(0).random(40)
+    frame = pd.DataFrame({"band": pd.cut(values, 4)})
+    GPRegressor().fit(frame, values).save(tmp_path / "model")
+    assert load(tmp_path / "model").score(frame, values) > 0.85

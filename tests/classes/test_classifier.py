@@ -159,3 +159,9 @@ def test_plots_show_the_reliability_and_the_chains():
     with pytest.raises(ValueError, match="not among"):
         plots.reliability(model, new[:1], ["other"])
     matplotlib.pyplot.close("all")
+
+
+def test_a_cycle_too_quick_for_random_rows_to_show_is_found():
+    hours = np.arange(1400.0)[:, None]
+    night = hours[:, 0] % 24 < 12
+    assert GPClassifier().fit(hours, night).score(hours + 0.2, night) > 0.95

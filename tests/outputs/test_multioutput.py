@@ -7,9 +7,8 @@ import polars as pl
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from livegp import GPRegressor, MultiOutputGP, Parameter, fixed, kernels, load
+from livegp import GPRegressor, MultiOutputGP, OutlierWarning, Parameter, fixed, kernels, load
 from livegp.batch import multioutput
-from livegp.batch.regressor import OutlierWarning
 from livegp.inference.outputs import joint, kronecker
 from livegp.inference.outputs.coregion import Coregion, Term
 from livegp.scaling import Scaling
@@ -184,3 +183,9 @@ def test_awkward_targets():
 def test_mistakes_are_named(options, targets, message):
     with pytest.raises((ValueError, TypeError), match=message):
         MultiOutputGP(**options).fit(X, targets)
+
+
+def test_a_cycle_too_quick_for_random_rows_to_show_is_found():
+    rng, hours = np.random.default_rng(0), np.arange(900.0)[:, None]
+    targets = np.sin(2 * np.pi * hours / 24) * [4, -10] + rng.normal(0, 0.3, (900, 2))
+    assert MultiOutputGP().fit(hours, targets).score(hours + 0.1, targets) > 0.95

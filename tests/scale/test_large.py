@@ -12,8 +12,8 @@ import pytest
 import tqdm
 from threadpoolctl import threadpool_limits
 
-from livegp import GPRegressor, kernels, load, threads
-from livegp.batch.regressor import OutlierWarning
+from livegp import GPRegressor, OutlierWarning, kernels, load, threads
+from livegp.inference.exact import Exact
 
 METHODS = ["vfe", "fitc", "vecchia"]
 
@@ -21,11 +21,11 @@ METHODS = ["vfe", "fitc", "vecchia"]
 @pytest.fixture(autouse=True, scope="module")
 def small_budgets():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("livegp.batch.regressor.PILOT_ROWS", 300)
-        patch.setattr("livegp.inference.neighbourhoods._GROUPS", 32)
-        patch.setattr("livegp.inference.neighbourhoods._COUNTS", (32, 64))
+        patch.setattr("livegp.batch.fitting.PILOT_ROWS", 300)
+        patch.setattr("livegp.inference.large.neighbourhoods.GROUPS", 32)
+        patch.setattr("livegp.inference.large.neighbourhoods._COUNTS", (32, 64))
         for name, value in ("JUDGED_ROWS", 800), ("_MANY_POINTS", 300), ("_LEARNING_WORK", 1e8):
-            patch.setattr(f"livegp.inference.large.{name}", value)
+            patch.setattr(f"livegp.inference.large.table.{name}", value)
         yield
 
 
@@ -177,3 +177,20 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, is_terminal):
     monkeypatch.setattr(tqdm, "tqdm", lambda bar=tqdm.tqdm, **options: bar(**options | {"delay": 0, "mininterval": 0}))
     GPRegressor(kernels.RBF(), "vfe").fit(X, Y)
     assert ("Reading all rows 100%" in screen.getvalue()) if is_terminal else not screen.getvalue()
+
+
+def test_a_narrow_peak_that_few_rows_hit_is_not_flattened():
+    rng = np.random.default_rng(1)
+    rows = rng.random((12_000, 2))
+    y = 5 * np.exp(-np.square((rows - 0.5) / 0.012).sum(axis=1) / 2) + rows[:, 0] + rng.normal(0, 0.1, len(rows))
+    assert GPRegressor().fit(rows, y).predict([[0.5, 0.5]]).item() > 3.5  # of 5.5, over a plain of 0.5
+
+
+@pytest.mark.parametrize("method", ["vfe", "fitc"])
+def test_rows_added_beyond_the_points_are_learned_and_spoil_nothing(method):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.uniform(0, 20, 600), rng.uniform(20, 30, 300))[:, None]
+    y, grid = np.sin(x[:, 0]) + rng.normal(0, 0.05, len(x)), np.linspace(0, 30, 200)[:, None]
+    model = GPRegressor(kernels.RBF(), method).fit(x[:600], y[:600]).partial_fit(x[600:], y[600:])
+    exact = Exact(model.prior_, model.data_).posterior()
+    np.testing.assert_allclose(model.predict(grid), exact.mean(grid), atol=0.02)

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from livegp import GPRegressor, StreamGP
-from livegp.batch.regressor import OutlierWarning
+from livegp import GPRegressor, OutlierWarning, StreamGP
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(RNG.uniform(-2, 2, (330, 2)), columns=["valve", "speed"])

@@ -1,5 +1,6 @@
 """What every batch estimator shares: its columns, their scaling, and kernels for those that hold labels."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from livegp.arrays import Array
 from livegp.batch.columns import Columns
-from livegp.inference.rows import sampled
+from livegp.batch.diagnosis import total_effects
+from livegp.inference.large.rows import sampled
 from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
 from livegp.scaling import Scaling
 from livegp.storage import Saveable
-from livegp.threads import one_thread
+from livegp.threads import one_thread, runs
+
+_HELD = 2**22  # numbers, for one block of rows
 
 
 class TableModel(Saveable, BaseEstimator):
@@ -44,6 +48,9 @@ class TableModel(Saveable, BaseEstimator):
     def _encode(self, X: Any) -> Array:
         self._require_fit()
         return self.columns_.encode(X, type(self).__name__)
+
+    def _relevance(self, mean: Callable[[Array], Array], X: Array) -> dict[str, float]:
+        return {self.columns_.title(j): float(share) for j, share in enumerate(total_effects(mean, X))}
 
 
 def is_lazy(X: Any) -> bool:
@@ -109,3 +116,9 @@ def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
 def threads_for(rows: int) -> AbstractContextManager[Any]:
     """Keep BLAS to one thread on moderate matrices: on a busy machine, waiting for the others triples the time."""
     return one_thread() if rows < 4000 else nullcontext()
+
+
+def in_blocks(function: Callable[[Array], Array], X: Array, size: int, order: int, axis: int = 0) -> Array:
+    """Apply a function of rows in bounded memory. It holds `size` numbers for each, and solves a matrix of `order`."""
+    with threads_for(min(order, len(X))):
+        return np.concatenate([function(X[rows]) for rows in runs(len(X), max(_HELD // size, 16))], axis=axis)

@@ -8,8 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from livegp.arrays import Array
-from livegp.batch.base import TableModel, covering, label_kernels, read_inputs, threads_for
-from livegp.batch.diagnosis import total_effects
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs, threads_for
 from livegp.batch.reliability import examine_classes
 from livegp.batch.targets import read_labels
 from livegp.checks import check_choice, whole
@@ -20,13 +19,11 @@ from livegp.inference.latent.search import RULES, SPARSE, Problem, fit_classes
 from livegp.inference.latent.softmax import Softmax
 from livegp.kernels import Kernel
 from livegp.progress import progress
-from livegp.threads import runs
 
 _EXACT_ROWS = 4000  # for two classes. With more, each limit shrinks so that the work stays the same.
 _MOST_ROWS = 10_000
 _MOST_SAMPLED = 4000  # latent values
 _MOST_FEATURES = 2**28  # rows times inducing points: 2 GB
-_PREDICTED = 2**22  # numbers held for one block of rows
 
 
 class Latent(NamedTuple):
@@ -149,8 +146,7 @@ class GPClassifier(ClassifierMixin, TableModel):
         """Return, for each input, the share of the latent means' variance that involves it (total Sobol index)."""
         self._require_fit()
         with threads_for(0):
-            shares = total_effects(lambda X: self.belief_.mean(X).T, self.inputs_)
-        return {self.columns_.title(j): float(share) for j, share in enumerate(shares)}
+            return self._relevance(lambda X: self.belief_.mean(X).T, self.inputs_)
 
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
@@ -159,15 +155,13 @@ class GPClassifier(ClassifierMixin, TableModel):
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units."""
-        return {name: parameter.plain() for name, parameter in self.kernel_.parameters().items()}
+        return self.kernel_.parameter_values()
 
     def _log_chances(self, inputs: Array) -> Array:
         return self.calibration_(self._in_blocks(self.belief_.log_chances, inputs)).T
 
     def _in_blocks(self, function: Any, inputs: Array) -> Array:
-        with threads_for(min(len(self.inputs_), len(inputs))):
-            blocks = runs(len(inputs), max(_PREDICTED // self.belief_.size, 16))
-            return np.concatenate([function(inputs[rows]) for rows in blocks], axis=-1)
+        return in_blocks(function, inputs, self.belief_.size, len(self.inputs_), axis=-1)
 
 
 def _plan(method: str, points: int | None, functions: int, rows: int) -> tuple[str, int | None]:

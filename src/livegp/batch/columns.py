@@ -37,16 +37,19 @@ class Columns:
         Dates and durations are held as seconds.
     levels
         By position, a label column's labels. The array holds a label's index, and -1 for an unseen one.
+    keys
+        A frame's column names as text, where some were not text. scikit-learn does not count those as names.
     """
 
     names: tuple[str, ...] | None
     kinds: tuple[str, ...]
     levels: dict[int, tuple[Any, ...]]
+    keys: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Columns":
         """Describe a table."""
-        names, table = _split(X)
+        names, keys, table = _split(X)
         if len(table) > MOST_INPUTS:
             raise ValueError(f"A model takes up to {MOST_INPUTS} inputs, got {len(table)}. Select some, or use PCA.")
         kinds = tuple(_kind(column, _title(names, j)) for j, column in enumerate(table))
@@ -55,7 +58,7 @@ class Columns:
             for j, kind in enumerate(kinds)
             if kind.endswith("label")
         }
-        return cls(names, kinds, levels).seeing(X)
+        return cls(names, kinds, levels, keys).seeing(X)
 
     def title(self, position: int) -> str:
         """Return a column's name, or ``x0``, ``x1``, … if it has none."""
@@ -98,7 +101,9 @@ class Columns:
         return from_seconds(values, self.kinds[position] == "date")
 
     def _matched(self, X: Any, model: str = "the model") -> Any:
-        names, table = _split(X)
+        names, keys, table = _split(X)
+        if keys and self.keys and sorted(keys) == sorted(self.keys):
+            return [table[keys.index(key)] for key in self.keys]
         if names and self.names:
             if missing := [name for name in self.names if name not in names]:
                 raise ValueError(f"X lacks the columns {missing}. The model was fitted to {list(self.names)}.")
@@ -139,8 +144,8 @@ def _title(names: tuple[str, ...] | None, position: int) -> str:
     return f"Input {names[position]!r}" if names else f"Input column {position}"
 
 
-def _split(X: Any) -> tuple[tuple[str, ...] | None, Any]:
-    """Return the names, if all are text, and the columns."""
+def _split(X: Any) -> tuple[Any, Any, Any]:
+    """Return the names if all are text, the `Columns.keys` if not, and the columns."""
     if issparse(X):
         raise TypeError("X is sparse, and a Gaussian process needs dense inputs. Pass X.toarray().")
     if is_one_row(X):
@@ -148,7 +153,7 @@ def _split(X: Any) -> tuple[tuple[str, ...] | None, Any]:
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         X = {name: [row.get(name) for row in X] for name in X[0]}
     if not (isinstance(X, Mapping) or hasattr(X, "columns")):
-        return None, _array(X).T
+        return None, None, _array(X).T
     names = tuple(X if isinstance(X, Mapping) else X.columns)
     if len(set(names)) < len(names):
         raise ValueError(f"X repeats a column name: {list(names)}. Rename or drop one.")
@@ -156,7 +161,9 @@ def _split(X: Any) -> tuple[tuple[str, ...] | None, Any]:
     shapes = {column.shape for column in table}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or not shape[0]:
         raise ValueError("X needs at least one row and one column, and one value per row in every column.")
-    return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else None, table
+    if all(isinstance(name, str) for name in names):
+        return tuple(map(str, names)), None, table
+    return None, tuple(map(repr, names)), table
 
 
 def _array(X: Any) -> Any:
@@ -170,7 +177,15 @@ def _array(X: Any) -> Any:
 
 
 def _categories(column: Any) -> list[Any]:
-    return list(np.asarray(column.dtype.categories).tolist())
+    return _plain_labels(column.dtype.categories)
+
+
+def _plain_labels(labels: Any) -> list[Any]:
+    """Return labels as values that can be saved: the intervals of ``pandas.cut`` become text."""
+    found = list(np.asarray(labels).tolist())
+    if not any(type(label).__name__ == "Interval" for label in found[:1]):
+        return found
+    return [label if is_missing(label) else str(label) for label in found]
 
 
 def _kind(column: Any, title: str) -> str:
@@ -210,7 +225,7 @@ def _plain_kind(column: Any, title: str) -> str:
 
 
 def _labels(column: Any, title: str) -> list[Any]:
-    labels = list(np.asarray(column).tolist())
+    labels = _plain_labels(column)
     if any(map(is_missing, set(labels))):
         row = next(row for row, label in enumerate(labels) if is_missing(label))
         raise ValueError(f"{title} has no value in row {row}. Drop the row, or give it a label such as 'unknown'.")

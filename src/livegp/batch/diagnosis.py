@@ -50,7 +50,7 @@ def examine(
     prior: Prior,
     data: Data,
     errors: tuple[Array, Array],
-    scale: float,
+    inside: Any,
     jitter: float,
     outliers: Any,
     converged: bool,
@@ -58,11 +58,12 @@ def examine(
 ) -> Health:
     """Return the signs of a regression from its leave-one-out `errors` on `data`, and their variances.
 
-    `growth` holds the number of rows that the hyperparameters were learned from, and of those added since.
+    `inside` marks the errors that the 95% band holds. `growth` holds the number of rows that the hyperparameters
+    were learned from, and of those added since.
     """
     n, (error, variance), (learned_from, added) = len(data.y), errors, growth
     skill = 1 - np.mean(error**2) / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
-    coverage = np.mean(error**2 <= 1.96**2 * scale * variance) if n >= 20 else np.nan
+    coverage = np.mean(inside) if n >= 20 else np.nan
     # The largest eigenvalues of K and its inverse are each at most the trace.
     condition = (prior.covariance().diag(data.X) + prior.noise_of(data.known)).sum() * (1 / variance).sum()
     _, first, group = np.unique(data.X, axis=0, return_index=True, return_inverse=True)

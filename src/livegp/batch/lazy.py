@@ -14,7 +14,7 @@ from livegp.batch.base import read_inputs
 from livegp.batch.columns import Columns
 from livegp.batch.targets import read_rows, require_target
 from livegp.inference.exact import Data
-from livegp.inference.rows import SAMPLE_ROWS, blocks, sampled
+from livegp.inference.large.rows import SAMPLE_ROWS, blocks, sampled
 from livegp.kernels import Kernel
 
 T = TypeVar("T")

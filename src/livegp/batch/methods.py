@@ -7,16 +7,14 @@ import numpy as np
 import psutil
 
 from livegp.arrays import Array
-from livegp.checks import whole
 from livegp.inference import exact
 from livegp.inference.exact import Data, Prior
-from livegp.inference.large import Options
 from livegp.inference.sparse import Approximation
 from livegp.inference.student import Tails
 
 METHODS = ("auto", "exact", "vfe", "fitc", "vecchia")
 EXACT_ROWS = 3000  # beyond them, an approximation is as accurate in a fraction of the time
-MOST_ROWS, _MOST_POINTS, _MOST_NEIGHBOURS = 15_000, 5000, 1000
+MOST_ROWS, MOST_POINTS, MOST_NEIGHBOURS = 15_000, 5000, 1000
 _MATRICES = 5  # of order n, alive at once
 
 
@@ -50,14 +48,6 @@ def check_rows(count: int, what: str = "Exact inference", remedy: str | None = N
         )
 
 
-def checked_options(model: Any) -> Options:
-    """Return a regressor's settings for the approximations."""
-    options = Options(*(getattr(model, name) for name in Options._fields))
-    whole("n_inducing", options.n_inducing, 1, _MOST_POINTS, optional=True)
-    whole("n_neighbors", options.n_neighbors, 1, _MOST_NEIGHBOURS, optional=True)
-    return options
-
-
 def conditioned(method: str, posterior: Any, prior: Prior, data: Data) -> Any:
     """Return a posterior like this one, which has seen `data` instead."""
     if method == "exact":
@@ -74,7 +64,7 @@ def extended(method: str, posterior: Any, prior: Prior, old: Data, new: Data) ->
         return exact.extend(posterior, np.append(old.y, new.y), new.X, prior.noise_of(new.known))
     if method == "vecchia":
         return replace(posterior, data=old.joined(new))
-    return Approximation.behind(posterior, prior, method == "fitc").extended(posterior, new)
+    return Approximation.behind(posterior, prior, method == "fitc").extended(posterior, old, new, MOST_POINTS)
 
 
 def left_out(method: str, posterior: Any, prior: Prior, data: Data, rows: Any) -> tuple[Array, Array]:

@@ -8,11 +8,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from livegp.arrays import Array
-from livegp.batch.base import TableModel, covering, label_kernels, read_inputs, threads_for
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs, threads_for
 from livegp.batch.columns import is_one_row
-from livegp.batch.diagnosis import judged, listed, total_effects
+from livegp.batch.diagnosis import judged, listed
 from livegp.batch.outputs import MOST_MODELLED, Readout, read_outputs
-from livegp.batch.regressor import GPRegressor, OutlierWarning
+from livegp.batch.regressor import GPRegressor, OutlierWarning, warn_of_outliers
 from livegp.checks import check_choice, whole
 from livegp.health import Health
 from livegp.inference.inducing import greedy_points
@@ -20,16 +20,15 @@ from livegp.inference.outliers import far
 from livegp.inference.outputs import joint, kronecker
 from livegp.inference.outputs.search import allowance, fit_outputs, is_separable
 from livegp.inference.search import Setting
+from livegp.inference.subsets import Fine
 from livegp.kernels import Kernel, Matern, Product, Sum
 from livegp.parameters import Parameter
 from livegp.prediction import Prediction
 from livegp.progress import progress, stage
-from livegp.threads import runs
 
 # The order of the matrix that is solved: rows with Kronecker structure, and values seen without it.
 _EXACT, _MOST_EXACT, _LEARNED = {True: 3000, False: 4000}, 8000, {True: 1500, False: 2500}
 _MOST_LOADINGS = 200
-_PREDICTED = 2**22  # numbers held for one block of rows
 
 
 class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
@@ -104,14 +103,15 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         inputs, modelled, count = inputs[used], modelled[used], modelled.shape[1]
         numeric = [Matern()] * (scaling.default_columns != ())
         kernels = [covering(k, columns, scaling) for k in given] or [Product.of(*numeric, *label_kernels(columns))]
-        bound = list(map(Setting(scaling, np.array([-1.0, 1.0]), Parameter()).bind, kernels))
-        rank = self.rank if self.rank is not None else 1 if readout.reduced else min(count - 1, _MOST_LOADINGS // count)
+        usual_rank = 1 if readout.reduced else min(count - 1, _MOST_LOADINGS // count)
+        rank = min(usual_rank if self.rank is None else int(self.rank), count)
         separable = is_separable(len(kernels), modelled)
         rows, points = self._plan(separable, modelled)
+        fine = Fine.of(inputs, modelled, points)
+        setting = Setting(fine.scaled(scaling) if fine else scaling, np.array([-1.0, 1.0]), Parameter())
+        bound, choose = list(map(setting.bind, kernels)), bool(numeric and not given)
         with threads_for(rows), progress():
-            fit, learned = fit_outputs(
-                bound, bool(numeric and not given), min(rank, count), inputs, modelled, rows, rng
-            )
+            fit, learned = fit_outputs(bound, choose, rank, inputs, modelled, rows, rng, fine)
             prior, left_out = fit.model.prior, fit.model.left_out()
             stage(f"Conditioning on {len(inputs):,} rows")
             if points is None:
@@ -121,10 +121,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
                 posterior = kronecker.through_points(prior, inputs, modelled, Z)
             else:
                 posterior = joint.through_points(prior, inputs, modelled, points, rng)
-        if len(outliers):
-            where = listed([f"{names[output]} in row {row}" for row, output in outliers])
-            message = f"Left out as gross outliers, counting from 0: {where}. To keep them, pass outliers='keep'."
-            warnings.warn(message, OutlierWarning, stacklevel=2)
+        warn_of_outliers([f"{names[output]} in row {row}" for row, output in outliers])
         self.prior_, self.posterior_, self.readout_, self.scale_ = prior, posterior, readout, allowance(fit)
         self.inputs_, self.targets_, self.rows_, self.n_rows_ = inputs[learned], Y[used[learned]], used[learned], len(Y)
         self.left_out_ = readout.mean(left_out[0]), readout.variance(left_out[1])
@@ -169,8 +166,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         self._require_fit()
         spread = np.linalg.norm(self.readout_.matrix, axis=0)
         sizes = np.linalg.norm(self.readout_.matrix / np.where(spread > 0, spread, 1.0), axis=1)
-        shares = total_effects(lambda X: sizes * self._in_blocks(self.posterior_.mean, X), self.inputs_)
-        return {self.columns_.title(j): float(share) for j, share in enumerate(shares)}
+        return self._relevance(lambda X: sizes * self._in_blocks(self.posterior_.mean, X), self.inputs_)
 
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
@@ -226,9 +222,8 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units. `scale` is each output's amplitude."""
-        named = Sum.of(*self.kernels_).parameters()
         variance = sum(t.kernel.diag(self.inputs_).mean() * self.readout_.variance(t.B) for t in self.prior_.terms)
-        return {name: p.plain() for name, p in named.items()} | {"scale": variance**0.5, "noise_std": self.noise_std_}
+        return Sum.of(*self.kernels_).parameter_values() | {"scale": variance**0.5, "noise_std": self.noise_std_}
 
     def _checked_kernels(self) -> list[Kernel]:
         """Check the options, and return the kernels given."""
@@ -249,7 +244,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         if self.method == "exact" or (self.method == "auto" and not self.n_inducing and order <= _EXACT[separable]):
             size, points, rows = order, None, len(Y)
         else:
-            points = self.n_inducing or min(1000, _EXACT[False] // blocks)
+            points = int(self.n_inducing or min(1000, _EXACT[False] // blocks))
             size, rows = points * blocks, min(len(Y), _LEARNED[separable] * len(Y) // order)
         if size > _MOST_EXACT:
             raise ValueError(
@@ -259,9 +254,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         return rows, points
 
     def _in_blocks(self, function: Any, inputs: Array) -> Array:
-        blocks = runs(len(inputs), max(_PREDICTED // (self.posterior_.size + self.readout_.matrix.size), 8))
-        with threads_for(min(len(inputs), len(self.inputs_))):
-            return np.concatenate([function(inputs[rows]) for rows in blocks])
+        return in_blocks(function, inputs, self.posterior_.size + self.readout_.matrix.size, len(self.inputs_))
 
     def _moments(self, inputs: Array) -> tuple[Array, Array]:
         def block(X: Array) -> Array:

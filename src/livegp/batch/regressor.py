@@ -1,53 +1,47 @@
 """Gaussian process regression on a table."""
 
-import logging
 import warnings
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from livegp.arrays import Array
-from livegp.batch.base import TableModel, covering, is_lazy, label_kernels, read_inputs, threads_for
+from livegp.batch.base import TableModel, covering, is_lazy, read_inputs, threads_for
 from livegp.batch.columns import is_one_row
-from livegp.batch.diagnosis import examine, listed, total_effects
+from livegp.batch.diagnosis import examine, listed
+from livegp.batch.fitting import Fitting
 from livegp.batch.lognormal import LogNormalPrediction
-from livegp.batch.methods import EXACT_ROWS, METHODS, Fitted, check_rows, checked_options, extended, left_out
-from livegp.batch.tails import fit_student, suspects_sign
-from livegp.batch.targets import noise_parameter, read_rows
-from livegp.checks import check_choice, noise_variances
+from livegp.batch.methods import check_rows, extended, left_out
+from livegp.batch.tails import observed, suspects_sign
+from livegp.batch.targets import read_rows
+from livegp.checks import noise_variances, whole
 from livegp.health import Health
-from livegp.inference.calibration import allowance
-from livegp.inference.exact import Data, Fit, Prior
-from livegp.inference.large import JUDGED_ROWS, PILOT_ROWS, Table, gross_rows
-from livegp.inference.outliers import fit_resisting, newly_gross
-from livegp.inference.rows import HeldRows, Rows, drawn, sampled
-from livegp.inference.search import MEANS, Setting, fit_kernel
-from livegp.inference.structure import choose_kernel
+from livegp.inference.exact import Data
+from livegp.inference.large.rows import sampled
+from livegp.inference.large.table import JUDGED_ROWS
+from livegp.inference.outliers import newly_gross
 from livegp.inference.student import judge
-from livegp.kernels import Kernel, Matern, Product
+from livegp.inference.subsets import drawn
+from livegp.kernels import Kernel, Matern
 from livegp.linalg import Factor
 from livegp.prediction import Prediction
-from livegp.progress import progress, stage
 from livegp.threads import cores
 
-_CHOICES = {
-    "method": METHODS,
-    "likelihood": ("gaussian", "student-t"),
-    "mean": MEANS,
-    "outliers": ("drop", "keep"),
-    "log_target": (False, True),
-    "inducing": ("greedy", "kmeans"),
-    "optimize_inducing": (False, True),
-}
+_MOST_DRAWS = 10**8
 
 
 class OutlierWarning(UserWarning):
     """Rows were left out of a fit as gross errors."""
+
+
+def warn_of_outliers(where: list[str]) -> None:
+    """Tell the caller of a fit about the values that it left out, if any."""
+    if where:
+        message = f"Left out as gross outliers, counting from 0: {listed(where)}. To keep them, pass outliers='keep'."
+        warnings.warn(message, OutlierWarning, stacklevel=3)
 
 
 class Gradient(NamedTuple):
@@ -144,87 +138,15 @@ class GPRegressor(RegressorMixin, TableModel):
         `noise_std` is each row's known error, in the target's units; NaN leaves a row to the model's own noise.
         A Dask array is read in blocks where it lies, and fitted on inducing points.
         """
-        self._check_settings()
-        kernel, noise = noise_parameter(self.kernel, self.noise_std)
-        rows: Rows
-        if is_lazy(X):
-            from livegp.batch.lazy import DaskRows
-
-            rows = DaskRows(X, y, noise_std, kernel, self.log_target, self.method)
-            columns, scaling, data = rows.columns, rows.scaling, rows.sample
-        else:
-            columns, inputs, scaling = read_inputs(X, kernel)
-            data = read_rows(inputs, y, noise_std, self.log_target)
-            rows = HeldRows(data)
-        labels = label_kernels(columns)
-
-        def setting(some: Data) -> Setting:
-            return Setting(scaling, some.y, noise, self.mean, self.prior_strength)
-
-        def learned(some: Data) -> Fit:
-            rng = np.random.default_rng(self.random_state)
-            if kernel is None:
-                return choose_kernel(setting(some), labels, some, rng)
-            return fit_kernel(setting(some).prior(covering(kernel, columns, scaling)), some, rng)
-
-        def plain(some: Data) -> Prior | None:
-            chosen = kernel is None and scaling.default_columns != ()
-            return setting(some).prior(Product.of(Matern(nu=0.5), *labels)) if chosen else None
-
-        def gaussian(some: Rows) -> Fitted:
-            if self.method == "exact" or (self.method == "auto" and rows.count <= EXACT_ROWS):
-                check_rows(rows.count)
-                return self._fit_exact(learned, some.data if isinstance(some, HeldRows) else data)
-            return self._fit_large(learned, plain, some)
-
-        if len(data.y) == rows.count and not isinstance(rows, HeldRows):
-            rows = HeldRows(data)
-        with progress():
-            if self.likelihood == "gaussian":
-                fitted = gaussian(rows)
-            elif isinstance(rows, HeldRows):
-                with threads_for(rows.count):
-                    fitted = fit_student(lambda some: gaussian(HeldRows(some)), data, self.dof)
-            else:
-                raise ValueError("likelihood='student-t' needs all rows in memory. Compute the Dask array first.")
-        _warn(fitted.outliers, stacklevel=3)
+        fitting = Fitting(self, X, y, noise_std)
+        fitted, count = fitting.run(), fitting.rows.count
+        warn_of_outliers([f"row {row}" for row in fitted.outliers])
         self.method_, self.prior_, self.posterior_, self.dof_ = fitted[:4]
         self.converged_, self.outliers_, self.log_evidence_, self.tails_ = fitted[4:]
-        self.n_learned_ = rows.count - len(fitted.outliers)
-        self.data_, self.n_rows_ = data, rows.count
-        self.rows_ = sampled(rows.count) if len(data.y) < rows.count else None
-        self.logged_, self.columns_ = bool(self.log_target), columns
+        self.data_, self.n_rows_, self.n_learned_ = fitting.data, count, count - len(fitted.outliers)
+        self.rows_ = sampled(count) if len(fitting.data.y) < count else None
+        self.logged_, self.columns_ = bool(self.log_target), fitting.columns
         return self
-
-    def _screens(self) -> bool:
-        """Return whether to look for gross errors. Under heavy tails they are the first suspects."""
-        return self.outliers == "drop" or self.likelihood == "student-t"
-
-    def _resisting(self, learned: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
-        return fit_resisting(learned, data) if self._screens() else (learned(data), np.zeros(0, bool))
-
-    def _fit_exact(self, learned: Callable[[Data], Fit], data: Data) -> Fitted:
-        with threads_for(len(data.y)):
-            fit, out = self._resisting(learned, data)
-            scale, dof = allowance(fit)
-        bands = fit.model.posterior(scale), dof
-        return Fitted.of("exact", fit.model, bands, fit.converged, np.flatnonzero(out), len(data.y))
-
-    def _fit_large(self, learned: Callable[[Data], Fit], plain: Callable[[Data], Prior | None], rows: Rows) -> Fitted:
-        rng = np.random.default_rng(self.random_state)
-        with cores():
-            stage("Choosing the kernel")
-            pilot = self._resisting(learned, rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
-            out = gross_rows(pilot, rows, rng) if self._screens() else np.zeros(0, int)
-            table, prior = Table(rows, out, checked_options(self), rng), pilot.model.prior
-            if self.method in ("vfe", "fitc") or not isinstance(rows, HeldRows):
-                found = table.sparse(prior, self.method == "fitc")
-            else:
-                found = (table.best if self.method == "auto" else table.vecchia)(prior, plain(pilot.model.data))
-        bands = found.calibrated(not prior.noise.fixed and bool(np.isnan(rows.sample.known).all()))
-        if self.method == "auto":
-            logging.getLogger("livegp").info("GPRegressor took method=%r for %d rows.", found.method, rows.count)
-        return Fitted.of(found.method, found, bands, found.converged, out, rows.count)
 
     def partial_fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
         """Condition on more rows, with the present method and hyperparameters. The first call is `fit`."""
@@ -245,7 +167,7 @@ class GPRegressor(RegressorMixin, TableModel):
                 out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
             if not out.all():
                 posterior = extended(self.method_, posterior, self.prior_, self._kept(), new.take(~out))
-        _warn(positions[out], stacklevel=3)
+        warn_of_outliers([f"row {row}" for row in positions[out]])
         self.outliers_, self.n_rows_ = np.append(self.outliers_, positions[out]), self.n_rows_ + len(new.y)
         self.rows_ = None if self.rows_ is None else np.append(self.rows_, positions)
         self.data_, self.posterior_, self.tails_, self.columns_ = data, posterior, tails, columns
@@ -308,8 +230,7 @@ class GPRegressor(RegressorMixin, TableModel):
 
         With `prior`, they come from the learned kernel alone; before `fit`, from the kernel's starting values.
         """
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise ValueError(f"n must be a whole number of draws, at least 1, got {n!r}.")
+        n = whole("n", n, 1, _MOST_DRAWS)
         if prior and not self.__sklearn_is_fitted__():
             given = self.kernel or Matern()
             columns, inputs, scaling = read_inputs(X, given)
@@ -331,23 +252,27 @@ class GPRegressor(RegressorMixin, TableModel):
         kept = np.delete(np.arange(len(data.y)), out)
         mean, variance = np.empty((2, len(data.y)))
         error, total = self._left_out(seen := self._kept(), np.arange(len(kept)))
-        mean[kept] = data.y[kept] - error
-        variance[kept] = self.posterior_.scale * np.maximum(total - self.prior_.noise_of(seen.known), 0.0)
+        mean[kept], variance[kept] = data.y[kept] - error, self._latent(total, seen.known)
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
         return self._distribution(mean, variance, self._noise(data.known))
 
     def relevance(self) -> dict[str, float]:
         """Return, for each input, the share of the fitted function's variance that involves it (total Sobol index)."""
         self._require_fit()
-        shares = total_effects(self.posterior_.mean, self.data_.X)
-        return {self.columns_.title(j): float(share) for j, share in enumerate(shares)}
+        return self._relevance(self.posterior_.mean, self.data_.X)
 
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
         self._require_fit()
         data, added = self._kept(), self.n_rows_ - len(self.outliers_) - self.n_learned_
         rows = drawn(len(data.y), len(data.y) if self.method_ == "exact" else JUDGED_ROWS, np.random.default_rng(0))
-        findings = self._left_out(data, rows), self.posterior_.scale, self.jitter_, self.outliers_, self.converged_
+        error, total = self._left_out(data, rows)
+        inside = error**2 <= 1.96**2 * self.posterior_.scale * total
+        if self.tails_ is not None:  # a row's own site widens with its error, so the model's band must judge it
+            noise = self._noise(self.data_.known[rows])
+            band = observed(0.0, self._latent(total, data.known[rows]), noise, self.dof_, self.tails_).interval()[1]
+            inside = (np.abs(error) <= band)[~self.tails_.suspect[rows]]
+        findings = (error, total), inside, self.jitter_, self.outliers_, self.converged_
         health = examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
         return health if self.tails_ is None else Health([*health, suspects_sign(self.suspects_)])
 
@@ -390,16 +315,7 @@ class GPRegressor(RegressorMixin, TableModel):
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units."""
         noise = {"noise_std": self.noise_std_} | ({"dof": self.tails_.dof} if self.tails_ else {})
-        return {name: p.plain() for name, p in self.kernel_.parameters().items()} | noise
-
-    def _check_settings(self) -> None:
-        for name, choices in _CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
-        if self.dof is not None and not (isinstance(self.dof, Real) and 2 < float(self.dof) <= 1000):
-            raise ValueError(f"dof must be None, or above 2 and at most 1,000, got {self.dof!r}.")
-        if not (isinstance(self.prior_strength, Real) and 0 <= float(self.prior_strength) < np.inf):
-            raise ValueError(f"prior_strength must be a number of at least 0, got {self.prior_strength!r}.")
-        checked_options(self)
+        return self.kernel_.parameter_values() | noise
 
     def _held_outliers(self) -> Any:
         """Return the outliers' positions in `data_`."""
@@ -421,6 +337,10 @@ class GPRegressor(RegressorMixin, TableModel):
         with self._threads(len(rows)):
             return left_out(self.method_, self.posterior_, self.prior_, kept, rows)
 
+    def _latent(self, total: Array, known: Array) -> Array:
+        """Return the function's part of leave-one-out variances."""
+        return self.posterior_.scale * np.maximum(total - self.prior_.noise_of(known), 0.0)
+
     def _own_noise(self) -> bool:
         """Return whether the noise parameter was given by the user or learned from some row."""
         return self.prior_.noise.fixed or bool(np.isnan(self.data_.known[: self.n_learned_]).any())
@@ -435,16 +355,5 @@ class GPRegressor(RegressorMixin, TableModel):
             return self.posterior_.moments(inputs)
 
     def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:
-        dof = self.dof_
-        if self.tails_ is not None:  # the function's normal uncertainty thins the noise's tails
-            dof = np.minimum(dof, 2 + (self.tails_.dof - 2) * np.minimum(1 + variance / noise, 1e6) ** 2)
-        prediction = Prediction(mean, (variance + noise) ** 0.5, variance**0.5, dof)
+        prediction = observed(mean, variance, noise, self.dof_, self.tails_)
         return LogNormalPrediction(prediction) if self.logged_ else prediction
-
-
-def _warn(rows: Any, stacklevel: int) -> None:
-    if len(rows):
-        message = (
-            f"Left out as gross outliers, counting from 0: row {listed(rows)}. To keep them, pass outliers='keep'."
-        )
-        warnings.warn(message, OutlierWarning, stacklevel=stacklevel)

@@ -13,11 +13,13 @@ from livegp.batch.methods import Fitted, conditioned, left_out
 from livegp.health import Sign
 from livegp.inference.exact import Data
 from livegp.inference.outliers import far
-from livegp.inference.student import settle
+from livegp.inference.student import Tails, settle
+from livegp.prediction import Prediction
 from livegp.progress import stage
-from livegp.scaling import center_and_spread
+from livegp.scaling import standardized
 
 _NEIGHBOURS = 6
+_NEAR = 2.0  # half widths of the band
 
 
 def fit_student(gaussian: Callable[[Data], Fitted], data: Data, dof: float | None) -> Fitted:
@@ -25,14 +27,38 @@ def fit_student(gaussian: Callable[[Data], Fitted], data: Data, dof: float | Non
     best, suspect, loss = _settled(gaussian, data, dof, np.zeros(len(data.y), bool))
     if best.method == "exact" and ((odd := _unlike_neighbours(data)) & ~suspect).any():
         other, _, other_loss = _settled(gaussian, data, dof, odd)
-        return other if other_loss < loss else best
-    return best
+        best = other if other_loss < loss else best
+    return best if best.prior.noise.fixed or not np.isnan(data.known).all() else _widened(best, data)
+
+
+def observed(mean: Any, variance: Any, noise: Any, dof: float, tails: Tails | None) -> Prediction:
+    """Return the distribution of new observations. The function's normal uncertainty thins the noise's tails."""
+    shape = dof if tails is None else np.minimum(dof, 2 + (tails.dof - 2) * np.minimum(1 + variance / noise, 1e6) ** 2)
+    return Prediction(mean, (variance + noise) ** 0.5, variance**0.5, shape)
+
+
+def _widened(fitted: Fitted, data: Data) -> Fitted:
+    """Widen the band until it holds 95% of the leave-one-out errors that are not far outside it.
+
+    Where the noise differs from place to place, a Student-t fits the quiet rows and takes the rest for outliers.
+    True outliers stand apart, so the widening stops short of them.
+    """
+    tails, scale, noise = fitted.tails, fitted.posterior.scale, float(fitted.prior.noise.value)
+    assert tails is not None
+    rows = np.arange(len(data.y))
+    error, total = left_out(fitted.method, fitted.posterior, fitted.prior, data._replace(known=tails.sites), rows)
+    band = observed(0.0, scale * np.maximum(total - tails.sites, 0.0), scale * noise, fitted.dof, tails).interval()[1]
+    sizes, stretch = np.abs(error) / band, 1.0
+    while (wanted := np.quantile(sizes[sizes <= max(_NEAR * stretch, np.median(sizes))], 0.95)) > stretch:
+        stretch = float(wanted)
+    tails = tails._replace(suspect=tails.suspect & ((stretch == 1) | (sizes > _NEAR * stretch)))
+    return fitted._replace(posterior=replace(fitted.posterior, scale=scale * stretch**2), tails=tails)
 
 
 def _unlike_neighbours(data: Data) -> Any:
     if len(data.y) <= _NEIGHBOURS:
         return np.zeros(len(data.y), bool)
-    X = data.X / center_and_spread(data.X)[1]
+    X = standardized(data.X)
     return far(data.y - np.median(data.y[KDTree(X).query(X, range(2, 2 + _NEIGHBOURS))[1]], axis=1))
 
 

@@ -68,8 +68,7 @@ def shifted(prior: Prior, offsets: Array) -> Prior:
 
 def named(prior: Prior) -> dict[str, float | Array]:
     """Return the hyperparameters that members hold, in the user's units."""
-    values = {name: parameter.plain() for name, parameter in prior.kernel.parameters().items()}
-    return values | {"noise_std": float(np.sqrt(prior.noise))}
+    return prior.kernel.parameter_values() | {"noise_std": float(np.sqrt(prior.noise))}
 
 
 def flattened(prior: Prior, noise: Parameter) -> tuple[list[str], Flat]:

@@ -24,19 +24,35 @@ class Basis(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel, Z: Array) -> "Basis":
         """Return the basis of a bound kernel at the points `Z`."""
-        K = kernel.matrix(Z, Z)
-        # A fixed floor keeps the evidence smooth where points crowd together under a long length scale.
-        K.flat[:: len(Z) + 1] = kernel.diag(Z) * (1 + _ROUNDING)
-        return cls(kernel, Z, Factor.of(K))
+        return cls(kernel, Z, Factor.of(_floored(kernel, Z)))
 
     def features(self, X: Array) -> tuple[Array, Array]:
         """Return ``Φ`` as ``(rows, points)``, and the variance of each row that it leaves unexplained."""
         features = self.factor.whiten(self.kernel.matrix(X, self.Z).T).T
         return features, np.maximum(self.kernel.diag(X) - np.einsum("ik,ik->i", features, features), 0.0)
 
+    def covering(self, X: Array, tolerated: float, most: int) -> "Basis":
+        """Return the basis with rows of `X` added, up to `most` points, where more than `tolerated` is unexplained."""
+        X = X[:: -(-len(X) // 2000)]
+        features, left = self.features(X)
+        X, features = X[left > tolerated], features[left > tolerated]
+        if not len(X) or len(self.Z) >= most:
+            return self
+        order = pivoted_cholesky(self.kernel.matrix(X, X) - features @ features.T, tolerated / 3)[0]
+        Z = X[order[: most - len(self.Z)]]
+        factor = self.factor.append(self.kernel.matrix(self.Z, Z), _floored(self.kernel, Z))
+        return Basis(self.kernel, np.concatenate([self.Z, Z]), factor)
+
     def posterior(self, mean: Array, precision: Factor, offset: float = 0.0, scale: float = 1.0) -> Posterior:
         """Return the process whose whitened inducing values `v` have this mean and this factored precision."""
         return Posterior(self.kernel, self.Z, self.factor.back_solve(mean), self.factor, offset, scale, precision)
+
+
+def _floored(kernel: Kernel, Z: Array) -> Array:
+    """Return the points' covariance. A fixed floor keeps the evidence smooth where they crowd together."""
+    K = kernel.matrix(Z, Z)
+    K.flat[:: len(Z) + 1] = kernel.diag(Z) * (1 + _ROUNDING)
+    return K
 
 
 def greedy_points(kernel: Kernel, X: Array, count: int, rng: np.random.Generator, enough: float = 0.0) -> Array:

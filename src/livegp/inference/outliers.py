@@ -9,13 +9,15 @@ from scipy.spatial import KDTree
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Fit, Prior, leave_one_out
 from livegp.inference.posterior import Posterior
-from livegp.scaling import center_and_spread
+from livegp.scaling import standardized
+from livegp.sentinels import is_sentinel
 
 _FEWEST_ROWS = 8
 _IMPROBABLE = 8.0  # standard deviations
 _MOST = 0.2  # a larger share of the rows is a regime, not an accident
 _GAP = 6.0
 _ROUNDS = 4
+_MOST_REGIMES = 3
 
 
 def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
@@ -60,12 +62,12 @@ def unsupported(data: Data, suspects: Any) -> Any:
     """Return the suspects whose nearest rows show no trace of them. A true peak has shoulders, and a step a top."""
     if not suspects.any():
         return suspects
-    y, suspects = data.y, suspects.copy()
+    y, X = data.y, standardized(data.X)
     center, spread = np.median(y[~suspects]), _spread(y[~suspects])
-    X = data.X / center_and_spread(data.X)[1]
+    suspects = suspects & ~_regimes(X, y, suspects)
     count = min(2 * X.shape[1], 8, len(y) - 1)
     rows = np.flatnonzero(suspects)
-    found = KDTree(X).query(X[rows], count + 1)[1].reshape(len(rows), -1)
+    found = KDTree(X).query(X[rows], count + 1)[1].reshape(len(rows), count + 1)
     nearest = {row: near[near != row][:count] for row, near in zip(rows, found, strict=True)}
     while True:  # a cleared row may be the shoulder of the next
         before = suspects.sum()
@@ -78,6 +80,21 @@ def unsupported(data: Data, suspects: Any) -> Any:
             suspects[row] = not (shoulder | alike).any()
         if suspects.sum() == before:
             return suspects
+
+
+def _regimes(X: Array, y: Array, suspects: Any) -> Any:
+    """Mark rows that share one value and fill a region of the inputs, as when a pump is off or a sensor saturates."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    found, (values, counts) = np.zeros(len(y), bool), np.unique(y[suspects], return_counts=True)
+    for value in values[np.argsort(-counts, kind="stable")[:_MOST_REGIMES]]:
+        same = y == value
+        if 3 <= same.sum() < len(y) and not is_sentinel(value):
+            # So many would hardly ever fill a region by chance.
+            fewest = max(int(np.ceil(np.log(1e-3 / X.size) / np.log(same.mean()))), 3)
+            tree = DecisionTreeClassifier(min_samples_leaf=fewest, max_leaf_nodes=32, random_state=0).fit(X, same)
+            found |= same & (tree.predict_proba(X)[:, 1] > 0.9)
+    return found
 
 
 def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst: float = 0.0) -> Any:

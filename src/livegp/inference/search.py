@@ -1,4 +1,4 @@
-"""Where learning starts: priors from the data, screened starts, growing subsets and a second try."""
+"""Learn a regression's given kernel: priors from the data, screened starts, growing subsets and a second try."""
 
 from dataclasses import replace
 
@@ -7,6 +7,8 @@ import numpy as np
 from livegp import kernels
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, surprise
+from livegp.inference.starts import revived, stretched, to_typical
+from livegp.inference.subsets import growing
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter, changed, fixed
 from livegp.scaling import Scaling, center_and_spread
@@ -61,17 +63,8 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
         starts += [moved(prior, factor * stretch) for factor in (1.0, 0.25)]
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
-        fit = learn(revived(fit.model.prior), stage)
+        fit = continued(fit, stage)
     return _restrained(rescued(fit, prior), prior)
-
-
-def to_typical(kernel: Kernel, X: Array) -> Array:
-    """Return, per input, the factor that takes a stationary kernel's length scale to the size of the data."""
-    stretch, spread = np.ones(X.shape[1]), X.std(axis=0)
-    for leaf in kernel.leaves():
-        if isinstance(leaf, kernels.Stationary) and not leaf.lengthscale.fixed:
-            stretch.put(leaf.columns, spread.take(leaf.columns) * np.sqrt(len(leaf.columns)) / leaf.lengthscale.value)
-    return np.where(stretch > 0, stretch, 1.0)
 
 
 def _restrained(fit: Fit, start: Prior) -> Fit:
@@ -97,41 +90,18 @@ def _narrowed(parameter: Parameter, strength: float) -> Parameter:
 
 def stages(data: Data, least: int, rng: np.random.Generator) -> list[Data]:
     """Return nested random subsets that triple in size, from about `least` rows to all of them."""
-    sizes = [len(data.y)]
-    while sizes[0] > 1.5 * least:
-        sizes.insert(0, max(sizes[0] // 3, least))
-    order = rng.permutation(len(data.y))
+    sizes, order = growing(least, len(data.y), 1.5), rng.permutation(len(data.y))
     return [*(data.take(order[:size]) for size in sizes[:-1]), data]
 
 
-def revived(prior: Prior) -> Prior:
-    """Draw each kernel's long length scales towards its shortest, before learning goes on with more rows.
-
-    Few rows leave weak inputs straight or switched off, at a local optimum that more rows would never leave.
-    """
-    parameters = prior.kernel.parameters()
-    for name, parameter in parameters.items():
-        if name.endswith("lengthscale") and parameter.value.ndim:
-            assert parameter.prior is not None
-            relative = parameter.value / parameter.prior[0]
-            parameters[name] = parameter.times(np.minimum(1.0, (max(relative.min(), 1.0) / relative) ** 0.6))
-    return replace(prior, kernel=prior.kernel.with_parameters(list(parameters.values())))
+def continued(fit: Fit, data: Data) -> Fit:
+    """Learn on from a fit to fewer rows."""
+    return learn(replace(fit.model.prior, kernel=revived(fit.model.prior.kernel)), data)
 
 
 def moved(prior: Prior, stretch: float | Array = 1.0, amplify: float = 1.0) -> Prior:
-    """Multiply the free length scales by `stretch` (a number, or one per input), and the variances by `amplify`."""
-
-    parameters = []
-    for leaf in prior.kernel.leaves():
-        for name in leaf.hyperparameters:
-            parameter = getattr(leaf, name)
-            if name == "variance":
-                parameter = parameter.times(amplify)
-            elif name == "lengthscale" and isinstance(leaf, kernels.Stationary | kernels.Additive):
-                factor = np.take(stretch, leaf.columns) if np.ndim(stretch) else stretch
-                parameter = parameter.times(factor if parameter.value.ndim else np.min(factor))
-            parameters.append(parameter)
-    return replace(prior, kernel=prior.kernel.with_parameters(parameters), noise=prior.noise.times(amplify))
+    """Return the prior with its kernel `stretched`, and its noise amplified alike."""
+    return replace(prior, kernel=stretched(prior.kernel, stretch, amplify), noise=prior.noise.times(amplify))
 
 
 def _best_start(starts: list[Prior], data: Data) -> tuple[float, Prior]:

@@ -92,12 +92,22 @@ class Approximation:
         loss = sums.loss + sums.fine + 0.5 * (B.logdet() - white @ white)
         return self.basis.posterior(B.back_solve(white), B, self.prior.offset), float(loss)
 
-    def extended(self, posterior: Posterior, new: Data) -> Posterior:
-        """Condition this approximation's `posterior` on further rows."""
+    def extended(self, posterior: Posterior, old: Data, new: Data, most: int) -> Posterior:
+        """Condition a `posterior` that has seen `old` on further rows, with up to `most` points.
+
+        Rows beyond the points would bend the function where it is known, so points are added among them. The old
+        rows are taken to say nothing of those, and what is still missed counts as noise.
+        """
         assert posterior.inner is not None
-        B = posterior.inner.L @ posterior.inner.L.T
-        before = Sums(B - np.eye(len(B)), B @ (posterior.weights @ posterior.factor.L))
-        return replace(self.solved(before + self.sums(new))[0], scale=posterior.scale)
+        usual = self.basis.features(old.X[:: -(-len(old.y) // 512)])[1].max()
+        tolerated = max(3 * usual, 0.01 * float(np.median(self.prior.noise_of(new.known))))
+        wider = replace(self, basis=self.basis.covering(new.X, tolerated, most))
+        if not self.fitc:
+            left = np.concatenate([wider.basis.features(chunk.X)[1] for chunk in wider.chunks(new)])
+            new = new._replace(known=self.prior.noise_of(new.known) + left * (left > tolerated))
+        B, added = posterior.inner.L @ posterior.inner.L.T, (0, len(wider.basis.Z) - len(self.basis.Z))
+        before = Sums(np.pad(B - np.eye(len(B)), added), np.pad(B @ (posterior.weights @ posterior.factor.L), added))
+        return replace(wider.solved(before + wider.sums(new))[0], scale=posterior.scale)
 
     def left_out(self, posterior: Posterior, data: Data, copies: Any = 1) -> tuple[Array, Array]:
         """Return the error of rows that `posterior` has seen when the others predict them, and its variance.

@@ -9,12 +9,12 @@ from livegp.inference.exact import Data, Fit, Prior, learn, surprise
 from livegp.inference.search import (
     SHORT_SPANS,
     Setting,
+    continued,
     fit_kernel,
     hidden_column,
     moved,
     rescued,
     retried,
-    revived,
     stages,
 )
 from livegp.kernels import RBF, Additive, Kernel, Leaf, Matern, Product, Sum
@@ -39,7 +39,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
         fit.model.release()
         fit = _best_terms(best_smoothness(fit, 0), setting, labels)
     for stage in later:
-        fit = learn(revived(fit.model.prior), stage)
+        fit = continued(fit, stage)
     return _with_fine_structure(rescued(fit, first) if later else fit, setting)
 
 

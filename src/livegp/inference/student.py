@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 
 from livegp.arrays import Array
 from livegp.inference.exact import Data
-from livegp.inference.rows import drawn
+from livegp.inference.subsets import drawn
 from livegp.parameters import Parameter
 from livegp.storage import storable
 

@@ -98,6 +98,10 @@ class Kernel(Saveable, ABC):
             named |= {prefix + name: getattr(leaf, name) for name in leaf.hyperparameters}
         return named
 
+    def parameter_values(self) -> dict[str, Any]:
+        """Return the value of each of a bound kernel's `parameters`."""
+        return {name: parameter.plain() for name, parameter in self.parameters().items()}
+
     def __call__(self, X: Any, Z: Any = None) -> Array:
         """Return the covariance matrix of rows of numbers. Hyperparameters left open count as 1."""
         X = np.asarray(X, dtype=float).reshape(len(X), -1)

@@ -7,7 +7,7 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.kernels import Stationary
 from livegp.parameters import Parameter
-from livegp.scaling import center_and_spread
+from livegp.scaling import standardized
 from livegp.streamgp.build import pair
 from livegp.streamgp.terms import Terms, total, with_parameters
 
@@ -16,8 +16,8 @@ _BINS = 8
 
 def explained(X: Array, y: Array) -> Array:
     """Return the share of the variance of `y` that a step function of each column explains beyond chance."""
-    (center, spread), (rows, columns) = center_and_spread(X), X.shape
-    bins = np.clip((X - center) / spread * (_BINS / 3.5) + _BINS / 2, 0, _BINS - 1).astype(int)
+    rows, columns = X.shape
+    bins = np.clip(standardized(X) * (_BINS / 3.5) + _BINS / 2, 0, _BINS - 1).astype(int)
     cells, y = (bins + _BINS * np.arange(columns)).ravel(), y - y.mean()
     sums, counts = (np.bincount(cells, weights, _BINS * columns) for weights in (np.repeat(y, columns), None))
     shares = (sums**2 / np.maximum(counts, 1)).reshape(columns, _BINS).sum(axis=1) / max(y @ y, 1e-300)

@@ -10,7 +10,7 @@ import numpy as np
 
 from livegp.arrays import Record
 from livegp.jit import inner
-from livegp.streaming.guard import is_sentinel
+from livegp.sentinels import is_sentinel
 
 LEARN, HOLD, IGNORE, SHIFT = range(4)
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.climb import climb
-from livegp.evidence import Evidence
-from livegp.inference.tuning import effective_count
+from livegp.evidence import Evidence, effective_count
 from livegp.kernels import Kernel
 from livegp.linalg import Factor
 from livegp.parameters import Flat, flatten, rebuild

@@ -13,8 +13,8 @@ from livegp.inference.latent.platt import calibrate
 from livegp.inference.latent.sites import Propagation, Variational
 from livegp.inference.latent.softmax import Softmax
 from livegp.inference.latent.solvers import Dense, Inducing
-from livegp.inference.subsets import fair_order, growing
-from livegp.inference.tuning import stretched, stretches
+from livegp.inference.starts import stretched, stretches
+from livegp.inference.subsets import Fine, fair_order, growing
 from livegp.kernels import Additive, Constant, Kernel, Leaf, Linear, Matern, Product, Stationary, Sum
 from livegp.progress import stage
 from livegp.scaling import Scaling
@@ -77,16 +77,18 @@ def fit_classes(problem: Problem, kernel: Kernel | None, scaling: Scaling, label
     """Learn `kernel`, or choose one for None, and condition on all rows. `labels` are kernels on label columns."""
     # A column that is nearly always the same would otherwise count for most when it does differ.
     scaling = replace(scaling, spread=np.clip(np.ptp(problem.X, axis=0) / 3, scaling.spread, 5 * scaling.spread))
+    fine = Fine.of(problem.X, problem.labels.indicators(), problem.points)
+    scaling = fine.scaled(scaling) if fine else scaling
     stage("Learning the kernel")
     plain = None
     if kernel is None and scaling.default_columns != ():
-        first, *later = _stages(problem, _CHOOSING_ROWS)
+        first, *later = _stages(problem, _CHOOSING_ROWS, fine)
         best, plain = _chosen(first, scaling, labels)
     else:
         guess = _guess(kernel or Product.of(*labels) + Constant(), scaling)
         if all(parameter.fixed for parameter in guess.kernel.parameters().values()):
             return _settled(problem, Learned(guess, None, 0.0), None)
-        first, *later = _stages(problem, _CHOOSING_ROWS if guess.tied else _STARTING_ROWS)
+        first, *later = _stages(problem, _CHOOSING_ROWS if guess.tied else _STARTING_ROWS, fine)
         best = min(_loosened(first, _first_climb(first, guess)), key=first.score)
     last = first
     for last in later:
@@ -101,12 +103,12 @@ def fit_classes(problem: Problem, kernel: Kernel | None, scaling: Scaling, label
     return _settled(problem, best, best.fit.state if last is problem and best.fit else None)
 
 
-def _stages(problem: Problem, first: int) -> list[Problem]:
+def _stages(problem: Problem, first: int, fine: Fine | None) -> list[Problem]:
     """Return the subsets to learn on. The first is small enough to try several kernels without inducing points."""
     functions, count = problem.labels.shape
     most = _DENSE_ROWS / functions ** (1 / 3) if problem.points is None else _SPARSE_ROWS / functions**0.5
     sizes = growing(int(first / functions ** (1 / 3)), min(count, int(most)))
-    order = fair_order(problem.labels.codes, problem.rng)
+    order = fair_order(problem.labels.codes, problem.rng, None if fine is None else problem.X[:, fine.column])
     points = [problem.points if size > sizes[0] else None for size in sizes]
     found = [problem.take(order[:size], m) for size, m in zip(sizes, points, strict=True)]
     if sizes[-1] < count:

@@ -33,6 +33,10 @@ class Softmax(NamedTuple):
         """Return the likelihood of some of the rows."""
         return Softmax(self.codes[rows], self.classes)
 
+    def indicators(self) -> Array:
+        """Return whether each row is of each class that has a latent function, as ``(rows, functions)``."""
+        return (self.codes == np.arange(self.classes)[-self.shape[0] :, None]).T
+
     def log_likelihood(self, f: Array) -> Any:
         """Return ``log p(labels | f)``, over any leading axes of `f`."""
         return log_chances(f)[..., self.codes, np.arange(len(self.codes))].sum(axis=-1)
@@ -40,7 +44,7 @@ class Softmax(NamedTuple):
     def slope(self, f: Array) -> tuple[Array, Array]:
         """Return the gradient of `log_likelihood`, and the chance of each class that has a latent function."""
         chances = np.exp(log_chances(f))[-len(f) :]
-        return (self.codes == np.arange(self.classes)[-len(f) :, None]) - chances, chances
+        return self.indicators().T - chances, chances
 
     def log_mean(self, mean: Array, variance: Array) -> Response:
         """Return ``log E p(labels | f)`` for independent normal latent values."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.evidence import Evidence
-from livegp.inference.exact import Data
+from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import Basis
 from livegp.inference.posterior import Posterior
 from livegp.inference.sparse import Sparse
-from livegp.inference.tuning import noiseless
 from livegp.kernels import Kernel
 from livegp.linalg import Factor, halved, less_products, symmetric_times
+from livegp.parameters import fixed
 from livegp.threads import runs
 
 _WEAKEST = 1e-10  # the least precision of a site, relative to the prior's
@@ -155,7 +155,7 @@ class InducingGiven:
         return self.passed * (self.passed * variance + self.prior.own)
 
     def evidence(self, loss: float, shift: Array) -> Evidence:
-        prior = noiseless(self.prior.kernel)
+        prior = Prior(self.prior.kernel, fixed(1.0))  # every row brings its own noise
         found = [
             Sparse(prior, Data(self.prior.X, b / t, 1 / t), self.prior.basis.Z, self.prior.fitc).evidence()
             for t, b in zip(self.precision, shift, strict=True)

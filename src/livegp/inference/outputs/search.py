@@ -7,15 +7,15 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.climb import climb
+from livegp.evidence import effective_count
 from livegp.inference.exact import Fit
 from livegp.inference.outputs.coregion import Coregion, Term
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.inference.outputs.profile import climb_profile
-from livegp.inference.search import moved, revived
+from livegp.inference.starts import revived, stretched, stretches
 from livegp.inference.structure import along_smoothness, smoothed
-from livegp.inference.subsets import fair_order, growing
-from livegp.inference.tuning import effective_count, noiseless, stretched, stretches
+from livegp.inference.subsets import Fine, fair_order, growing
 from livegp.kernels import Kernel
 from livegp.parameters import Parameter
 from livegp.progress import stage
@@ -86,8 +86,8 @@ def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> F
     # One kernel turns roughest when it has to stand for two scales.
     nu, leaf = max(getattr(term.kernel.leaves()[0], "nu", np.inf), 1.5), fresh.leaves()[0]
     if separable:  # both share the one matrix between the outputs, which keeps the structure
-        fine = moved(noiseless(smoothed(fresh, leaf, min(nu, 2.5))), amplify=0.1).kernel
-        term = term._replace(kernel=fine + smoothed(fresh, leaf, np.inf))
+        slight = stretched(smoothed(fresh, leaf, min(nu, 2.5)), amplify=0.1)
+        term = term._replace(kernel=slight + smoothed(fresh, leaf, np.inf))
         twofold = _learn(replace(prior, terms=(term,)), X, Y, fit.loss)
     else:
         twofold = _learn(_start([smoothed(fresh, leaf, nu)] * 2, rank, X, Y), X, Y)
@@ -95,14 +95,22 @@ def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> F
 
 
 def fit_outputs(
-    kernels: list[Kernel], choose: bool, rank: int, X: Array, Y: Array, count: int, rng: np.random.Generator
+    kernels: list[Kernel],
+    choose: bool,
+    rank: int,
+    X: Array,
+    Y: Array,
+    count: int,
+    rng: np.random.Generator,
+    fine: Fine | None,
 ) -> tuple[Any, Any]:
     """Learn from `count` of the rows under bound kernels. Returns the `Fit` and those rows.
 
     With `choose`, the one kernel is a Matérn whose smoothness is open, and which may gain a second.
     """
     seen, separable = np.isfinite(Y), is_separable(len(kernels), Y)
-    order = fair_order(np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1), rng)  # by each row's rarest output
+    rarest = np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1)
+    order = fair_order(rarest, rng, None if fine is None else X[:, fine.column])
     first = _FIRST_ROWS if separable else max(int(_FIRST_VALUES / seen.sum(axis=1).mean()), 40)
     rows, *later = (np.sort(order[:size]) for size in growing(first, count))
     stage("Learning the kernel")
@@ -114,7 +122,7 @@ def fit_outputs(
     for rows in later:
         stage(f"Learning from {len(rows):,} rows")
         prior = fit.model.prior
-        terms = tuple(term._replace(kernel=revived(noiseless(term.kernel)).kernel) for term in prior.terms)
+        terms = tuple(term._replace(kernel=revived(term.kernel)) for term in prior.terms)
         fit = _learn(replace(prior, terms=terms), X[rows], Y[rows])
     return fit, rows
 

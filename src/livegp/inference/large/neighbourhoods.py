@@ -8,16 +8,16 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Fit, Prior, learn
+from livegp.inference.large.rows import copies, sampled
+from livegp.inference.large.solution import Solution, rmse
 from livegp.inference.local import LocalPosterior
 from livegp.inference.metric import learned_metric
-from livegp.inference.rows import copies, sampled
 from livegp.inference.search import moved
-from livegp.inference.solution import Solution, rmse
 from livegp.inference.structure import best_smoothness
 from livegp.inference.vecchia import Vecchia, groups
 from livegp.progress import stage
 
-_GROUPS = 192
+GROUPS = 192  # of the likelihood's factors that stand for all
 _COUNTS = (32, 64, 128, 256)
 
 
@@ -81,7 +81,7 @@ class Neighbourhoods:
         return min(starts, key=lambda start: Vecchia(start, self._data, self._groups[::4]).loss)
 
     def _arrange(self, metric: Array) -> None:
-        self._metric, self._groups = metric, groups((self._data.X - self._data.X[0]) * metric, _GROUPS, self._rng)
+        self._metric, self._groups = metric, groups((self._data.X - self._data.X[0]) * metric, GROUPS, self._rng)
 
     def _learned(self, prior: Prior, data: Data, rival: float = np.inf) -> Fit:
         for again in 3, 2, 1, 0:

@@ -4,6 +4,7 @@ Kernels and methods compete by their leave-one-out error on the same rows. Their
 bound and another an estimate, and both are ruled by near-duplicate rows where a table has them.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,13 +13,17 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Fit, Prior, learn
 from livegp.inference.inducing import Basis, greedy_points, kmeans_points
+from livegp.inference.large.neighbourhoods import GROUPS, Neighbourhoods
+from livegp.inference.large.peaks import missed_peaks
+from livegp.inference.large.rows import HeldRows, Rows, copies, sampled
+from livegp.inference.large.solution import Solution, rmse
+from livegp.inference.local import LocalPosterior
 from livegp.inference.metric import label_columns, learned_metric
-from livegp.inference.neighbourhoods import Neighbourhoods
 from livegp.inference.outliers import gross
 from livegp.inference.posterior import Posterior
-from livegp.inference.rows import HeldRows, Rows, copies, drawn, sampled
-from livegp.inference.solution import Solution, rmse
 from livegp.inference.sparse import Approximation, Sparse, Sums, optimised_points
+from livegp.inference.subsets import drawn
+from livegp.inference.vecchia import Vecchia, groups
 from livegp.progress import stage
 
 PILOT_ROWS, JUDGED_ROWS = 1500, 2000
@@ -44,8 +49,7 @@ class Table:
         kept = ~np.isin(positions, out)
         self.sample = rows.sample.take(kept)
         self.judged = drawn(len(self.sample.y), JUDGED_ROWS, rng)
-        judged = positions[kept][self.judged]
-        self._judged_among_kept = judged - np.searchsorted(out, judged)
+        self._among_kept = positions[kept] - np.searchsorted(out, positions[kept])
 
     def best(self, pilot: Prior, plain: Prior | None) -> Solution:
         """Return the better of Vecchia and VFE, finishing only those that may win. The arguments are `vecchia`'s."""
@@ -71,9 +75,31 @@ class Table:
         return self._neighbourhoods(pilot, plain).finished()
 
     def _neighbourhoods(self, pilot: Prior, plain: Prior | None) -> Neighbourhoods:
+        judged = self._among_kept[self.judged]
+        return Neighbourhoods(pilot, plain, self._kept(), judged, self.options.n_neighbors, self.rng)
+
+    def _kept(self) -> Data:
         assert isinstance(self.rows, HeldRows)
-        data = self.rows.data.take(np.delete(np.arange(self.rows.count), self.out))
-        return Neighbourhoods(pilot, plain, data, self._judged_among_kept, self.options.n_neighbors, self.rng)
+        return self.rows.data.take(np.delete(np.arange(self.rows.count), self.out))
+
+    def with_peaks(self, found: Solution, pilot: Fit, learned: Callable[[Data], Fit]) -> Solution:
+        """If `found` flattens narrow peaks, learn a kernel from rows that show them. Return the better solution."""
+        peaks = missed_peaks(found, pilot.model.posterior(), self.sample)
+        if not len(peaks):
+            return found
+        stage("Learning narrow peaks")
+        fit = learned(self.sample.take(np.union1d(peaks, drawn(len(self.sample.y), PILOT_ROWS, self.rng))))
+        prior, data = fit.model.prior, self._kept()
+        local = LocalPosterior(prior, data, learned_metric(prior.kernel, data.X), self.options.n_neighbors or 64)
+        repeats = copies(data)[self._among_kept]
+        on_peaks, errors = (local.left_out(self._among_kept[rows], repeats[rows]) for rows in (peaks, self.judged))
+        # The judged rows stand for all the others.
+        others = ~np.isin(self.judged, peaks) * len(self.sample.y) / len(self.judged)
+        before = self.sample.y[peaks] - found.posterior.mean(self.sample.X[peaks])
+        if on_peaks[0] @ on_peaks[0] + others @ errors[0] ** 2 >= before @ before + others @ found.errors[0] ** 2:
+            return found
+        loss = Vecchia(prior, data, groups(local.placed(data.X), GROUPS, self.rng)).loss
+        return Solution("vecchia", prior, local, loss, fit.converged, errors)
 
     def sparse(self, prior: Prior, fitc: bool) -> Solution:
         """Learn on inducing points, starting at `prior`, and condition on all rows."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from livegp.inference.exact import Data
+from livegp.inference.subsets import drawn
 from livegp.progress import counted
 from livegp.threads import runs
 
@@ -26,11 +27,6 @@ class Rows(Protocol):
 
     def total(self, function: Callable[[Data, int], T]) -> T:
         """Add up `function` of each of the `blocks` and its first row's position, in order."""
-
-
-def drawn(count: int, most: int, rng: np.random.Generator) -> Any:
-    """Return the ascending positions of up to `most` random rows."""
-    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
 
 
 def sampled(count: int) -> Any:
