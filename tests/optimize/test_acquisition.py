@@ -21,7 +21,7 @@ def models(noise=0.0, troubled=False):
         value = np.sin(7 * point["a"]) * np.cos(5 * point["b"]) + (point["k"] == "x") + noise * rng.normal()
         failed = troubled and point["a"] > 0.8
         optimizer.tell(point, np.nan if failed else value, [np.sin(9 * point["b"])] if troubled else None)
-    return optimizer._models()
+    return optimizer._record.models()
 
 
 @pytest.mark.parametrize("z", [30, 2, 0, -1, -10, -24.9, -25.1, -300, -1e6])

@@ -7,67 +7,10 @@ from scipy.spatial.distance import cdist
 
 from livegp.arrays import Array
 from livegp.optimize.bfgs import Score, ascend
-from livegp.optimize.space import Space, SpaceExhausted
+from livegp.optimize.candidates import LISTED, unused
+from livegp.optimize.space import Space
 
-_SAME = 1e-6  # continuous coordinates closer than this are one point
-_CANDIDATES = 512
 _STARTS = 8
-_LISTED = 2048  # a discrete space up to this size is searched in full
-_LISTABLE = 500_000
-
-
-def distances(space: Space, U: Array, others: Array, same: float = _SAME) -> Array:
-    """Return each row's distance to each of `others`, in units where anything below 1 is the same point."""
-    weights = np.where(space.continuous, 1 / same, 1e12)
-    return cdist(U * weights, others * weights, "chebyshev")
-
-
-def unused(space: Space, U: Array, taken: Array) -> Any:
-    """Return a mask of the rows that repeat none of `taken`."""
-    rows = max(1, 2**20 // max(len(taken), 1))
-    blocks = np.array_split(U, len(U) // rows + 1)
-    return np.concatenate([distances(space, block, taken).min(axis=1, initial=1) >= 1 for block in blocks])
-
-
-def candidates(space: Space, taken: Array, good: Array, rng: np.random.Generator) -> Array:
-    """Return valid, unused points: half spread over the space, and half at all distances from the `good` ones."""
-    for count in _CANDIDATES, 8 * _CANDIDATES, 64 * _CANDIDATES:
-        listed = space.size <= (_LISTABLE if count > 8 * _CANDIDATES else _LISTED)
-        if listed:
-            U = space.grid()
-            U = rng.permutation(U[space.allows(U)])
-        else:
-            U = rng.random((count, len(space)))
-            if len(good):
-                U[count // 2 :] = _around(space, good, U[count // 2 :], rng)
-            U = space.settle(U)
-        valid, U = len(U), U[unused(space, U, taken)]
-        if len(U):
-            return U[:_LISTED]
-        if listed:
-            break
-    if not valid:
-        raise ValueError("Found no point that meets the constraints. Check them against the bounds.")
-    raise SpaceExhausted("The space is exhausted: every point that it allows is finished or pending.")
-
-
-def _around(space: Space, good: Array, anywhere: Array, rng: np.random.Generator) -> Array:
-    count, d = anywhere.shape
-    # The first, which is the best, gets the largest share.
-    centres = good[np.array(len(good) * rng.random(count) ** 3, int)]
-    radii = 10 ** rng.uniform(-3, -0.3, (count, 1))
-    moved = centres + radii * rng.standard_normal((count, d)) * (rng.random((count, d)) < max(0.5, 2 / d))
-    relabelled = np.where(rng.random((count, d)) < 0.5 / d + radii, anywhere, centres)
-    return np.where(space.unordered, relabelled, moved)
-
-
-def farthest(space: Space, U: Array, taken: Array) -> Array:
-    """Return the row of `U` that is farthest from all of `taken`."""
-    labels = space.unordered
-    squares = cdist(U[:, ~labels], taken[:, ~labels], "sqeuclidean")
-    if labels.any():
-        squares += 0.5 * labels.sum() * cdist(U[:, labels], taken[:, labels], "hamming")
-    return U[squares.min(axis=1, initial=np.inf).argmax()]
 
 
 def maximise(score: Score, space: Space, U: Array, taken: Array) -> tuple[Array, float]:
@@ -83,7 +26,7 @@ def maximise(score: Score, space: Space, U: Array, taken: Array) -> tuple[Array,
         # The score varies on the scale of the distance to the nearest result.
         return ascend(score, space, starts, free, cdist(starts, taken).min(axis=1, initial=0.4).clip(1e-5) / 2)
 
-    if space.size > _LISTED:
+    if space.size > LISTED:
         if not space.unordered.all():
             # Candidates near good points score highest before the climb, but often not after it.
             halves = np.array_split(np.arange(len(U)), 2)

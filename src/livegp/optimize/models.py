@@ -1,20 +1,19 @@
 """Everything that is modelled about an experiment, and the decisions that follow from it."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.exact import Data
 from livegp.optimize import acquisition
 from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
-from livegp.optimize.ascent import candidates, maximise
+from livegp.optimize.ascent import maximise
 from livegp.optimize.basins import drains_to
+from livegp.optimize.candidates import candidates
+from livegp.optimize.history import FAILURE, OBJECTIVE, History
 from livegp.optimize.space import Space
-from livegp.optimize.surrogate import Belief, Surrogate, failure_priors, objective_priors, unlearned, updated
-from livegp.optimize.trials import Trial
+from livegp.optimize.surrogate import Belief, Surrogate, objective_priors, unlearned, updated
 
 # For each acquisition: its worth, and the least improvement that counts, in standard deviations of the results.
 ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
@@ -23,62 +22,12 @@ ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
     "pi": (log_probability, 0.01),
     "thompson": (acquisition.log_gain, 0.0),
 }
-OBJECTIVE, FAILURE = "objective", "failure"
 _SCENARIOS = 32
 # Expected improvements, in standard deviations of the results, below which the best basin and any other are left.
 _POLISHED, _EXPLORED = 1e-4, 1e-3
 _BASINS = 3
 _CONTENDERS = 6
 _SAMPLED_POINTS = 400
-
-
-class History(NamedTuple):
-    """Finished trials as arrays, for minimising.
-
-    Attributes
-    ----------
-    results
-        What is known of each modelled quantity.
-    losses
-        The objective of each trial, NaN if it failed.
-    eligible
-        The trials that could be the answer: they met the bounds and all constraints.
-    """
-
-    U: Array
-    results: dict[str, Data]
-    losses: Array
-    eligible: Any
-
-    @classmethod
-    def of(cls, space: Space, trials: Sequence[Trial], U: Array, sign: float) -> "History":
-        """Gather trials at the coordinates `U`. `sign` is -1 to maximise."""
-        losses, unknown = sign * np.array([trial.value for trial in trials]), np.full(len(U), np.nan)
-        known = np.array([trial.noise_std for trial in trials], float) ** 2
-        failed = np.isnan(losses)
-        results = {OBJECTIVE: Data(U, losses, known).take(~failed)}
-        eligible = np.array([trial.feasible for trial in trials], bool) & (np.abs(U - 0.5) <= 0.5 + 1e-9).all(axis=1)
-        for name in sorted({name for trial in trials for name in trial.constraints}):
-            excess = np.array([trial.constraints.get(name, np.nan) for trial in trials])
-            measured = np.isfinite(excess)
-            if measured.any():
-                results[f"constraint {name}"] = Data(U, excess, unknown).take(measured)
-            failed |= [not trial.constraints.get(name, 0.0) < np.inf for trial in trials]
-        if failed.any():
-            results[FAILURE] = Data(U, failed.astype(float), unknown)
-        return cls(U, results, losses, eligible & space.allows(U))
-
-
-def learned(space: Space, history: History, beliefs: dict[str, Belief]) -> dict[str, Belief]:
-    """Return `beliefs` brought up to date."""
-    return {
-        name: updated(
-            beliefs.get(name) or unlearned((failure_priors if name == FAILURE else objective_priors)(space)),
-            results,
-            warped=name != FAILURE,
-        )
-        for name, results in history.results.items()
-    }
 
 
 class Models:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
 
 from livegp.arrays import Array
 from livegp.checks import check_choice, whole
-from livegp.optimize.ascent import candidates, distances, farthest, unused
-from livegp.optimize.models import ACQUISITIONS, OBJECTIVE, History, Models, learned
+from livegp.optimize.candidates import candidates, distances, farthest, unused
+from livegp.optimize.history import FEWEST_RESULTS, History
+from livegp.optimize.models import ACQUISITIONS, Models
+from livegp.optimize.record import Record
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
-from livegp.optimize.surrogate import Belief
 from livegp.optimize.trials import Best, Trial, read_result, read_std
 from livegp.prediction import Prediction
 from livegp.storage import Saveable
@@ -21,9 +21,7 @@ from livegp.threads import one_thread
 
 MOST_PENDING = 1000
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
-_FEWEST_RESULTS = 3
 _ROUNDED = 0.01  # a result this close to a pending point, as a share of each range, belongs to it
-_FAR = 4.0  # standard deviations
 
 
 class Optimizer(Saveable):
@@ -82,28 +80,23 @@ class Optimizer(Saveable):
         self.n_initial = usual if n_initial is None else whole("n_initial", n_initial, 0, 100_000)
         seed = np.random.default_rng().integers(2**63) if random_state is None else random_state
         self.random_state = whole("random_state", seed, 0, 2**64)
-        self._trials: list[Trial] = []
         self._pending: list[Params] = []
-        self._beliefs: dict[str, Belief] = {}
-        self._modelled = 0  # how many trials the beliefs have seen
-        self._restore()
+        self._record = Record(self.space, _SIGNS[direction], [], {}, 0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_points", "_cache")}
+        state = dict(vars(self))
+        record = state.pop("_record")
+        return state | {"_trials": record.trials, "_beliefs": record.beliefs, "_modelled": record.modelled}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._restore()
-
-    def _restore(self) -> None:
-        """Rebuild what follows from the saved state."""
-        self._points = [self.space.encode(trial.params) for trial in self._trials]
-        self._cache: dict[int, Models | None] = {}
+        parts = (vars(self).pop(name) for name in ("_trials", "_beliefs", "_modelled"))
+        self._record = Record(self.space, _SIGNS[self.direction], *parts)
 
     @property
     def trials(self) -> list[Trial]:
         """The finished evaluations, in the order told."""
-        return list(self._trials)
+        return list(self._record.trials)
 
     @property
     def pending(self) -> list[Params]:
@@ -118,7 +111,7 @@ class Optimizer(Saveable):
     @constraints.setter
     def constraints(self, constraints: Constraint | Sequence[Constraint]) -> None:
         self.space.constrain(constraints)
-        self._cache = {}
+        self._record.cache = {}
 
     @overload
     def ask(self, n: None = None) -> Params: ...
@@ -140,7 +133,7 @@ class Optimizer(Saveable):
         self._check_room(count)
         points: list[Params] = []
         with one_thread():
-            models, pending = self._models(), self._encode(self._pending)
+            models, pending = self._record.models(), self._encode(self._pending)
             for _ in range(count):
                 try:
                     points += self.space.decode(self._next(models, pending)[None])
@@ -149,12 +142,12 @@ class Optimizer(Saveable):
                         break
                     raise
                 pending = np.vstack([pending, self.space.encode(points[-1])])
-        self._keep(models)
+        self._record.keep(models)
         self._pending += map(dict, points)
         return points[0] if n is None else points
 
     def _next(self, models: Models | None, pending: Array) -> Array:
-        tried = np.vstack([*self._points, pending])
+        tried = np.vstack([*self._record.points, pending])
         taken, rng = tried[:0] if self.repeats else tried, self._rng(len(tried))
         if len(tried) < self.n_initial:
             # The design depends on the seed alone, so a program that starts afresh each time continues it.
@@ -189,24 +182,12 @@ class Optimizer(Saveable):
         u = self.space.encode(params)
         point = {name: params[name] for name in self.space.dimensions}
         trial = read_result(point, value, constraints, self.noise_std if noise_std is None else noise_std)
-        if not trial.failed and len(self._trials) >= max(self.n_initial, 2 * _FEWEST_RESULTS):
-            trial = self._judged(trial, u)
+        if not trial.failed and len(self._record.trials) >= max(self.n_initial, 2 * FEWEST_RESULTS):
+            with one_thread():
+                trial = self._record.judged(trial, u)
         self._release(u)
-        self._trials.append(trial)
-        self._points.append(u)
+        self._record.add(trial, u)
         return trial
-
-    def _judged(self, trial: Trial, u: Array) -> Trial:
-        """Compare a result with its prediction. The last model will do while it has seen most of the trials."""
-        with one_thread():
-            models = self._models(self._modelled if len(self._trials) < 1.2 * self._modelled else None)
-            if models is None:
-                return trial
-            self._keep(models)
-            expected, z, error = models.objective.judge(u, self._sign * trial.value, trial.noise_std)
-        # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
-        surprising = abs(z) > _FAR and abs(error) > 1
-        return replace(trial, expected=self._sign * expected, z=self._sign * z, surprising=surprising)
 
     def reserve(self, params: Mapping[str, Any]) -> None:
         """Make a point pending that is being evaluated without having been suggested."""
@@ -234,34 +215,25 @@ class Optimizer(Saveable):
     def best(self) -> Best | None:
         """The best point tried, as seen and as the model believes. None until a result meets all constraints."""
         with one_thread():
-            rows = self._best_rows()
+            rows = self._record.best_rows()
             if rows is None:
                 return None
-            seen, trial = (self._trials[row] for row in rows)
-            if self._models() is None:
+            seen, trial = (self._record.trials[row] for row in rows)
+            if self._record.models() is None:
                 return Best(dict(trial.params), trial.value, trial.value, math.nan, seen)
             belief = self.predict(trial.params)
         return Best(dict(trial.params), trial.value, belief.mean, belief.latent_std, seen)
 
-    def _best_rows(self) -> tuple[int, int] | None:
-        """Return the trial with the best result, and the one to recommend."""
-        models = self._models()
-        history = models.history if models else self.history()
-        if not history.eligible.any():
-            return None
-        seen = int(np.where(history.eligible, history.losses, np.inf).argmin())
-        return seen, models.believed_best(seen) if models else seen
-
     def predict(self, params: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Prediction:
         """Return the model's belief at a point, or at each of a list of points."""
         single = hasattr(params, "keys")
-        U = self._encode([params] if single else params)  # type: ignore[arg-type, list-item]
+        U = self._encode([params] if single else params)
         with one_thread():
-            models = self._models()
+            models = self._record.models()
             if models is None:
-                raise ValueError(f"There is no model until {_FEWEST_RESULTS} results are in. Tell more.")
+                raise ValueError(f"There is no model until {FEWEST_RESULTS} results are in. Tell more.")
             mean, std, latent_std = (float(part[0]) if single else part for part in models.objective.predict(U))
-        return Prediction(self._sign * mean, std, latent_std)
+        return Prediction(self._record.sign * mean, std, latent_std)
 
     def headroom(self) -> float:
         """Return how much better than `best` the model expects the true optimum to be, in the objective's units.
@@ -269,52 +241,30 @@ class Optimizer(Saveable):
         Stop when it is no longer worth an experiment. It is infinite until there is a model to trust.
         """
         with one_thread():
-            models, rows = self._models(), self._best_rows()
-            if not (models and rows and len(self._trials) >= self.n_initial and np.ptp(models.objective.data.y)):
+            models, rows = self._record.models(), self._record.best_rows()
+            if not (models and rows and len(self._record.trials) >= self.n_initial and np.ptp(models.objective.data.y)):
                 return math.inf
-            return models.headroom(rows[1], self._rng(len(self._trials)))
+            return models.headroom(rows[1], self._rng(len(self._record.trials)))
 
     @property
     def exhausted(self) -> bool:
         """Whether every allowed point is finished or pending, so that `ask` has none to give."""
         with suppress(SpaceExhausted):
-            tried = np.vstack([*self._points, self._encode(self._pending)])
+            tried = np.vstack([*self._record.points, self._encode(self._pending)])
             candidates(self.space, tried[:0] if self.repeats else tried, tried[:0], self._rng(len(tried)))
             return False
         return True
 
-    @property
-    def _sign(self) -> float:
-        return _SIGNS[self.direction]
+    def history(self) -> History:
+        """Return the trials as arrays. Plots read from it which of them could be the `best`."""
+        return self._record.history()
 
     def _rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.random_state, step + 1])
 
-    def _encode(self, points: Iterable[Mapping[str, Any]]) -> Array:
+    def _encode(self, points: Iterable[Any]) -> Array:
         return np.array([self.space.encode(params) for params in points]).reshape(-1, len(self.space))
 
-    def history(self, count: int | None = None) -> History:
-        """Return the first `count` trials, or all, as arrays."""
-        U = np.array(self._points[:count]).reshape(-1, len(self.space))
-        return History.of(self.space, self._trials[:count], U, self._sign)
-
-    def _models(self, count: int | None = None) -> Models | None:
-        """Return the models of the first `count` trials, or all. Only `_keep` lets this affect later suggestions."""
-        count = len(self._trials) if count is None else count
-        if count not in self._cache:
-            history, models = self.history(count), None
-            if len(history.results[OBJECTIVE].y) >= _FEWEST_RESULTS:
-                beliefs = self._beliefs if count == self._modelled else learned(self.space, history, self._beliefs)
-                models = Models(self.space, history, beliefs)
-            self._cache = {key: old for key, old in self._cache.items() if key == self._modelled} | {count: models}
-        return self._cache[count]
-
-    def _keep(self, models: Models | None) -> None:
-        """Let later learning start from these models."""
-        if models and len(models.history.U) != self._modelled:
-            self._beliefs, self._modelled = models.beliefs, len(models.history.U)
-            self._cache = {self._modelled: models}
-
     def __repr__(self) -> str:
-        counts = f"{len(self._trials)} finished, {len(self._pending)} pending"
+        counts = f"{len(self._record.trials)} finished, {len(self._pending)} pending"
         return f"<Optimizer to {self.direction} over {list(self.space.dimensions)}: {counts}>"

@@ -1,0 +1,86 @@
+"""The finished trials of a search, and the models that are learned from them as they arrive."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from livegp.arrays import Array
+from livegp.optimize.history import FAILURE, FEWEST_RESULTS, OBJECTIVE, History
+from livegp.optimize.models import Models
+from livegp.optimize.space import Space
+from livegp.optimize.surrogate import Belief, failure_priors, objective_priors, unlearned, updated
+from livegp.optimize.trials import Trial
+
+_FAR = 4.0  # standard deviations
+
+
+class Record:
+    """Trials with their coordinates `points`, and the `beliefs` learned from the first `modelled` of them.
+
+    `sign` is -1 to maximise. Only `keep` changes the beliefs, so looking at a model affects no later suggestion.
+    """
+
+    def __init__(
+        self, space: Space, sign: float, trials: list[Trial], beliefs: dict[str, Belief], modelled: int
+    ) -> None:
+        self.space, self.sign, self.trials, self.beliefs, self.modelled = space, sign, trials, beliefs, modelled
+        self.points = [space.encode(trial.params) for trial in trials]
+        self.cache: dict[int, Models | None] = {}
+
+    def add(self, trial: Trial, u: Array) -> None:
+        """Record a trial at the coordinates `u`."""
+        self.trials.append(trial)
+        self.points.append(u)
+
+    def history(self, count: int | None = None) -> History:
+        """Return the first `count` trials, or all, as arrays."""
+        U = np.array(self.points[:count]).reshape(-1, len(self.space))
+        return History.of(self.space, self.trials[:count], U, self.sign)
+
+    def models(self, count: int | None = None) -> Models | None:
+        """Return the models of the first `count` trials, or all. None if there are too few results."""
+        count = len(self.trials) if count is None else count
+        if count not in self.cache:
+            history, models = self.history(count), None
+            if len(history.results[OBJECTIVE].y) >= FEWEST_RESULTS:
+                models = Models(self.space, history, _learned(self.space, history, self.beliefs))
+            self.cache = {key: old for key, old in self.cache.items() if key == self.modelled} | {count: models}
+        return self.cache[count]
+
+    def keep(self, models: Models | None) -> None:
+        """Let later learning start from these models."""
+        if models and len(models.history.U) != self.modelled:
+            self.beliefs, self.modelled = models.beliefs, len(models.history.U)
+            self.cache = {self.modelled: models}
+
+    def judged(self, trial: Trial, u: Array) -> Trial:
+        """Compare a new result with its prediction. The last model will do while it has seen most of the trials."""
+        models = self.models(self.modelled if len(self.trials) < 1.2 * self.modelled else None)
+        if models is None:
+            return trial
+        self.keep(models)
+        expected, z, error = models.objective.judge(u, self.sign * trial.value, trial.noise_std)
+        # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
+        surprising = abs(z) > _FAR and abs(error) > 1
+        return replace(trial, expected=self.sign * expected, z=self.sign * z, surprising=surprising)
+
+    def best_rows(self) -> tuple[int, int] | None:
+        """Return the trial with the best result, and the one to recommend."""
+        models = self.models()
+        history = models.history if models else self.history()
+        if not history.eligible.any():
+            return None
+        seen = int(np.where(history.eligible, history.losses, np.inf).argmin())
+        return seen, models.believed_best(seen) if models else seen
+
+
+def _learned(space: Space, history: History, beliefs: dict[str, Belief]) -> dict[str, Belief]:
+    """Return `beliefs` brought up to date."""
+    return {
+        name: updated(
+            beliefs.get(name) or unlearned((failure_priors if name == FAILURE else objective_priors)(space)),
+            results,
+            warped=name != FAILURE,
+        )
+        for name, results in history.results.items()
+    }
