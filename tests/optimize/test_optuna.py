@@ -49,6 +49,36 @@ def test_every_kind_of_parameter_and_a_conditional_one():
     assert found.best_value > -0.05
 
 
+def test_a_widened_range_is_searched():
+    def objective(high):
+        return lambda trial: sum((trial.suggest_float(name, 0, high) - 1.2) ** 2 for name in "abc")
+
+    found = study()
+    found.optimize(objective(1), 10)
+    found.optimize(objective(2), 15)
+    assert found.best_value < 1e-3
+
+
+def test_each_branch_is_searched():
+    def objective(trial):
+        kind = trial.suggest_categorical("kind", ["a", "b"])
+        return sum((trial.suggest_float(f"{kind}{i}", 0, 1) - 0.3) ** 2 for i in range(3)) + 0.2 * (kind == "b")
+
+    found = study()
+    found.optimize(objective, 45)
+    assert found.best_value < 1e-4
+
+
+def test_a_range_that_depends_on_another_parameter_is_kept_to():
+    def objective(trial):
+        a = trial.suggest_float("a", 0.1, 1)
+        return (a - 0.6) ** 2 + (trial.suggest_float("b", 0, a) - 0.3) ** 2
+
+    found = study()
+    found.optimize(objective, 40)
+    assert found.best_value < 5e-3 and all(trial.params["b"] <= trial.params["a"] for trial in found.trials)
+
+
 def test_two_processes_share_a_study(tmp_path):
     url = f"sqlite:///{tmp_path / 'study.db'}"
     shared = optuna.create_study(study_name="shared", storage=url)

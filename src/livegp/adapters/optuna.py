@@ -3,7 +3,8 @@
 import math
 import threading
 import zlib
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from livegp.optimize.space import Params
 with needs("optuna"):
     from optuna import Study
     from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
-    from optuna.samplers import BaseSampler, RandomSampler
-    from optuna.search_space import intersection_search_space
+    from optuna.samplers import BaseSampler, TPESampler
     from optuna.trial import FrozenTrial, TrialState
 
 Distributions = dict[str, BaseDistribution]
@@ -23,14 +23,24 @@ Distributions = dict[str, BaseDistribution]
 _CLAIM = "livegp:point"  # a trial's system attribute: its whole point, before the objective has asked for each part
 _MOST_WAITING = 8
 _ATTEMPTS = 4
+_LATEST = 10  # trials in which to count the changes of a range
 _LOCK = threading.Lock()  # here and not in the sampler, which must stay picklable
+
+
+class _Search(NamedTuple):
+    """The optimiser of one group of parameters, and the trials that it knows."""
+
+    problem: Any
+    optimizer: Optimizer
+    told: set[tuple[int, Any]]
 
 
 class LiveGPSampler(BaseSampler):
     """Suggest trials with `livegp.Optimizer`, for one objective.
 
     Running trials count as pending, whichever process runs them. Failed, pruned and infinite ones mark regions
-    to avoid. `Trial.set_constraint` values are modelled. Parameters that only some trials have are drawn at random.
+    to avoid. `Trial.set_constraint` values are modelled. Parameters that only some trials have get an optimiser
+    for each group that comes together.
 
     Parameters
     ----------
@@ -47,26 +57,30 @@ class LiveGPSampler(BaseSampler):
             raise TypeError(f"LiveGPSampler takes acquisition, noise_std and repeats, but not {sorted(unknown)}.")
         self._options: dict[str, Any] = options | {"n_initial": n_startup_trials}
         # Building an optimiser checks the arguments now, and not in the middle of a study.
-        self._optimizer = Optimizer({"x": (0, 1)}, random_state=seed, **self._options)
-        self._seed = self._optimizer.random_state
-        self._problem: Any = None
-        self._told: set[tuple[int, Any]] = set()
+        self._seed = Optimizer({"x": (0, 1)}, random_state=seed, **self._options).random_state
+        self._searches: dict[tuple[str, ...], _Search] = {}  # by the names in a group
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A sampler pickled before there were groups learns again from its study.
+        self._options, self._seed, self._searches = state["_options"], state["_seed"], state.get("_searches", {})
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Distributions:
         if len(study.directions) > 1:
             raise ValueError("LiveGPSampler optimises one objective. Combine them, or make the others constraints.")
-        shared = intersection_search_space(study.get_trials(deepcopy=False))
-        return {name: distribution for name, distribution in shared.items() if not distribution.single()}
+        return _group(study, None)
 
     def sample_relative(self, study: Study, trial: FrozenTrial, search_space: Distributions) -> dict[str, Any]:
         if not search_space:
             return {}
         with _LOCK:
-            others = _others(study, trial)
+            others, claimed = _others(study, trial), _claim(study, trial)
             for attempt in range(_ATTEMPTS):
-                point = self._suggest(study, trial, search_space, others, clashed=attempt > 0)
+                try:
+                    point = self._suggest(study, trial, search_space, others, clashed=attempt > 0)
+                except SpaceExhausted:  # a study decides for itself when to stop, and these may only pick a branch
+                    return {}
                 params = {name: search_space[name].to_external_repr(value) for name, value in point.items()}
-                study._storage.set_trial_system_attr(trial._trial_id, _CLAIM, params)
+                study._storage.set_trial_system_attr(trial._trial_id, _CLAIM, claimed | params)
                 # Another process may have claimed the same point meanwhile. The later to write sees that here.
                 settled = {other.number for other in others if other.state.is_finished()}
                 others = _others(study, trial)
@@ -87,34 +101,59 @@ class LiveGPSampler(BaseSampler):
                     optimizer.reserve(claimed)
                 waiting += other.number < trial.number and (clashed or not (claimed or other.params))
         # Earlier trials that are choosing now, or again after a clash, will take the first points of this batch.
-        count = 1 + min(waiting, _MOST_WAITING)
-        try:
-            return optimizer.ask(count)[-1]
-        except SpaceExhausted:  # a study decides for itself when to stop
-            optimizer.repeats = True
-            return optimizer.ask(count)[-1]
+        return optimizer.ask(1 + min(waiting, _MOST_WAITING))[-1]
 
     def _updated(self, study: Study, space: Distributions, finished: list[FrozenTrial]) -> Optimizer:
         """Return the optimiser, told of every finished trial."""
         problem = study.study_name, study.direction, space
         by_identity = {(trial.number, trial.datetime_complete): trial for trial in finished}
-        if problem != self._problem or not self._told <= by_identity.keys():
+        search = self._searches.get(tuple(space))
+        if search is None or problem != search.problem or not search.told <= by_identity.keys():
             dimensions = {name: _dimension(distribution) for name, distribution in space.items()}
-            self._optimizer = Optimizer(dimensions, study.direction.name.lower(), self._seed, **self._options)
-            self._problem, self._told = problem, set()
+            optimizer = Optimizer(dimensions, study.direction.name.lower(), self._seed, **self._options)
+            search = self._searches[tuple(space)] = _Search(problem, optimizer, set())
         for identity, trial in by_identity.items():
-            if identity not in self._told and (point := _point(trial, space)):
+            if identity not in search.told and (point := _point(trial, space)):
                 value = trial.value if trial.state == TrialState.COMPLETE else math.nan
-                self._optimizer.tell(point, value, trial.constraints)
-            self._told.add(identity)
-        return self._optimizer
+                search.optimizer.tell(point, value, trial.constraints)
+            search.told.add(identity)
+        return search.optimizer
 
     def sample_independent(
         self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
+        group = _group(study, param_name)
+        if group.get(param_name) == param_distribution:
+            claimed = _claim(study, trial)
+            point = claimed if param_name in claimed else self.sample_relative(study, trial, group)
+            if point and param_distribution._contains(param_distribution.to_internal_repr(point[param_name])):
+                return point[param_name]
         # A generator held by the sampler would give every worker with this seed the same draws.
         seed = np.random.SeedSequence([self._seed, trial.number, zlib.crc32(param_name.encode())]).generate_state(1)
-        return RandomSampler(int(seed[0])).sample_independent(study, trial, param_name, param_distribution)
+        fallback = TPESampler(seed=int(seed[0]), multivariate=False)
+        return fallback.sample_independent(study, trial, param_name, param_distribution)
+
+
+def _group(study: Study, name: str | None) -> Distributions:
+    """Return the newest ranges of the parameters that the same complete trials have as have `name`, or that all have.
+
+    A range that keeps changing depends on another parameter, and is left out.
+    """
+    complete = Study.get_trials(study, deepcopy=False, states=[TrialState.COMPLETE])
+    having = [trial.distributions for trial in complete if name is None or name in trial.distributions]
+    lacking = [trial.distributions for trial in complete if name is not None and name not in trial.distributions]
+    if not having:
+        return {}
+    names = set(having[-1]).intersection(*having).difference(*lacking)
+    return {
+        key: having[-1][key]
+        for key in sorted(names)
+        if not having[-1][key].single() and sum(a[key] != b[key] for a, b in pairwise(having[-_LATEST:])) <= 2
+    }
+
+
+def _claim(study: Study, trial: FrozenTrial) -> dict[str, Any]:
+    return study._storage.get_trial_system_attrs(trial._trial_id).get(_CLAIM, {})
 
 
 def _others(study: Study, trial: FrozenTrial) -> list[FrozenTrial]:
