@@ -79,6 +79,64 @@ def test_a_huge_penalty_does_not_hide_the_minimum(penalty):
     assert search(lambda p: penalty if p["a"] > 0.8 else bowl(p), SQUARE, 35).best.value < 5e-3
 
 
+@pytest.mark.parametrize("penalty", [lambda p: 1e4, lambda p: 1e30, lambda p: 1e10 * (1 + p["a"])])
+@pytest.mark.parametrize(("sign", "direction"), [(1, "minimize"), (-1, "maximize")])
+def test_penalties_give_the_suggestions_that_failures_do(penalty, sign, direction):
+    penalised, failed = Optimizer(SQUARE, direction, n_initial=20), Optimizer(SQUARE, direction, n_initial=20)
+    for p in Optimizer(SQUARE, n_initial=20).ask(20):
+        penalised.tell(p, sign * (penalty(p) if p["a"] > 0.55 else bowl(p)))
+        failed.tell(p, np.nan if p["a"] > 0.55 else sign * bowl(p))
+    assert penalised.ask(2) == failed.ask(2) and not any(trial.failed for trial in penalised.trials)
+
+
+def test_a_penalty_in_a_measured_constraint_is_a_failure_and_a_plateau_is_none():
+    optimizer = Optimizer({"a": (0, 1)})
+    for a in np.linspace(0, 1, 11):
+        optimizer.tell({"a": a}, min(a, 0.5), [1e10 if a > 0.85 else a - 1])
+    history = optimizer.history()
+    assert history.results["failure"].y.tolist() == [0] * 9 + [1] * 2 and len(history.results["objective"].y) == 11
+    assert history.eligible.tolist() == [True] * 9 + [False] * 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_results_over_many_orders_of_magnitude_are_told_apart(seed):
+    best = search(lambda p: np.exp(40 * bowl(p)), SQUARE, 35, random_state=seed).best
+    assert best.value < 1.01 and best.mean == pytest.approx(best.value, abs=0.02)
+
+
+@pytest.mark.parametrize(("step", "batch"), [(1, 1), (0.5, 1), (0.1, 1), (1, 4)])
+def test_rounded_settings_are_not_suggested_again(step, batch):
+    optimizer = Optimizer({"T": (20, 80), "m": (0, 100)})
+    for _ in range(32 // batch):
+        for point in optimizer.ask(batch):
+            T, m = (round(value / step) * step for value in point.values())
+            optimizer.tell({"T": T, "m": m}, (T - 50.4) ** 2 + (m - 30.4) ** 2)
+    assert len(np.unique(points(optimizer), axis=0)) == 32 and optimizer.best.value < 0.5 * step**2
+
+
+def test_round_past_results_neither_limit_precision_nor_exhaust_a_range():
+    past = [({"a": a / 100}, (a / 100 - 0.503) ** 2) for a in range(101)]
+    best = search(lambda p: (p["a"] - 0.503) ** 2, {"a": (0, 1)}, 6, past=past).best
+    assert best.params["a"] == pytest.approx(0.503, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "point", "counts"),
+    [
+        ("a + b + c == 1", (0.333, 0.333, 0.333), True),
+        ("a + b + c == 1", (0.3341, 0.3329, 0.3335), True),
+        ("a + b + c == 1", (0.3, 0.3, 0.3), False),
+        ("a + b + c <= 1", (0.167, 0.167, 0.667), True),
+        ("a <= 2 / 3", (0.667, 0, 0), True),
+        ("a <= 0.5", (0.503, 0, 0), False),
+    ],
+)
+def test_a_told_point_may_miss_a_constraint_by_its_rounding(constraint, point, counts):
+    optimizer = Optimizer(dict.fromkeys("abc", (0, 1)), constraints=constraint)
+    optimizer.tell(dict(zip("abc", point, strict=True)), 1.0)
+    assert (optimizer.best is not None) == counts
+
+
 def test_a_polished_basin_is_left_for_one_that_looks_worse():
     def wells(p):
         x = np.array(list(p.values()))

@@ -91,6 +91,17 @@ def test_limits_on_measured_columns_and_a_bare_space_file():
     assert "--target" in livegp("suggest space.yaml results.csv", fails=True).stderr
 
 
+def test_a_rounded_mixture_counts_and_better_rows_that_do_not_are_named():
+    write("space.yaml", ["inputs: {a: [0, 0.9], b: [0, 1]}\nconstraints: [a + b == 1]\nlimits: {heat: {max: 5}}"])
+    lines = ["0.333,0.666,4,1", "0.5,0.5,6,1", "1,0,3,1", "0.2,0.2,2,1", "0.1,0.9,1,7", "0.3,0.3,9,1"]
+    saved([line.split(",") for line in lines], header=["a", "b", "cost", "heat"])
+    notes = livegp("suggest space.yaml results.csv").stderr
+    assert "4 on line 2" in notes and notes.count("better, but") == 3
+    assert "(line 4) better, but outside the bounds of 'a'" in notes
+    assert "(line 5) better, but against the constraint 'a + b == 1'" in notes
+    assert "(line 6) better, but outside the limit 'heat max'" in notes
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

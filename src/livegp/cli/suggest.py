@@ -14,6 +14,7 @@ from livegp.cli.options import check_outputs, command, out_option, table_options
 from livegp.cli.rows import line_list
 from livegp.optimize import Optimizer, Real, Trial
 from livegp.optimize.dimensions import Choice, Dimension
+from livegp.optimize.history import exclusions
 from livegp.optimize.optimizer import MOST_PENDING
 from livegp.optimize.spacefile import Problem, read_problem
 from livegp.tables import ReadOptions, TableError, WholeTable, read_table, write_table
@@ -147,9 +148,21 @@ def _summary(optimizer: Optimizer, trials: list[Trial | None], lines: Any) -> di
         notes["Believed"] = "" if math.isnan(best.std) else f"{best.mean:.5g} ± {best.std:.2g} there"
         if best.seen.params != best.params:
             notes["Believed"] += f"; the {best.seen.value:g} on line {where(lambda t: t is best.seen)[0]} looks lucky"
+    notes["Excluded"] = _excluded(optimizer, trials, lines)
     notes["Headroom"] = f"about {headroom:.2g} may still be gained" if headroom < math.inf else ""
     notes["Check"] = line_list(where(lambda trial: trial.surprising), "far from what the rows above predicted")
     return notes
+
+
+def _excluded(optimizer: Optimizer, trials: list[Trial | None], lines: Any) -> str:
+    """Name the rows whose result beats the best, with what keeps them from being it."""
+    best, sign = optimizer.best, 1 if optimizer.direction == "minimize" else -1
+    bar = sign * best.seen.value if best else math.inf
+    rows = np.array([trial is not None and sign * trial.value < bar for trial in trials], bool)
+    better = np.array(trials, object)[rows].tolist()
+    reasons = exclusions(optimizer.space, better, optimizer.space.encode_all(trial.params for trial in better))
+    notes = (line_list(lines[rows][reasons == why], f"better, but {why}") for why in sorted(set(reasons) - {""}))
+    return f"\n{'':10}".join(notes)
 
 
 def _rounded(optimizer: Optimizer, points: list[dict[str, Any]]) -> list[dict[str, Any]]:

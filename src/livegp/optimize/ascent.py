@@ -7,13 +7,13 @@ from scipy.spatial.distance import cdist
 
 from livegp.arrays import Array
 from livegp.optimize.bfgs import Score, ascend
-from livegp.optimize.candidates import LISTED, unused
+from livegp.optimize.candidates import LISTED, Taken, unused
 from livegp.optimize.space import Space
 
 _STARTS = 8
 
 
-def maximise(score: Score, space: Space, U: Array, taken: Array) -> tuple[Array, float]:
+def maximise(score: Score, space: Space, U: Array, taken: Taken) -> tuple[Array, float]:
     """Return the valid, unused point of highest score that is reached from the candidates `U`, and its score."""
     values = score(U)[0]
 
@@ -24,7 +24,7 @@ def maximise(score: Score, space: Space, U: Array, taken: Array) -> tuple[Array,
 
     def climbed(starts: Array, free: Any) -> Array:
         # The score varies on the scale of the distance to the nearest result.
-        return ascend(score, space, starts, free, cdist(starts, taken).min(axis=1, initial=0.4).clip(1e-5) / 2)
+        return ascend(score, space, starts, free, cdist(starts, taken.points).min(axis=1, initial=0.4).clip(1e-5) / 2)
 
     if space.size > LISTED:
         if not space.unordered.all():

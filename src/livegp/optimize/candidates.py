@@ -1,6 +1,6 @@
 """Points that could be tried next: valid, and no repeat of one that is finished or pending."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,20 +14,37 @@ LISTED = 2048  # a discrete space up to this size is searched in full
 _LISTABLE = 500_000
 
 
-def distances(space: Space, U: Array, others: Array, same: float = _SAME) -> Array:
+def distances(space: Space, U: Array, others: Array, same: Any) -> Array:
     """Return each row's distance to each of `others`, in units where anything below 1 is the same point."""
-    weights = np.where(space.continuous, 1 / same, 1e12)
+    weights = np.where(space.continuous, 1 / np.maximum(same, _SAME), 1e12)
     return cdist(U * weights, others * weights, "chebyshev")
 
 
-def unused(space: Space, U: Array, taken: Array) -> Any:
+class Taken(NamedTuple):
+    """The points not to repeat. A point within `rounding` of a finished one, in each coordinate, would be run as it."""
+
+    finished: Array
+    pending: Array
+    rounding: Any = 0.0
+
+    @property
+    def points(self) -> Array:
+        """The finished points, then the pending ones."""
+        return np.concatenate([self.finished, self.pending])
+
+
+def unused(space: Space, U: Array, taken: Taken) -> Any:
     """Return a mask of the rows that repeat none of `taken`."""
-    rows = max(1, 2**20 // max(len(taken), 1))
-    blocks = np.array_split(U, len(U) // rows + 1)
-    return np.concatenate([distances(space, block, taken).min(axis=1, initial=1) >= 1 for block in blocks])
+    new = np.ones(len(U), bool)
+    # A pending point has yet to be rounded too.
+    for others, same in (taken.finished, taken.rounding), (taken.pending, 2 * taken.rounding):
+        rows = max(1, 2**20 // max(len(U), 1))
+        for start in range(0, len(others), rows):
+            new &= distances(space, U, others[start : start + rows], same).min(axis=1) >= 1
+    return new
 
 
-def candidates(space: Space, taken: Array, good: Array, rng: np.random.Generator) -> Array:
+def candidates(space: Space, taken: Taken, good: Array, rng: np.random.Generator) -> Array:
     """Return valid, unused points: half spread over the space, and half at all distances from the `good` ones."""
     for count in _CANDIDATES, 8 * _CANDIDATES, 64 * _CANDIDATES:
         listed = space.size <= (_LISTABLE if count > 8 * _CANDIDATES else LISTED)
@@ -46,6 +63,8 @@ def candidates(space: Space, taken: Array, good: Array, rng: np.random.Generator
             break
     if not valid:
         raise ValueError("Found no point that meets the constraints. Check them against the bounds.")
+    if np.any(taken.rounding):  # every setting of the dials is tried, but there are points between them
+        return candidates(space, taken._replace(rounding=0.0), good, rng)
     raise SpaceExhausted("The space is exhausted: every point that it allows is finished or pending.")
 
 

@@ -9,9 +9,10 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from livegp.checks import is_number, whole
+from livegp.optimize.checkpoints import evaluations, restarted, resumed
 from livegp.optimize.optimizer import Optimizer
 from livegp.optimize.space import Params, SpaceExhausted
-from livegp.storage import load
+from livegp.optimize.trials import Trial
 
 _CALM_STEPS = 3  # one low estimate of the headroom can be a fluke
 
@@ -38,6 +39,7 @@ def minimize(
         The most evaluations, counting those in `checkpoint` but not `past`.
     past
         Earlier results, each the arguments of `Optimizer.tell`, such as ``(params, value)``.
+        Those that `checkpoint` lacks are added to it.
     tolerance
         Stop early once `Optimizer.headroom` stays below this.
     checkpoint
@@ -47,21 +49,23 @@ def minimize(
     options
         For `Optimizer`, such as ``direction="maximize"``.
     """
-    budget, past = whole("budget", budget, 1, 10**6), list(past)
+    budget = whole("budget", budget, 1, 10**6)
     if not callable(f):
         raise ValueError(f"f must be a function of a dict of the inputs, got {f!r}.")
     if tolerance is not None and not (is_number(tolerance) and tolerance > 0):
         raise ValueError(f"tolerance must be None or a number above 0, got {tolerance!r}.")
     optimizer = Optimizer(space, **options)
+    for result in past:
+        optimizer.tell(*result)
+    optimizer.past_rows = frozenset(range(len(optimizer.trials)))
     if checkpoint is not None and os.path.exists(checkpoint):
-        optimizer = _resumed(checkpoint, optimizer)
-    else:
-        for result in past:
-            optimizer.tell(*result)
+        optimizer = resumed(checkpoint, optimizer)
+    try:
         if checkpoint is not None:
             optimizer.save(checkpoint)  # a path that cannot be written must not cost an evaluation
-    done = len(optimizer.trials) - len(past)
-    try:
+            optimizer = _retried(f, optimizer, budget)
+            optimizer.save(checkpoint)
+        done = len(evaluations(optimizer))
         with tqdm(total=budget, initial=done, disable=not progress, unit="trial") as bar:
             _search(f, optimizer, budget - done, tolerance, checkpoint, bar)
     except BaseException as stop:  # such as Ctrl-C, hours into the search
@@ -81,38 +85,48 @@ def _search(
         except SpaceExhausted:
             bar.set_description("The space is exhausted")
             break
-        try:
-            result = f(dict(params))
-        except Exception as error:
-            result, first_error = error, first_error or error
-        trial = optimizer.tell(params, *(result if isinstance(result, tuple) and len(result) == 2 else [result]))
+        trial, error = _evaluate(f, optimizer, params)
+        first_error = first_error or error
         if checkpoint is not None:
             optimizer.save(checkpoint)
         if not bar.disable:
-            if trial.error and result is first_error:
+            if error and error is first_error:
                 bar.write(f"Recorded as a failure, as later exceptions will be: {trial.error}", sys.stderr)
             bar.set_postfix_str(_status(optimizer), refresh=False)
         bar.update()
         calm = calm + 1 if tolerance is not None and optimizer.headroom() < tolerance else 0
         if calm == _CALM_STEPS:
             break
-    if first_error and all(trial.failed for trial in optimizer.trials):
-        raise RuntimeError(f"Every evaluation of f failed, the first with {first_error!r}.") from first_error
+    _check_any_result(optimizer, first_error)
 
 
-def _resumed(path: str | os.PathLike[str], wanted: Optimizer) -> Optimizer:
-    """Load a checkpoint of the same problem, and give it the options of this call."""
-    saved = load(path)
-    if not isinstance(saved, Optimizer) or _problem(saved) != _problem(wanted):
-        raise ValueError(f"{path} holds something other than a search of this space and direction. Use another file.")
-    saved.constraints = wanted.constraints
-    for name in "acquisition", "n_initial", "noise_std", "repeats":
-        setattr(saved, name, getattr(wanted, name))
+def _evaluate(f: Callable[[Params], Any], optimizer: Optimizer, params: Params) -> tuple[Trial, Exception | None]:
+    """Tell the optimiser the result at `params`. Returns the trial, and the exception if `f` raised one."""
+    try:
+        result = f(dict(params))
+    except Exception as error:
+        return optimizer.tell(params, error), error
+    return optimizer.tell(params, *(result if isinstance(result, tuple) and len(result) == 2 else [result])), None
+
+
+def _retried(f: Callable[[Params], Any], saved: Optimizer, budget: int) -> Optimizer:
+    """Return the search to go on with. If all its evaluations failed, `f` may have been at fault, so try one again."""
+    made = evaluations(saved)
+    if not made or not all(trial.failed for trial in made):
+        return saved
+    fresh = restarted(saved)
+    again, error = _evaluate(f, fresh, made[0].params)
+    kinds = {(trial.error or "").partition(":")[0] for trial in (again, made[0])}
+    if not again.failed or len(kinds) > 1:
+        return fresh
+    if len(made) >= budget:
+        _check_any_result(saved, error)
     return saved
 
 
-def _problem(optimizer: Optimizer) -> tuple[Any, ...]:
-    return optimizer.space.dimensions, optimizer.direction
+def _check_any_result(optimizer: Optimizer, error: Exception | None) -> None:
+    if error and all(trial.failed for trial in optimizer.trials):
+        raise RuntimeError(f"Every evaluation of f failed, the first with {error!r}.") from error
 
 
 def _status(optimizer: Optimizer) -> str:

@@ -10,7 +10,7 @@ from livegp.optimize import acquisition
 from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
 from livegp.optimize.ascent import maximise
 from livegp.optimize.basins import drains_to
-from livegp.optimize.candidates import candidates
+from livegp.optimize.candidates import Taken, candidates
 from livegp.optimize.history import FAILURE, OBJECTIVE, History
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Belief, Surrogate, objective_priors, unlearned, updated
@@ -51,9 +51,9 @@ class Models:
         difference = np.array([1.0, -1.0])
         doubt = np.sqrt(max(difference @ posterior.covariance(pair) @ difference, 0.0))
         lucky = self.objective.noisy and difference @ posterior.mean(pair) > 0.25 * doubt
-        return int(self.ranking[0]) if lucky else seen
+        return int(self.ranking[0]) if lucky and not self.objective.misfits else seen
 
-    def suggest(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> Array:
+    def suggest(self, kind: str, pending: Array, taken: Taken, rng: np.random.Generator) -> Array:
         """Return the coordinates of the next point, which is none of `taken`."""
         point, worth = self._best_point(kind, pending, taken, rng)
         # Expected improvement would go on polishing a local optimum, and never start on a basin that looks worse.
@@ -69,7 +69,7 @@ class Models:
             models = models._elsewhere
         return point
 
-    def _best_point(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    def _best_point(self, kind: str, pending: Array, taken: Taken, rng: np.random.Generator) -> tuple[Array, float]:
         U = self._candidates(taken, rng)
         return maximise(self.acquisition(kind, pending, U, rng), self.space, U, taken)
 
@@ -90,7 +90,7 @@ class Models:
         history = History(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
         return Models(self.space, history, self.beliefs | {OBJECTIVE: belief})
 
-    def _candidates(self, taken: Array, rng: np.random.Generator) -> Array:
+    def _candidates(self, taken: Taken, rng: np.random.Generator) -> Array:
         return candidates(self.space, taken, self.history.U[self.ranking[:5]], rng)
 
     def acquisition(self, kind: str, pending: Array, U: Array, rng: np.random.Generator) -> Acquisition:
@@ -144,10 +144,10 @@ class Models:
     def headroom(self, best: int, rng: np.random.Generator) -> float:
         """Return the expected gap between trial `best` and the true optimum, from functions drawn from the model."""
         none, warp = self.history.U[:0], self.objective.warp
-        U = self._candidates(none, rng)
+        U = self._candidates(Taken(none, none), rng)
         score = self.acquisition("ei", none, U, rng)
         promising = U[np.argsort(-score(U)[0])[:_SAMPLED_POINTS]]
-        U = np.vstack([self.history.U[best], maximise(score, self.space, U, none)[0], promising])
+        U = np.vstack([self.history.U[best], maximise(score, self.space, U, Taken(none, none))[0], promising])
         values = Scenarios(self.objective.posterior, U, _balanced(len(U), 8 * _SCENARIOS, rng)).values
         for surrogate in self.constraints:
             excess = Scenarios(surrogate.posterior, U[1:], _balanced(len(U) - 1, 8 * _SCENARIOS, rng)).values

@@ -9,10 +9,11 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.checks import check_choice, whole
-from livegp.optimize.candidates import candidates, distances, farthest, unused
+from livegp.optimize.candidates import Taken, candidates, distances, farthest, unused
 from livegp.optimize.history import FEWEST_RESULTS, History
 from livegp.optimize.models import ACQUISITIONS, Models
 from livegp.optimize.record import Record
+from livegp.optimize.rounding import MOST_ROUNDING
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
 from livegp.optimize.trials import Best, Trial, read_result, read_std
 from livegp.prediction import Prediction
@@ -21,7 +22,6 @@ from livegp.threads import one_thread
 
 MOST_PENDING = 1000
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
-_ROUNDED = 0.01  # a result this close to a pending point, as a share of each range, belongs to it
 
 
 class Optimizer(Saveable):
@@ -57,6 +57,8 @@ class Optimizer(Saveable):
     >>> round(optimizer.best.params["x"], 2)
     0.5
     """
+
+    past_rows: frozenset[int] = frozenset()  # the trials that `minimize` was given, and does not count in its budget
 
     def __init__(
         self,
@@ -133,7 +135,7 @@ class Optimizer(Saveable):
         self._check_room(count)
         points: list[Params] = []
         with one_thread():
-            models, pending = self._record.models(), self._encode(self._pending)
+            models, pending = self._record.models(), self.space.encode_all(self._pending)
             for _ in range(count):
                 try:
                     points += self.space.decode(self._next(models, pending)[None])
@@ -147,19 +149,22 @@ class Optimizer(Saveable):
         return points[0] if n is None else points
 
     def _next(self, models: Models | None, pending: Array) -> Array:
-        tried = np.vstack([*self._record.points, pending])
-        taken, rng = tried[:0] if self.repeats else tried, self._rng(len(tried))
+        tried, taken = np.vstack([*self._record.points, pending]), self._taken(pending)
+        rng = self._rng(len(tried))
         if len(tried) < self.n_initial:
             # The design depends on the seed alone, so a program that starts afresh each time continues it.
             design = self.space.latin_hypercube(self.n_initial, np.random.default_rng(self.random_state))
             design = design[self.space.allows(design)]
-            design = design[unused(self.space, design, tried)]
+            design = design[unused(self.space, design, self._record.taken(pending))]
             if len(design):
                 return farthest(self.space, design, tried)
         elif models and np.ptp(models.objective.data.y) + len(models.constraints):
             return models.suggest(self.acquisition, pending, taken, rng)
         # The farthest of very many points would always be a corner.
         return farthest(self.space, candidates(self.space, taken, tried[:0], rng)[:32], tried)
+
+    def _taken(self, pending: Array) -> Taken:
+        return Taken(pending[:0], pending[:0]) if self.repeats else self._record.taken(pending)
 
     def tell(
         self,
@@ -202,7 +207,7 @@ class Optimizer(Saveable):
 
     def _release(self, u: Array) -> bool:
         """Remove the pending point at `u`, allowing for settings that were rounded."""
-        gaps = distances(self.space, self._encode(self._pending), u[None], _ROUNDED)[:, 0]
+        gaps = distances(self.space, self.space.encode_all(self._pending), u[None], MOST_ROUNDING)[:, 0]
         if found := bool(gaps.min(initial=1) < 1):
             del self._pending[gaps.argmin()]
         return found
@@ -219,15 +224,17 @@ class Optimizer(Saveable):
             if rows is None:
                 return None
             seen, trial = (self._record.trials[row] for row in rows)
-            if self._record.models() is None:
+            models = self._record.models()
+            if models is None:
                 return Best(dict(trial.params), trial.value, trial.value, math.nan, seen)
             belief = self.predict(trial.params)
-        return Best(dict(trial.params), trial.value, belief.mean, belief.latent_std, seen)
+        mean = trial.value if models.objective.misfits else belief.mean
+        return Best(dict(trial.params), trial.value, mean, belief.latent_std, seen)
 
     def predict(self, params: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Prediction:
         """Return the model's belief at a point, or at each of a list of points."""
         single = hasattr(params, "keys")
-        U = self._encode([params] if single else params)
+        U = self.space.encode_all([params] if single else params)
         with one_thread():
             models = self._record.models()
             if models is None:
@@ -250,8 +257,8 @@ class Optimizer(Saveable):
     def exhausted(self) -> bool:
         """Whether every allowed point is finished or pending, so that `ask` has none to give."""
         with suppress(SpaceExhausted):
-            tried = np.vstack([*self._record.points, self._encode(self._pending)])
-            candidates(self.space, tried[:0] if self.repeats else tried, tried[:0], self._rng(len(tried)))
+            taken = self._taken(self.space.encode_all(self._pending))
+            candidates(self.space, taken, taken.pending[:0], self._rng(len(taken.points)))
             return False
         return True
 
@@ -261,9 +268,6 @@ class Optimizer(Saveable):
 
     def _rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.random_state, step + 1])
-
-    def _encode(self, points: Iterable[Any]) -> Array:
-        return np.array([self.space.encode(params) for params in points]).reshape(-1, len(self.space))
 
     def __repr__(self) -> str:
         counts = f"{len(self._record.trials)} finished, {len(self._pending)} pending"

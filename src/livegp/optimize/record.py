@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.optimize.candidates import Taken
 from livegp.optimize.history import FAILURE, FEWEST_RESULTS, OBJECTIVE, History
 from livegp.optimize.models import Models
+from livegp.optimize.rounding import rounding
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Belief, failure_priors, objective_priors, unlearned, updated
 from livegp.optimize.trials import Trial
 
 _FAR = 4.0  # standard deviations
+_LATEST = 4
 
 
 class Record:
@@ -32,10 +35,17 @@ class Record:
         self.trials.append(trial)
         self.points.append(u)
 
+    def taken(self, pending: Array) -> Taken:
+        """Return the points not to repeat, allowing for settings to be rounded as the latest were."""
+        latest = [trial.params for trial in self.trials[-_LATEST:]]
+        return Taken(self._coordinates(), pending, rounding(self.space, latest))
+
     def history(self, count: int | None = None) -> History:
         """Return the first `count` trials, or all, as arrays."""
-        U = np.array(self.points[:count]).reshape(-1, len(self.space))
-        return History.of(self.space, self.trials[:count], U, self.sign)
+        return History.of(self.space, self.trials[:count], self._coordinates(count), self.sign)
+
+    def _coordinates(self, count: int | None = None) -> Array:
+        return np.array(self.points[:count]).reshape(-1, len(self.space))
 
     def models(self, count: int | None = None) -> Models | None:
         """Return the models of the first `count` trials, or all. None if there are too few results."""
@@ -61,7 +71,8 @@ class Record:
         self.keep(models)
         expected, z, error = models.objective.judge(u, self.sign * trial.value, trial.noise_std)
         # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
-        surprising = abs(z) > _FAR and abs(error) > 1
+        # Nor is a penalty that has been given before.
+        surprising = abs(z) > _FAR and abs(error) > 1 and all(trial.value != old.value for old in self.trials)
         return replace(trial, expected=self.sign * expected, z=self.sign * z, surprising=surprising)
 
     def best_rows(self) -> tuple[int, int] | None:

@@ -1,7 +1,7 @@
 """A search space as the unit cube: conversion, known constraints, and ways to pick points in it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,10 @@ class Space:
             if abs(u[j]) > 1000:
                 raise ValueError(f"{name!r} is {params[name]!r}, far outside {dimension}. Check its unit.")
         return u
+
+    def encode_all(self, points: Iterable[Any]) -> Array:
+        """Return the coordinates of each point."""
+        return np.array([self.encode(params) for params in points]).reshape(-1, len(self))
 
     def decode(self, U: Array) -> list[Params]:
         """Return the point at each row."""

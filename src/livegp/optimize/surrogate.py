@@ -10,7 +10,7 @@ from livegp.arrays import Array
 from livegp.inference.exact import Data, Exact, Prior, learn, surprise
 from livegp.optimize.bowl import Bowl
 from livegp.optimize.space import Space
-from livegp.optimize.warping import Warp
+from livegp.optimize.warping import Warp, quartile_gaps
 from livegp.parameters import Parameter, fixed
 from livegp.scaling import Scaling
 from livegp.storage import storable
@@ -21,6 +21,7 @@ _LEARNING_ROWS = 250
 _TOLERANCE = 0.2  # in the log evidence
 _MODELLED_ROWS = 1000
 _NOISY = 1e-4  # a noise variance below this is ignored in choosing the best
+_FEWEST_TO_DOUBT = 12  # among fewer results, the best can agree by chance
 _LEAST_NOISE = 1e-10
 
 
@@ -59,6 +60,12 @@ class Surrogate:
         self.posterior = Exact(self.prior, self.data).posterior()
         noise = self.prior.noise_of(self.data.known)
         self.noise, self.noisy = float(np.median(noise)), bool(noise.max() > _NOISY)
+
+    @property
+    def misfits(self) -> bool:
+        """Whether the learned noise is only a lack of fit: the best quarter of the results agree far too closely."""
+        y, learned = self.data.y, np.isnan(self.data.known).all()
+        return bool(learned and len(np.unique(y)) >= _FEWEST_TO_DOUBT and quartile_gaps(y)[0] < 0.15 * self.noise**0.5)
 
     def predict(self, U: Array) -> tuple[Array, Array, Array]:
         """Return the median in the user's units, and half the width of the central 68% with and without noise."""
@@ -125,6 +132,8 @@ def updated(belief: Belief, results: Data, warped: bool) -> Belief:
     Many new results give every one its turn.
     """
     count = len(results.y)
+    if count < belief.rows:  # results that it was learned from have turned out to be penalties
+        belief = belief._replace(rows=0)
     if count - belief.rows <= belief.rows * _GROWTH or not np.ptp(results.y):
         return belief
     rows, priors = _thinned(results, _LEARNING_ROWS), list(belief.priors)
@@ -137,6 +146,12 @@ def updated(belief: Belief, results: Data, warped: bool) -> Belief:
 
     leader, reach = belief.leader, belief.reach
     loss, priors[leader] = judged(priors[leader], reach)
+    # Where even the sharpest of those scales makes the good results look alike, a logarithm challenges at every step.
+    lower, upper = quartile_gaps(results.y)
+    if warped and reach and lower < _REACHES[-1] * upper:
+        rival, learned = judged(priors[leader], 0.0, loss)
+        if rival < loss:
+            loss, priors[leader], reach = rival, learned, 0.0
     turns = len(priors) + 2
     for turn in range(belief.turn, belief.turn + min(max((count - belief.rows) // 2, 1), 2 * turns)):
         index, start, scale = leader, priors[leader], reach

@@ -23,12 +23,15 @@ class Warp(NamedTuple):
 
     @classmethod
     def of(cls, y: Array, reach: float) -> "Warp":
-        """Standardise `y`, bending at `reach` times the distance from its least value to its upper quartile."""
-        gaps = np.sort(y - y.min())
-        gaps = gaps[gaps > 0]
-        if not len(gaps):
+        """Standardise `y`, bending at `reach` times the distance from its least value to its upper quartile.
+
+        A `reach` of 0 bends at the lower quartile, however many orders of magnitude lie above that.
+        """
+        lower, upper = quartile_gaps(y)
+        if not upper:
             return cls(float(y[0]), abs(float(y[0])) or 1.0)
-        warp = cls(float(y.min()), reach * float(gaps[3 * (len(gaps) - 1) // 4]), _FENCE * np.log1p(1 / reach))
+        knee = reach * upper or lower
+        warp = cls(float(y.min()), knee, _FENCE * np.log1p(upper / knee))
         w = warp.targets(y)
         return warp._replace(center=float(w.mean()), spread=float(w.std()))
 
@@ -38,7 +41,7 @@ class Warp(NamedTuple):
         return (np.log1p(np.maximum(u, 0)) + np.minimum(u, 0) - self.center) / self.spread
 
     def targets(self, y: Array) -> Array:
-        """Return `forward`, capped so that a penalty such as 1e30 only says "bad"."""
+        """Return `forward`, capped so that one wild result only says "bad"."""
         return np.minimum(self.forward(y), (self.ceiling - self.center) / self.spread)
 
     def backward(self, w: Any) -> Any:
@@ -49,3 +52,10 @@ class Warp(NamedTuple):
     def slope(self, y: Any) -> Any:
         """Return ``dw/dy``."""
         return 1 / (self.spread * (self.knee + np.maximum(y - self.origin, 0)))
+
+
+def quartile_gaps(y: Array) -> tuple[float, float]:
+    """Return how far the lower and the upper quartile of the other values lie above the least; 0 if there are none."""
+    gaps = np.sort(y - y.min())
+    gaps = gaps[gaps > 0]
+    return (float(gaps[(len(gaps) - 1) // 4]), float(gaps[3 * (len(gaps) - 1) // 4])) if len(gaps) else (0.0, 0.0)
