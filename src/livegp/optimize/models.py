@@ -1,20 +1,19 @@
 """Everything that is modelled about an experiment, and the decisions that follow from it."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.inference.exact import Data
 from livegp.optimize import acquisition
 from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
-from livegp.optimize.ascent import candidates, maximise
+from livegp.optimize.ascent import maximise
 from livegp.optimize.basins import drains_to
+from livegp.optimize.candidates import Taken, candidates
+from livegp.optimize.history import FAILURE, OBJECTIVE, History
 from livegp.optimize.space import Space
-from livegp.optimize.surrogate import Belief, Surrogate, failure_priors, objective_priors, unlearned, updated
-from livegp.optimize.trials import Trial
+from livegp.optimize.surrogate import Belief, Surrogate, objective_priors, unlearned, updated
 
 # For each acquisition: its worth, and the least improvement that counts, in standard deviations of the results.
 ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
@@ -23,62 +22,12 @@ ACQUISITIONS: dict[str, tuple[acquisition.Worth, float]] = {
     "pi": (log_probability, 0.01),
     "thompson": (acquisition.log_gain, 0.0),
 }
-OBJECTIVE, FAILURE = "objective", "failure"
 _SCENARIOS = 32
 # Expected improvements, in standard deviations of the results, below which the best basin and any other are left.
 _POLISHED, _EXPLORED = 1e-4, 1e-3
 _BASINS = 3
 _CONTENDERS = 6
 _SAMPLED_POINTS = 400
-
-
-class History(NamedTuple):
-    """Finished trials as arrays, for minimising.
-
-    Attributes
-    ----------
-    results
-        What is known of each modelled quantity.
-    losses
-        The objective of each trial, NaN if it failed.
-    eligible
-        The trials that could be the answer: they met the bounds and all constraints.
-    """
-
-    U: Array
-    results: dict[str, Data]
-    losses: Array
-    eligible: Any
-
-    @classmethod
-    def of(cls, space: Space, trials: Sequence[Trial], U: Array, sign: float) -> "History":
-        """Gather trials at the coordinates `U`. `sign` is -1 to maximise."""
-        losses, unknown = sign * np.array([trial.value for trial in trials]), np.full(len(U), np.nan)
-        known = np.array([trial.noise_std for trial in trials], float) ** 2
-        failed = np.isnan(losses)
-        results = {OBJECTIVE: Data(U, losses, known).take(~failed)}
-        eligible = np.array([trial.feasible for trial in trials], bool) & (np.abs(U - 0.5) <= 0.5 + 1e-9).all(axis=1)
-        for name in sorted({name for trial in trials for name in trial.constraints}):
-            excess = np.array([trial.constraints.get(name, np.nan) for trial in trials])
-            measured = np.isfinite(excess)
-            if measured.any():
-                results[f"constraint {name}"] = Data(U, excess, unknown).take(measured)
-            failed |= [not trial.constraints.get(name, 0.0) < np.inf for trial in trials]
-        if failed.any():
-            results[FAILURE] = Data(U, failed.astype(float), unknown)
-        return cls(U, results, losses, eligible & space.allows(U))
-
-
-def learned(space: Space, history: History, beliefs: dict[str, Belief]) -> dict[str, Belief]:
-    """Return `beliefs` brought up to date."""
-    return {
-        name: updated(
-            beliefs.get(name) or unlearned((failure_priors if name == FAILURE else objective_priors)(space)),
-            results,
-            warped=name != FAILURE,
-        )
-        for name, results in history.results.items()
-    }
 
 
 class Models:
@@ -102,9 +51,9 @@ class Models:
         difference = np.array([1.0, -1.0])
         doubt = np.sqrt(max(difference @ posterior.covariance(pair) @ difference, 0.0))
         lucky = self.objective.noisy and difference @ posterior.mean(pair) > 0.25 * doubt
-        return int(self.ranking[0]) if lucky else seen
+        return int(self.ranking[0]) if lucky and not self.objective.misfits else seen
 
-    def suggest(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> Array:
+    def suggest(self, kind: str, pending: Array, taken: Taken, rng: np.random.Generator) -> Array:
         """Return the coordinates of the next point, which is none of `taken`."""
         point, worth = self._best_point(kind, pending, taken, rng)
         # Expected improvement would go on polishing a local optimum, and never start on a basin that looks worse.
@@ -120,7 +69,7 @@ class Models:
             models = models._elsewhere
         return point
 
-    def _best_point(self, kind: str, pending: Array, taken: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    def _best_point(self, kind: str, pending: Array, taken: Taken, rng: np.random.Generator) -> tuple[Array, float]:
         U = self._candidates(taken, rng)
         return maximise(self.acquisition(kind, pending, U, rng), self.space, U, taken)
 
@@ -141,7 +90,7 @@ class Models:
         history = History(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
         return Models(self.space, history, self.beliefs | {OBJECTIVE: belief})
 
-    def _candidates(self, taken: Array, rng: np.random.Generator) -> Array:
+    def _candidates(self, taken: Taken, rng: np.random.Generator) -> Array:
         return candidates(self.space, taken, self.history.U[self.ranking[:5]], rng)
 
     def acquisition(self, kind: str, pending: Array, U: Array, rng: np.random.Generator) -> Acquisition:
@@ -195,10 +144,10 @@ class Models:
     def headroom(self, best: int, rng: np.random.Generator) -> float:
         """Return the expected gap between trial `best` and the true optimum, from functions drawn from the model."""
         none, warp = self.history.U[:0], self.objective.warp
-        U = self._candidates(none, rng)
+        U = self._candidates(Taken(none, none), rng)
         score = self.acquisition("ei", none, U, rng)
         promising = U[np.argsort(-score(U)[0])[:_SAMPLED_POINTS]]
-        U = np.vstack([self.history.U[best], maximise(score, self.space, U, none)[0], promising])
+        U = np.vstack([self.history.U[best], maximise(score, self.space, U, Taken(none, none))[0], promising])
         values = Scenarios(self.objective.posterior, U, _balanced(len(U), 8 * _SCENARIOS, rng)).values
         for surrogate in self.constraints:
             excess = Scenarios(surrogate.posterior, U[1:], _balanced(len(U) - 1, 8 * _SCENARIOS, rng)).values
