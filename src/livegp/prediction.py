@@ -1,8 +1,20 @@
 """What every model returns: a normal or Student-t distribution for a new observation."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+
+def _reach(dof: Any, level: float) -> Any:
+    """Return the half width of the central interval, in standard deviations."""
+    from scipy.special import stdtrit
+
+    dof, scale = Prediction(0.0, 1.0, 1.0, dof)._shape()
+    return scale * stdtrit(dof, 0.5 + level / 2)
+
+
+_usual_reach = lru_cache(256)(_reach)
 
 
 class Prediction:
@@ -54,16 +66,14 @@ class Prediction:
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return ``(low, high)``, the central interval that holds a new observation with probability `level`."""
-        from scipy.special import stdtrit
-
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level!r}.")
-        dof, scale = self._shape()
-        if np.ndim(dof):  # the quantile is slow, and rows share few distinct values
-            distinct, index = np.unique(dof, return_inverse=True)
-            half = scale * stdtrit(distinct, 0.5 + level / 2)[index]
+        # The quantile is slow, and rows share few distinct shapes.
+        if isinstance(self.dof, float):
+            half = self.std * _usual_reach(self.dof, float(level))
         else:
-            half = scale * stdtrit(dof, 0.5 + level / 2)
+            distinct, index = np.unique(self.dof, return_inverse=True)
+            half = self.std * _reach(distinct, level)[index].reshape(np.shape(self.dof))
         return self.mean - half, self.mean + half
 
     def cdf(self, y: Any) -> Any:

@@ -10,6 +10,7 @@ from livegp.streamgp.forecast import STATUS
 from livegp.streamgp.loop import replay
 from livegp.streamgp.memory import JUMPS, NOISE, NUMBER, TIME
 from livegp.streamgp.past import new_past
+from livegp.streamgp.reference import Pinned
 from livegp.streamgp.state import NOW_TIME, Filter, new_scratch
 
 _WORK = 2e7  # rows times squared states in one go: a few milliseconds
@@ -50,5 +51,5 @@ class Challenger:
         rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), self.filter.noise, rows[:, NOISE]) + doubt
         self.rows_learned += len(rows)
         findings = np.empty((len(rows), 3))
-        replay(self.filter, self.status, self.past, X, rows, stale, new_scratch(self.filter), findings)
+        replay(Pinned(self.filter), self.status, self.past, X, rows, stale, Pinned(new_scratch(self.filter)), findings)
         self.status["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-_FINDINGS:]

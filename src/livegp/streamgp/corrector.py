@@ -151,11 +151,12 @@ def train(
     index: int,
     error: float,
     variance: float,
-    made: Correction,
+    correction: Array,
     gate: Record,
     scratch: Scratch,
 ) -> None:
-    """Learn from the filter's `error` on the row for which `correct` just `made` a correction."""
+    """Learn from the filter's `error` on the row for which `correct` just made a `correction`, given as an array."""
+    made = Correction(correction[0], correction[1], correction[2], correction[3])
     horizon, v = corrector.horizons[index], scratch.vectors
     features, traits = v[FEATURES], v[TRAITS]
     mean_weights, size_weights = corrector.mean_beliefs[index, -1], corrector.size_beliefs[index, -1]

@@ -58,26 +58,9 @@ class Engine(NamedTuple):
     scratch: Scratch
 
 
-class Forecast(NamedTuple):
-    """A prediction, and what learning needs of the way it was made."""
-
-    mean: float
-    std: float
-    latent_std: float
-    dof: float
-    filter_mean: float
-    filter_variance: float
-    gain: float
-    inputs_part: float
-    missed: float
-    horizon: int
-    correction: Correction
-    broken: bool
-
-
 @inner(_nrt=False)
-def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Forecast:
-    """Predict a row by one copy of the filter. `noise` is its known variance, or NaN. Only scratch changes."""
+def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Record:
+    """Return one copy's `FORECAST` of a row. `noise` is its known variance, or NaN. Only scratch changes."""
     status, filter, corrector, scratch = engine.status[0], engine.filter, engine.corrector, engine.scratch
     steps = (t - corrector.past[copy].time) / status.step
     filled, noise = scratch.vectors[FILLED, : len(x)], filter.noise if math.isnan(noise) else noise
@@ -115,8 +98,21 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Fore
         # Small errors here are no reason to trust the filter more than it trusts itself somewhere else.
         std = max(std, narrowest(engine.gate[0]), strangeness(engine.guard, filled) * math.sqrt(variance))
         index = index if steps >= 0 and status.rows >= WARM_UP else -1
-    latent_std = std * math.sqrt((latent + doubt) / variance)
-    gain = latent / variance
-    return Forecast(
-        mean + change, std, latent_std, dof, mean, variance, gain, inputs_part, missed, index, correction, broken
-    )
+    made = scratch.forecasts[copy]
+    made.mean, made.std, made.dof = mean + change, std, dof
+    made.latent_std, made.gain = std * math.sqrt((latent + doubt) / variance), latent / variance
+    made.filter_mean, made.filter_variance, made.inputs_part, made.missed = mean, variance, inputs_part, missed
+    made.correction[0], made.correction[1], made.correction[2], made.correction[3] = correction
+    made.horizon, made.broken = index, broken
+    return made
+
+
+@inner(_nrt=False)
+def foresee(engine: Engine, x: Array, t: float, noise: float) -> Record:
+    """Return the live copy's `FORECAST`. A row is often predicted and then learned, and one look serves both."""
+    asked = engine.scratch.asked
+    same, asked[0] = asked[0] == t and math.isnan(noise), t if math.isnan(noise) else np.nan
+    for j in range(len(x)):
+        same &= asked[1 + j] == x[j]
+        asked[1 + j] = x[j]
+    return engine.scratch.forecasts[0] if same else predict(engine, np.int64(0), x, t, noise)

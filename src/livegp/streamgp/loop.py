@@ -1,4 +1,7 @@
-"""The compiled row loop: predict, judge the reading, learn, and rehearse farther horizons."""
+"""The compiled row loop: predict, judge the reading, learn, and rehearse farther horizons.
+
+Python passes the engine, a filter or scratch space `Pinned`.
+"""
 
 import math
 
@@ -8,14 +11,11 @@ from livegp.arrays import Array, Record
 from livegp.jit import compiled, inner
 from livegp.streamgp import memory
 from livegp.streamgp.belief import copy_first
-from livegp.streamgp.corrector import (
-    train,
-)
+from livegp.streamgp.corrector import train
 from livegp.streamgp.filter import is_broken, look, restart, shift_level, update
-from livegp.streamgp.forecast import Engine, Forecast, predict
+from livegp.streamgp.forecast import Engine, foresee, predict
 from livegp.streamgp.inducing import swap_in
 from livegp.streamgp.past import note_reading, note_shift, note_size
-from livegp.streamgp.reference import by_reference
 from livegp.streamgp.state import DOUBT, FILLED, NOW_TIME, Filter, Scratch, freeze
 from livegp.streaming.clock import SET_BACK
 from livegp.streaming.gate import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
@@ -39,7 +39,7 @@ def _moves(status: Record, filter: Filter, t: float) -> bool:
 
 
 @inner(_nrt=False)
-def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: int, forecast: Forecast) -> None:
+def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: int, forecast: Record) -> None:
     status, ring = engine.status[0], engine.ring
     row = ring[status.rows % memory.RING]
     row[memory.NUMBER], row[memory.TIME], row[memory.Y], row[memory.NOISE] = status.rows, t, y, noise
@@ -68,7 +68,7 @@ def _watch(status: Record, size: float, missed: float, held: bool, changed: bool
 
 
 @inner(_nrt=False)
-def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast: Forecast) -> int:
+def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast: Record) -> int:
     """Learn a reading that the live copy has just predicted. Return the gate's verdict."""
     status, gate = engine.status[0], engine.gate[0]
     filter, corrector, scratch = engine.filter, engine.corrector, engine.scratch
@@ -146,10 +146,12 @@ def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
 @inner(_nrt=False)
 def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     status = engine.status[0]
-    forecast = predict(engine, np.int64(0), x, t, noise)
-    mean, std, latent_std, dof = forecast[:4] if status.rows or status.known_prior else _UNKNOWN
+    forecast = foresee(engine, x, t, noise)
+    made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof
+    mean, std, latent_std, dof = made if status.rows or status.known_prior else _UNKNOWN
     if math.isnan(y):
         return mean, std, latent_std, dof, np.nan, False, False, False
+    engine.scratch.asked[0] = np.nan
     scored = status.rows >= UNSCORED
     verdict = _learn(engine, x, y, t, noise, forecast)
     if scored and verdict != IGNORE:
@@ -167,16 +169,15 @@ def run_row(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple
 
     Returns mean, std, latent std, dof, z, alarm, shift, and whether Python has work to do before the next row.
     """
-    return _step(by_reference(engine), x, y, t, noise)
+    return _step(engine, x, y, t, noise)
 
 
 @compiled(_nrt=False)
 def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Array, start: int, stop: int) -> tuple:
     """Fill `out` as `run_row` would, until `stop` or until Python has work. Return the next row, and which."""
-    shared = by_reference(engine)
     for i in range(start, stop):
         out[0, i], out[1, i], out[2, i], out[3, i], out[4, i], out[5, i], out[6, i], due = _step(
-            shared, X[i], y[i], t[i], noise[i]
+            engine, X[i], y[i], t[i], noise[i]
         )
         if due:
             return i + 1, True
@@ -185,14 +186,13 @@ def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Ar
 
 @compiled(_nrt=False)
 def replay(
-    new: Filter, status: Record, past: Record, X: Array, rows: Array, stale: Array, space: Scratch, out: Array
+    filter: Filter, status: Record, past: Record, X: Array, rows: Array, stale: Array, scratch: Scratch, out: Array
 ) -> None:
     """Teach a new filter remembered `rows`, whose inputs are `X` and whose noise is complete.
 
     A row's missed variance counts `stale` more times as noise.
     `out` gets each row's variance, missed variance and inputs' part. `status` and `past` are the new filter's own.
     """
-    filter, scratch = by_reference(new), by_reference(space)
     for i in range(len(rows)):
         t, jump = rows[i, memory.TIME], rows[i, memory.JUMPS] - status[0].jumps
         mean, latent, out[i, 2], out[i, 1] = look(filter, np.int64(0), X[i], t, scratch)

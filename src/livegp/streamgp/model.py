@@ -1,10 +1,8 @@
 """`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
 
-from functools import cached_property
 from math import nan
 from typing import Any
 
-import numba
 import numpy as np
 
 from livegp.arrays import Array
@@ -21,6 +19,7 @@ from livegp.streamgp.joint import joint_covariance
 from livegp.streamgp.learner import Learner
 from livegp.streamgp.memory import RING, Memory
 from livegp.streamgp.options import as_list, read_period, read_recipe
+from livegp.streamgp.reference import Pinned
 from livegp.streamgp.refit import Refit
 from livegp.streamgp.schedule import EARLY, Schedule
 from livegp.streamgp.state import new_scratch
@@ -90,7 +89,7 @@ class StreamGP(StreamingModel):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state.pop("_run_row", None)
+        state.pop("_pinned", None)
         if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
             state["_engine"] = {
                 name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")
@@ -105,7 +104,7 @@ class StreamGP(StreamingModel):
             if challenger := self._refit.challenger:
                 challenger.filter = upgraded(challenger.filter, self._refit.learner.terms)
             shared = self._gate, own["guard"], self._monitor, self._refit.memory.ring
-            self._engine = Engine(own["status"], *shared, filter, corrector, new_scratch(filter))
+            self._use(Engine(own["status"], *shared, filter, corrector, new_scratch(filter)))
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -134,9 +133,10 @@ class StreamGP(StreamingModel):
         )
         self._schedule = Schedule(credit=min(8 + count // 2, 18))  # more inputs have more ways to change
         self._terms = learner.terms  # the live filter's, which a refit runs ahead of
-        self._engine = new_engine(
-            recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter
-        )
+        self._use(new_engine(recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter))
+
+    def _use(self, engine: Engine) -> None:
+        self._engine, self._pinned = engine, Pinned(engine)
 
     def _work(self) -> None:
         """Do what is due between two rows, and tell the loop when to hand back next."""
@@ -153,7 +153,7 @@ class StreamGP(StreamingModel):
                 refit.begin(schedule.begin(rows, int(status["upset"]), bool(status["urgent"])))
         while refit.tasks:
             if challenger := refit.advance(rows):
-                self._engine = install(self._engine, challenger, refit)
+                self._use(install(self._engine, challenger, refit))
                 schedule.hasten(rows, challenger.rows_learned)
                 self._terms = refit.learner.terms
                 self._paths.record(*path_of(self._terms))
@@ -174,22 +174,17 @@ class StreamGP(StreamingModel):
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
         out, done = np.empty((7, len(t))), 0
         while done < len(t):
-            done, due = loop.run_rows(self._engine, X, y, t, noise, out, done, min(done + _CHUNK, len(t)))
+            done, due = loop.run_rows(self._pinned, X, y, t, noise, out, done, min(done + _CHUNK, len(t)))
             if due:
                 self._work()
         return out
 
-    @cached_property
-    def _run_row(self) -> Any:
-        """The compiled entry itself: Numba's dispatch on the engine's many arrays would cost more than the row."""
-        return loop.run_row.compile((numba.typeof(self._engine), numba.float64[::1], *[numba.float64] * 3))
-
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        mean, std, latent_std, dof, _, _, _, _ = self._run_row(self._engine, x, nan, t, nan)
+        mean, std, latent_std, dof, _, _, _, _ = loop.run_row(self._pinned, x, nan, t, nan)
         return Prediction(mean, std, latent_std, dof)
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        mean, std, latent_std, dof, z, alarm, shift, due = self._run_row(self._engine, x, y, t, noise)
+        mean, std, latent_std, dof, z, alarm, shift, due = loop.run_row(self._pinned, x, y, t, noise)
         if due:
             self._work()
         return Prediction(mean, std, latent_std, dof, z, alarm, shift)

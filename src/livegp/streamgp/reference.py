@@ -1,15 +1,22 @@
-"""Pass a named tuple of arrays between compiled functions as one pointer.
+"""Pass a named tuple of arrays to compiled functions, and between them, as one pointer.
 
-Numba passes tuples by value, seven words to an array. For the engine's thirty arrays, that copying would take half
-of each row's time, and most of the time to compile. A reference reads like the tuple, and loads only what is used.
+Numba unpacks a tuple at every call from Python, and passes it on by value, seven words to an array. For the engine's
+thirty arrays that would take most of each row's time, and of the time to compile. In compiled code a `Pinned` tuple
+reads like the tuple, and loads only what is used.
 """
 
+from functools import cache
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
+from numba import typeof
 from numba.core import cgutils, types
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+from numba.extending import NativeValue, infer_getattr, intrinsic, lower_getattr_generic, models, register_model, unbox
+
+from livegp.jit import compiled
 
 
 class Reference(types.Type):
@@ -60,15 +67,42 @@ def _read(context: Any, builder: Any, reference: Reference, pointer: Any, name: 
     return pointer if isinstance(member, Reference) else _load(builder, pointer, context.get_value_type(member))
 
 
-def _by_reference(typing_context: Any, named_tuple: Any) -> Any:
-    """Return a reference to a named tuple, valid until the calling function returns. For code without refcounts."""
+@unbox(Reference)
+def _unbox(reference: Reference, pinned: Any, c: Any) -> NativeValue:
+    number = c.pyapi.object_getattr_string(pinned, "address")
+    address = c.pyapi.long_as_voidptr(number)
+    c.pyapi.decref(number)
+    return NativeValue(c.builder.bitcast(address, c.context.get_value_type(reference)))
 
+
+def _store(typing_context: Any, named_tuple: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = cgutils.alloca_once_value(builder, arguments[0])
-        # An empty instruction that yields the pointer keeps the unchanging loads from moving before the store.
-        return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0,~{memory}", [pointer], True)
+        builder.store(arguments[0], builder.inttoptr(arguments[1], arguments[0].type.as_pointer()))
+        return context.get_dummy_value()
 
-    return Reference(named_tuple)(named_tuple), generate
+    return types.none(named_tuple, types.int64), generate
 
 
-by_reference: Any = intrinsic(_by_reference)
+_store_at: Any = intrinsic(_store)
+
+
+@compiled(_nrt=False)
+def _pin(named_tuple: Any, address: int) -> None:
+    _store_at(named_tuple, address)
+
+
+@cache
+def _layout(kind: Any) -> tuple[Reference, int]:
+    """Return the type of a reference to a tuple of this kind, and the tuple's size in words."""
+    context = cpu_target.target_context
+    return Reference(kind), context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1
+
+
+class Pinned:
+    """A named tuple, unpacked once. It keeps the arrays alive, so they must not be resized."""
+
+    def __init__(self, named_tuple: Any) -> None:
+        self._numba_type_, words = _layout(typeof(named_tuple))
+        self._kept, self._words = named_tuple, np.empty(words, np.int64)
+        self.address = self._words.ctypes.data
+        _pin(named_tuple, self.address)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.arrays import Array, Record
 from livegp.jit import inner
 from livegp.storage import storable
 from livegp.streamgp.belief import aligned_zeros, copy_belief, copy_first
@@ -22,6 +22,14 @@ NOW_TIME, ENTERED, SWAPS, CLOCKS = range(WINDOW, WINDOW + 4)
 # Rows of Scratch.vectors. `look` leaves the first five for `update`: the loading now, and carried back to the
 # filter's time; D times that; each state's fading; and the missed part's covariance with each slot and itself.
 NOW, BACK, CROSS, FADE, MISSED, FILLED, DOUBT, FEATURES, TRAITS, KERNEL, WORK1, WORK2, WORK3, _VECTORS = range(14)
+
+# A prediction, and what learning needs of the way it was made.
+FORECAST = np.dtype(
+    [(name, float) for name in ("mean", "std", "latent_std", "dof")]
+    + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "missed")]
+    + [("horizon", np.int64), ("correction", float, 4), ("broken", bool)],
+    align=True,
+)
 
 
 @storable
@@ -50,12 +58,14 @@ class Filter(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Working space, which carries nothing from one row to the next."""
+    """Working space. It is never saved, and changes no result."""
 
     vectors: Array
     point: Array  # the row on the program's axes
     factors: Array  # for `fill_covariance`
     window: Array
+    forecasts: Record  # the latest `FORECAST` of each copy
+    asked: Array  # the time and inputs of the live copy's, or NaN once it is out of date
 
 
 def new_scratch(filter: Filter) -> Scratch:
@@ -66,6 +76,8 @@ def new_scratch(filter: Filter) -> Scratch:
         np.zeros((len(axes), 1)),
         aligned_zeros(2 * len(factors) + 1, size),
         np.zeros((WINDOW + 1, WINDOW + 1)),
+        np.zeros(len(filter.beliefs), FORECAST),
+        np.full(1 + len(filter.center), np.nan),
     )
 
 
