@@ -3,14 +3,11 @@
 The peers' losses are read from peers.json in LIVEGP_DATA. Predictions count as normal with their mean and std.
 """
 
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
+from benchmarks.common import peer_losses, real_data
 from livegp import Prediction, StreamGP
 
 # The folder, the rows by which labels are late, and the target.
@@ -38,13 +35,11 @@ def scores(path, delay):
 
 
 def main():
-    if "LIVEGP_DATA" not in os.environ:
-        print("Skipped: set LIVEGP_DATA to a folder with peers.json, streams/ and series/.")
+    if not (data := real_data()):
         return
-    data = Path(os.environ["LIVEGP_DATA"])
     for group, (folder, delay, target) in GROUPS.items():
         ratios, coverages = [], []
-        for name, peers in json.loads((data / "peers.json").read_text())[group].items():
+        for name, peers in peer_losses(data, group).items():
             (crps, coverage), best = scores(data / folder / f"{name}.csv", delay), min(peers, key=peers.get)
             ratios.append(crps / peers[best])
             coverages.append(coverage)

@@ -4,13 +4,12 @@ Each peer gets as many alarms on each file as livegp raised: its highest scores.
 """
 
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from river import anomaly, preprocessing
 
+from benchmarks.common import real_data
 from livegp import StreamGP
 
 FIRST = 200
@@ -34,10 +33,9 @@ def highest(scores, count):
 
 
 def main():
-    if "LIVEGP_DATA" not in os.environ:
-        print("Skipped: set LIVEGP_DATA to a folder with series/nab_windows.json and its files.")
+    if not (data := real_data()):
         return
-    folder, files = Path(os.environ["LIVEGP_DATA"]) / "series", []
+    folder, files = data / "series", []
     for name, windows in json.loads((folder / "nab_windows.json").read_text()).items():
         table = pd.read_csv(folder / name, parse_dates=["t"])
         t, y = table.t.to_numpy(), table.y.to_numpy(float)

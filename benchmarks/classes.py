@@ -1,10 +1,6 @@
 """GPClassifier beside scikit-learn: log loss, agreement, and speed in CPU seconds on one thread."""
 
-import json
-import os
-import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import gmean
@@ -18,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import folds, peer_losses, real_data, timed
 from livegp import GPClassifier, fixed, kernels
 
 
@@ -31,9 +28,8 @@ def draw(n, seed=0):
 
 def measure(model, X, y, new, truth):
     """Return the seconds to fit and predict, and the log loss."""
-    start = time.process_time()
-    chances = model.fit(X, y).predict_proba(new)
-    return time.process_time() - start, log_loss(truth, chances, labels=model.classes_)
+    seconds, chances = timed(lambda: model.fit(X, y).predict_proba(new))
+    return seconds, log_loss(truth, chances, labels=model.classes_)
 
 
 def digits():
@@ -82,13 +78,8 @@ def speed():
 def tables(folder):
     print("Real tables: log loss over the best peer's recorded one (targets: mean 0.90, worst 1.10)")
     ratios = []
-    for name, peers in json.loads((folder / "peers.json").read_text())["classes"].items():
-        rows = np.loadtxt(folder / "classes" / f"{name}.csv", delimiter=",", skiprows=1)
-        rows, index = rows[np.random.default_rng(0).permutation(len(rows))], np.arange(len(rows))
-        folds = [(index % 5 != k, index % 5 == k) for k in range(5)]
-        X, y = rows[:, :-1], rows[:, -1]
-        parts = folds if len(rows) <= 400 else [(index[:600], index[600:2600])]
-        loss = np.mean([measure(GPClassifier(), X[a], y[a], X[b], y[b])[1] for a, b in parts])
+    for name, peers in peer_losses(folder, "classes").items():
+        loss = np.mean([measure(GPClassifier(), *fold)[1] for fold in folds(folder / "classes" / f"{name}.csv")])
         ratios.append(loss / min(peers.values()))
         print(f"  {name:10} {loss:.3f}  ratio {ratios[-1]:.3f}")
     print(f"  geometric mean {gmean(ratios):.3f}, worst {max(ratios):.3f}")
@@ -103,11 +94,5 @@ def main():
         digits()
         agreement()
         speed()
-        if "LIVEGP_DATA" in os.environ:
-            tables(Path(os.environ["LIVEGP_DATA"]))
-        else:
-            print("Real tables skipped: set LIVEGP_DATA to their folder.")
-
-
-if __name__ == "__main__":
-    main()
+        if folder := real_data():
+            tables(folder)

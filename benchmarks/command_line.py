@@ -138,7 +138,3 @@ def main():
     for part in throughput, latency, memory, kills:
         with tempfile.TemporaryDirectory() as folder:
             part(Path(folder))
-
-
-if __name__ == "__main__":
-    main()

@@ -4,7 +4,6 @@ Times are CPU time on one thread.
 """
 
 import itertools
-import os
 import runpy
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import real_data
 from livegp import EnKFGP, GPRegressor, StreamGP, kernels
 from livegp.evaluation import Hindsight, last_value, score
 
@@ -141,11 +141,5 @@ def main():
     with threadpool_limits(1):
         for part in speed, paper, wrong_start, untuned, long_run:
             part()
-        if "LIVEGP_DATA" in os.environ:
-            real_streams(Path(os.environ["LIVEGP_DATA"], "streams"))
-        else:
-            print("Real streams skipped: set LIVEGP_DATA to their folder.")
-
-
-if __name__ == "__main__":
-    main()
+        if folder := real_data():
+            real_streams(folder / "streams")

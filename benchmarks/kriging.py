@@ -3,13 +3,9 @@
 Times are CPU seconds on one thread, for fitting and then predicting 1,000 rows with their variance.
 """
 
-import json
-import os
-import time
 import tracemalloc
 import warnings
 from functools import partial
-from pathlib import Path
 
 import gpflash
 import numpy as np
@@ -19,6 +15,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import folds, peer_losses, real_data, timed
 from livegp import GPRegressor, Prediction, kernels
 
 SEEDS = range(100, 109)
@@ -90,10 +87,9 @@ def measure(model, problem, seeds):
     found = []
     for seed in seeds:
         X, y, new, truth = draw(*problem, seed)
-        start = time.process_time()
-        mean, std = model(X, y, new)
+        seconds, (mean, std) = timed(model, X, y, new)
         error = mean - truth
-        found.append((time.process_time() - start, np.sqrt(np.mean(error**2)), np.mean(np.abs(error) < 1.96 * std)))
+        found.append((seconds, np.sqrt(np.mean(error**2)), np.mean(np.abs(error) < 1.96 * std)))
     return np.median(found, axis=0)
 
 
@@ -138,17 +134,9 @@ def memory():
 def tables(folder):
     print("Real tables: CRPS over the best peer's recorded one (targets: mean 0.97, worst 1.10, coverage 93-97%)")
     ratios, coverages = [], []
-    for name, peers in json.loads((folder / "peers.json").read_text())["tables"].items():
-        rows = np.loadtxt(folder / "tables" / f"{name}.csv", delimiter=",", skiprows=1)
-        rows, index = rows[np.random.default_rng(0).permutation(len(rows))], np.arange(len(rows))
-        folds = (
-            [(index % 5 != k, index % 5 == k) for k in range(5)]
-            if len(rows) <= 400
-            else [(index[:600], index[600:2600])]
-        )
-        truth, mean, std = np.hstack(
-            [(rows[b, -1], *livegp(rows[a, :-1], rows[a, -1], rows[b, :-1])) for a, b in folds]
-        )
+    for name, peers in peer_losses(folder, "tables").items():
+        parts = folds(folder / "tables" / f"{name}.csv")
+        truth, mean, std = np.hstack([(truth, *livegp(X, y, new)) for X, y, new, truth in parts])
         ratios.append(Prediction(mean, std, std).crps(truth).mean() / min(peers.values()))
         coverages.append(np.mean(np.abs(mean - truth) < 1.96 * std))
         print(f"  {name:10} {ratios[-1]:.3f}  coverage {coverages[-1]:.1%}")
@@ -165,11 +153,5 @@ def main():
         # scikit-learn takes minutes and gigabytes for each larger fit.
         speed("Defaults against scikit-learn (target: 3x)", livegp, scikit, (100, 300, 600))
         memory()
-        if "LIVEGP_DATA" in os.environ:
-            tables(Path(os.environ["LIVEGP_DATA"]))
-        else:
-            print("Real tables skipped: set LIVEGP_DATA to their folder.")
-
-
-if __name__ == "__main__":
-    main()
+        if folder := real_data():
+            tables(folder)

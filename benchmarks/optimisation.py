@@ -257,7 +257,3 @@ def main():
         print(f"  {peer:8} regret ratio {regret:.2f} (target {regret_target}), {speed:.1f} times faster{aim}")
     inside = [[measure("sampler", name, seed)[1] for seed in range(FEW_SEEDS)] for name in PROBLEMS]
     print(f"As an Optuna sampler, Optuna's own work included: {gmean(np.median(inside, axis=1)):.4f} s per suggestion")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,9 +1,5 @@
 """MultiOutputGP beside BoTorch and beside one output, and Student-t noise. Times are CPU seconds on one thread."""
 
-import os
-import time
-from pathlib import Path
-
 import numpy as np
 import torch
 from botorch.fit import fit_gpytorch_mll
@@ -12,13 +8,8 @@ from botorch.models.transforms import Normalize
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import real_data, timed
 from livegp import GPRegressor, MultiOutputGP, kernels
-
-
-def timed(function, *arguments):
-    start = time.process_time()
-    found = function(*arguments)
-    return time.process_time() - start, found
 
 
 def fitted(model, X, Y, new):
@@ -109,11 +100,5 @@ def main():
             fitted(model, X, Y[:, 0], new)
         ten_outputs()
         heavy_tails()
-        if "LIVEGP_DATA" in os.environ:
-            jura(Path(os.environ["LIVEGP_DATA"]) / "multi")
-        else:
-            print("Jura skipped: set LIVEGP_DATA to its folder.")
-
-
-if __name__ == "__main__":
-    main()
+        if folder := real_data():
+            jura(folder / "multi")

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import real_data
 from benchmarks.scale_peers import PEERS, measure, split
 from livegp import GPRegressor
 
@@ -35,8 +36,7 @@ def warm_up():
 
 
 def tables(with_peers=True):
-    if not (folder := os.environ.get("LIVEGP_DATA")):
-        print("Real tables are skipped: set LIVEGP_DATA to the data folder.")
+    if not (folder := real_data()):
         return
     print("Real tables. CPU seconds on one thread; the target is half of the faster peer's, and 93-97% coverage.")
     warm_up()
@@ -92,7 +92,7 @@ def _write_fleet(folder, sensors, rows):
         pd.DataFrame({"t": t, "sensor": sensor, "a": a, "b": b, "y": y}).to_parquet(f"{folder}/part.{part}.parquet")
 
 
-def fleet(sensors=300):
+def fleet(sensors=1000):
     from distributed import Client, LocalCluster
 
     from livegp.cluster import replay
@@ -128,7 +128,7 @@ def main():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="tables, million or fleet; all by default")
-    parser.add_argument("--sensors", type=int, default=300)
+    parser.add_argument("--sensors", type=int, default=1000)
     parser.add_argument("--no-peers", action="store_true")
     asked = parser.parse_args()
     parts = {"tables": lambda: tables(not asked.no_peers), "million": million, "fleet": lambda: fleet(asked.sensors)}

@@ -8,35 +8,20 @@ import tempfile
 import time
 
 import numpy as np
-from river import linear_model, preprocessing, time_series
-from scipy.signal import lfilter
+from river import time_series
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import real_data, river_model, row_by_row, sensor, timed
 from livegp import StreamGP
 
 ROWS = 50_000
-
-
-def sensor(rng, rows, inputs=7, memory=0.0):
-    """A curved response with noise 0.2. With `memory`, the inputs wander as a plant's do."""
-    X = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(rows, inputs)), axis=0)
-    return X, np.tanh(2 * X[:, 0]) + 0.3 * X[:, -1] * X[:, inputs // 2] + X.mean(axis=1) + 0.2 * rng.normal(size=rows)
 
 
 def series(rng, rows):
     """A season with two harmonics on a wandering level."""
     angle = 2 * np.pi * np.arange(rows) / 96
     return np.sin(angle) + 0.4 * np.cos(2 * angle) + np.cumsum(rng.normal(size=rows)) / 50 + 0.2 * rng.normal(size=rows)
-
-
-def row_by_row(model, rows, y):
-    predictions = []
-    for x, target in zip(rows, y, strict=True):
-        prediction = model.predict_one(x)
-        predictions.append(getattr(prediction, "mean", prediction))
-        model.learn_one(x, target)
-    return predictions
 
 
 def snarimax(y):
@@ -52,9 +37,8 @@ def race(title, y, runners):
     best, errors = dict.fromkeys(runners, np.inf), {}
     for _ in range(3):
         for name, run in runners.items():
-            began = time.process_time()
-            predictions = run()
-            best[name] = min(best[name], (time.process_time() - began) / len(y) * 1e6)
+            seconds, predictions = timed(run)
+            best[name] = min(best[name], seconds / len(y) * 1e6)
             errors[name] = np.sqrt(np.mean((predictions - y)[1000:] ** 2))
     print(title)
     for name, cost in best.items():
@@ -64,11 +48,8 @@ def race(title, y, runners):
 def race_with_inputs(title, X, y):
     rows, targets = [dict(enumerate(row)) for row in X.tolist()], y.tolist()
 
-    def river():
-        return preprocessing.StandardScaler() | linear_model.BayesianLinearRegression(smoothing=0.99)
-
     runners = {
-        "river BayesianLinearRegression": lambda: row_by_row(river(), rows, targets),
+        "river BayesianLinearRegression": lambda: row_by_row(river_model(), rows, targets),
         "livegp predict_one + learn_one": lambda: row_by_row(StreamGP(), rows, targets),
         "livegp learn_many": lambda: StreamGP().learn_many(X, y).mean,
     }
@@ -79,8 +60,8 @@ def speed(rng):
     for inputs, memory, note in ((7, 0.0, "; targets 1x and 2x"), (7, 0.99, ""), (2, 0.0, ""), (30, 0.0, "")):
         kind = "wandering" if memory else "independent"
         race_with_inputs(f"{ROWS:,} rows, {inputs} {kind} inputs{note}", *sensor(rng, ROWS, inputs, memory))
-    for name in ("air_quality_co", "debutanizer") if "LIVEGP_DATA" in os.environ else ():
-        table = np.loadtxt(os.path.join(os.environ["LIVEGP_DATA"], "streams", f"{name}.csv"), delimiter=",", skiprows=1)
+    for name in ("air_quality_co", "debutanizer") if (folder := real_data()) else ():
+        table = np.loadtxt(folder / "streams" / f"{name}.csv", delimiter=",", skiprows=1)
         table = np.resize(table, (ROWS, table.shape[1]))
         race_with_inputs(f"{name}, 7 real inputs, repeated to {ROWS:,} rows", table[:, :-1], table[:, -1])
     y = series(rng, ROWS)
@@ -113,9 +94,8 @@ def long_run(rng):
     model = StreamGP()
     for block in range(1, 11):
         X, y = sensor(rng, 200_000)
-        began = time.process_time()
-        prediction = model.learn_many(X, y)
-        cost = (time.process_time() - began) / len(y) * 1e6
+        seconds, prediction = timed(model.learn_many, X, y)
+        cost = seconds / len(y) * 1e6
         if block in (1, 2, 5, 10):
             low, high = prediction.interval()
             print(

@@ -3,11 +3,12 @@
 import ctypes
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import blas, eigh, lapack
+from scipy.linalg import blas, lapack
 
 from livegp.arrays import Array
 from livegp.storage import storable
@@ -120,7 +121,9 @@ def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:
 
 def spectrum(K: Array, metric: Array | None = None) -> tuple[Array, Array]:
     """Return a covariance's eigenvalues, rising and never negative, and eigenvectors `T` with ``Tᵀ metric T = I``."""
-    values, vectors = eigh(K, metric, driver="evd" if metric is None else "gvd", check_finite=False)
+    values, vectors, failed = lapack.dsyevd(K, lower=True) if metric is None else lapack.dsygvd(K, metric)
+    if failed:
+        raise np.linalg.LinAlgError("The covariance matrix has no eigenvalues. Check that the kernel is finite.")
     return np.maximum(values, 0.0), vectors
 
 
@@ -145,3 +148,12 @@ def less_products(lower: Array, A: Array, B: Array | None = None) -> Array:
 def mirrored(lower: Array) -> Array:
     """Return the symmetric matrix that has this lower triangle."""
     return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
+def block_diagonal(*blocks: Any) -> Array:
+    """Return square blocks, or numbers, along a diagonal. SciPy's function takes twenty times as long."""
+    sizes = [len(block) if np.ndim(block) else 1 for block in blocks]
+    joined = np.zeros((sum(sizes), sum(sizes)))
+    for block, size, end in zip(blocks, sizes, accumulate(sizes), strict=True):
+        joined[end - size : end, end - size : end] = block
+    return joined

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from livegp.arrays import Array, Record
 from livegp.enkf import carry, hyperparameters, loop, placement
@@ -16,6 +15,7 @@ from livegp.enkf.observation import residuals
 from livegp.enkf.options import MOST_NEIGHBORS, Options
 from livegp.enkf.state import NUGGET, PRIOR_FIELDS, Basis, Ensemble, Prior, level_correlation, make_basis, new_controls
 from livegp.enkf.suspects import new_suspects
+from livegp.linalg import block_diagonal
 from livegp.storage import storable
 from livegp.streaming.guard import new_guard
 from livegp.streaming.inputs import Inputs
@@ -146,7 +146,7 @@ class Filter:
         old, whitener = self.prior, self.basis.whitener
         self._adopt(replace(prior, center=old.center, constant=old.constant))
         level = math.sqrt(prior.level_variance / old.level_variance) if old.level_variance else 0.0
-        B = block_diag(whitener.T @ self.basis.factor, level, 1.0)
+        B = block_diagonal(whitener.T @ self.basis.factor, level, 1.0)
         self._populate(carry.change_prior(self.ensemble.V, B), eta)
 
     def recenter(self) -> None:

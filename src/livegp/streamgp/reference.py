@@ -5,7 +5,6 @@ thirty arrays that would take most of each row's time, and of the time to compil
 reads like the tuple, and loads only what is used.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, intrinsic, lower_getattr_generic, models, register_model, unbox
 
 from livegp.jit import compiled
+
+_LAYOUTS: dict[Any, Any] = {}
 
 
 class Reference(types.Type):
@@ -91,18 +92,27 @@ def _pin(named_tuple: Any, address: int) -> None:
     _store_at(named_tuple, address)
 
 
-@cache
-def _layout(kind: Any) -> tuple[Reference, int]:
-    """Return the type of a reference to a tuple of this kind, and the tuple's size in words."""
-    context = cpu_target.target_context
-    return Reference(kind), context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1
+def _kinds(item: Any) -> Any:
+    """Return what decides a value's Numba type, at a hundredth of the cost of finding that."""
+    if isinstance(item, tuple):
+        return type(item), *map(_kinds, item)
+    return (item.dtype, item.ndim, item.flags.carray) if isinstance(item, np.ndarray) else type(item)
+
+
+def _layout(named_tuple: Any) -> tuple[Reference, int, Any]:
+    """Return the type of a reference to such a tuple, its size in words, and the code that pins it."""
+    if (key := _kinds(named_tuple)) not in _LAYOUTS:
+        kind, context = typeof(named_tuple), cpu_target.target_context
+        pin = _pin.compile((kind, types.int64))
+        _LAYOUTS[key] = Reference(kind), context.get_abi_sizeof(context.get_value_type(kind)) // 8 + 1, pin
+    return _LAYOUTS[key]
 
 
 class Pinned:
     """A named tuple, unpacked once. It keeps the arrays alive, so they must not be resized."""
 
     def __init__(self, named_tuple: Any) -> None:
-        self._numba_type_, words = _layout(typeof(named_tuple))
+        self._numba_type_, words, pin = _layout(named_tuple)
         self._kept, self._words = named_tuple, np.empty(words, np.int64)
         self.address = self._words.ctypes.data
-        _pin(named_tuple, self.address)
+        pin(named_tuple, self.address)

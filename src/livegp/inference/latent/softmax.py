@@ -84,7 +84,9 @@ def log_chances(f: Array) -> Array:
 def mean_log_chances(mean: Array, variance: Array) -> Array:
     """Return the log probability of each class over independent normal latent values, as ``(classes, rows)``."""
     if len(mean) == 1:
-        return log_softmax(logistic.log_mean(np.vstack([-mean, mean]), np.vstack([variance, variance]))[0], axis=0)
+        unlikely = logistic.log_mean(-np.abs(mean), variance)[0]
+        both = np.vstack([unlikely, np.log1p(-np.exp(unlikely))])
+        return np.where(mean > 0, both, both[::-1])
     return log_softmax(np.log(race.mean_chances(mean, variance) + 1e-300), axis=0)
 
 

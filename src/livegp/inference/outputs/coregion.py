@@ -5,11 +5,10 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from livegp.arrays import Array
 from livegp.kernels import Kernel
-from livegp.linalg import spectrum
+from livegp.linalg import block_diagonal, spectrum
 from livegp.parameters import Flat, Parameter, flatten, rebuild
 from livegp.storage import storable
 
@@ -53,7 +52,7 @@ class Term(NamedTuple):
         """
         values, vectors = spectrum(gradient)
         in_loadings = np.kron(vectors * 2 * values @ vectors.T, np.eye(self.loadings.value.shape[1]))
-        return block_diag(in_loadings, np.diag(np.maximum(gradient.diagonal() * self.own.value, 0.0)))
+        return block_diagonal(in_loadings, np.diag(np.maximum(gradient.diagonal() * self.own.value, 0.0)))
 
 
 @storable

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from livegp.arrays import Array
 from livegp.evidence import Evidence
 from livegp.inference.outputs.coregion import Coregion
+from livegp.linalg import block_diagonal
 
 
 class Model(ABC):
@@ -70,7 +70,7 @@ class Model(ABC):
         V = np.concatenate([*moves, alpha * np.diag(noise)[:, None]])
         gradient = np.concatenate([*traces, in_noise * noise]) - V.reshape(len(V), -1) @ alpha.ravel()
         white = self.whiten(V)
-        return Evidence(self.loss, gradient / 2, white @ white.T / 2 + block_diag(*bends, np.diag(0 * noise)))
+        return Evidence(self.loss, gradient / 2, white @ white.T / 2 + block_diagonal(*bends, np.diag(0 * noise)))
 
     def left_out(self) -> tuple[Array, Array]:
         """Return the mean and the covariance of each row's targets, given all other rows."""

@@ -21,6 +21,7 @@ from livegp.parameters import Parameter
 from livegp.progress import stage
 
 _FIRST_ROWS, _FIRST_VALUES = 270, 800
+_CHEAP_ROWS = 150  # up to here, an eigendecomposition costs less than the climb that would spare it
 _FEW_OUTPUTS = 5  # with more, a second scale under one matrix doubles the time and seldom predicts better
 
 
@@ -35,9 +36,9 @@ def _model(prior: Coregion, X: Array, Y: Array) -> Any:
 
 def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
     flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
-    if is_separable(len(prior.terms), Y):
+    if is_separable(len(prior.terms), Y) and len(Y) > _CHEAP_ROWS:
         return Fit.of(climb_profile(prior, X, Y, tolerance, rival), flat)
-    return Fit.of(climb(lambda theta: Joint(prior.at(theta), X, Y), flat, tolerance, rival), flat)
+    return Fit.of(climb(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival), flat)
 
 
 def _freedom(fit: Fit) -> float:
