@@ -150,3 +150,9 @@ def test_models_saved_from_python():
 def test_mistakes_are_named_and_nothing_is_lost(line, message, tmp_path):
     assert message in call(line, 1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"] and len(pd.read_csv("t.csv")) == 60
+
+
+def test_labels_that_are_mostly_numbers():
+    TABLE.assign(pump=["101", "102", "103B"] * 20).to_csv("t.csv", index=False)
+    assert "--categorical" in call("fit t.csv --target y --out m.lgp", 1).stderr
+    assert "pump (" in call("fit t.csv --target y --out m.lgp --categorical pump").stderr

@@ -10,6 +10,7 @@ import livegp
 from livegp.cli.options import check_outputs, command, model_options, table_options
 from livegp.cli.rows import complete_rows, line_list, result_columns
 from livegp.cli.summaries import summary
+from livegp.running.tally import headed
 from livegp.settings import model_arguments
 from livegp.tables import ReadOptions, TableError, read_table, write_table
 from livegp.tables.names import listing
@@ -85,7 +86,7 @@ def fit(
         "Check": " ".join(s.advice for s in model.health() if not s.ok and s.name not in ("outliers", "suspects")),
         "Saved": out,
     }
-    click.echo("\n".join(f"{name:10}{text}" for name, text in notes.items() if text), err=True)
+    click.echo(headed(notes.items()), err=True)
 
 
 def _targets(table: WholeTable, names: list[str], task: str | None) -> tuple[Any, dict[str, Any]]:
@@ -115,16 +116,23 @@ def _inputs(table: WholeTable, inputs: str | None, categorical: str | None, take
     names = (
         table.find_all(inputs)
         if inputs
-        else [name for name in table.names if name not in taken and _useful(table, name)]
+        else [name for name in table.names if name not in taken and (name in labels or _useful(table, name))]
     )
     if clash := taken & {*names, *labels}:
         raise ValueError(f"{clash.pop()!r} is the target or its error, so it cannot be an input. Leave it out.")
     if not names and not labels:
         raise ValueError("No column is fit to be an input. Name some with --inputs.")
     return {
-        name: np.array(table.texts(name), object) if name in labels else table.column(name)
+        name: np.array(table.texts(name), object) if name in labels else _column(table, name)
         for name in [*names, *labels]
     }
+
+
+def _column(table: WholeTable, name: str) -> Any:
+    try:
+        return table.column(name)
+    except TableError as error:
+        raise TableError(f"{error} If the column holds labels, name it with --categorical.") from None
 
 
 def _useful(table: WholeTable, name: str) -> bool:
@@ -132,7 +140,7 @@ def _useful(table: WholeTable, name: str) -> bool:
     kind = table.kind(name)
     if kind == "text" and not _repeats(table, name):
         return False
-    return kind != "empty" and table.is_named(name) and complete_rows([table.column(name)]).mean() > 0.5
+    return kind != "empty" and table.is_named(name) and complete_rows([_column(table, name)]).mean() > 0.5
 
 
 def _repeats(table: WholeTable, name: str) -> bool:

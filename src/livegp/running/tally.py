@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 _MOST_FILE_MESSAGES = 20
 
 
+def headed(lines: Iterable[tuple[str, str]]) -> str:
+    """Texts beside their headings, less the empty ones."""
+    return "\n".join(f"{name:10}{text}" for name, text in lines if text)
+
+
 def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
     """Rows, RMSE, CRPS and coverage over several models' readings."""
     table = np.array([(s.rows, s.rmse**2, s.crps, s.coverage) for s in scores if s.rows]).reshape(-1, 4)
@@ -83,6 +88,10 @@ class Tally:
             self.say(f"Predicting {columns.target} from {', '.join([*columns.inputs, 'time'])}.")
             if not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
                 self.say(f"No row has a value for {quoted(columns.target)} yet. Rows are predicted until one does.")
+        if table.is_live and (blank := [name for name in unused if table.kind(table.names.index(name)) == "empty"]):
+            self.say(f"Left out, being empty so far: {listing(blank)}. To use a column, name it with --inputs.")
+        if absent := [name for name in table.awaited if name in columns.inputs]:
+            self.say(f"No row of {table.source} has {listing(absent)} so far, which counts as no reading.")
         if self._shows_progress:
             from tqdm import tqdm
 
@@ -144,4 +153,4 @@ class Tally:
         shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""
         lines.append(("Alarms", f"{self.alarms:,}{shifts}"))
         lines.append(("Speed", f"{self.rows / seconds:,.0f} rows per second ({seconds:.1f} s)"))
-        return "\n".join(f"{name:10}{text}" for name, text in lines if text)
+        return headed(lines)
