@@ -13,7 +13,7 @@ from commands import LIVEGP, livegp, log_lines, started, write
 
 from livegp import EnKFGP, StreamGP, kernels, load
 from livegp.cli import main
-from livegp.tables import table
+from livegp.tables import opening
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 RUN = "run log.csv --time t --target y"
@@ -64,6 +64,22 @@ def test_default_inputs_are_the_other_numeric_columns():
     assert "'site', 'unused'" in summary
 
 
+@pytest.mark.parametrize("inputs", ["", "--inputs x,late"])
+def test_a_json_field_may_first_appear_late(inputs, monkeypatch):
+    monkeypatch.setattr(opening, "_SAMPLE_BYTES", 200)
+    monkeypatch.setattr(opening, "CHUNK_BYTES", 200)
+    rows = [{"t": i, "x": i % 7, "y": i % 5} | ({"late": i % 3} if i > 80 else {}) for i in range(100)]
+    write("log.jsonl", [json.dumps(row) + "\n" for row in rows])
+    pd.DataFrame(rows).to_csv("log.csv", index=False)
+    assert livegp(f"run log.jsonl --time t --target y {inputs}").stdout == livegp(RUN).stdout
+
+
+@pytest.mark.parametrize(("config", "typed"), [("no-inputs: true", "--inputs x"), ("inputs: x", "--no-inputs")])
+def test_the_command_line_overrides_the_inputs_of_a_config(config, typed):
+    write("log.csv", log_lines(9))
+    assert livegp(f"{RUN} --config {write('run.yaml', config)} {typed}").stdout == livegp(f"{RUN} {typed}").stdout
+
+
 def test_dates_are_settled_by_reading_ahead():
     times = pd.date_range("2024-01-02", periods=30_000, freq="40s")
     write("log.csv", ["t,y\n", *(f"{t:%d/%m/%Y %H:%M:%S},{i % 9}.123456789\n" for i, t in enumerate(times))])
@@ -79,8 +95,8 @@ def test_a_late_label_takes_the_inputs_of_its_row():
 
 
 def test_each_key_has_its_own_model(monkeypatch):
-    monkeypatch.setattr(table, "_SAMPLE_BYTES", 500)  # so that the rows come in many blocks
-    monkeypatch.setattr(table, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(opening, "_SAMPLE_BYTES", 500)  # so that the rows come in many blocks
+    monkeypatch.setattr(opening, "CHUNK_BYTES", 500)
     feeds = {"=pump": log_lines(80, 1), "fan, east": log_lines(80, 2)}
     write("log.csv", ["id,t,x,y\n", *(f'"{key}",{feeds[key][i]}' for i in range(1, 81) for key in feeds)])
     rows = frame(livegp(f"{RUN} --key id --state s").stdout)
@@ -190,6 +206,13 @@ def test_forecast_with_future_inputs():
     np.testing.assert_array_equal(rows["mean"], model.forecast(2, [[0.5], [-0.5]]).mean)
 
 
+def test_future_inputs_use_the_states_sentinels():
+    write("log.csv", log_lines(30))
+    livegp(f"{RUN} --missing -200 --state s")
+    coded, blank = write("coded.csv", "x\n1\n-200\n"), write("blank.csv", "x\n1\nNA\n")
+    assert livegp(f"forecast s --future {coded}").stdout == livegp(f"forecast s --future {blank}").stdout
+
+
 def test_inspect_shows_a_state():
     write("log.csv", log_lines(50))
     livegp(f"{RUN} --state s --out o.csv")
@@ -239,7 +262,6 @@ def test_a_run_imports_no_heavy_library():
     code = f"""
 import sys
 from livegp.cli import main
-from livegp.tables import table
 main({[*RUN.split(), "--out", "o.csv", "--state", "s", "--report", "r.html"]}, standalone_mode=False)
 print(sorted({{"pandas", "sklearn", "matplotlib", "pyarrow"}} & set(sys.modules)))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import signal
@@ -5,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from commands import livegp, log_lines, messages, started, wait_for_lines, write
+from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
 
 pytestmark = [
     pytest.mark.usefixtures("in_empty_folder"),
@@ -89,3 +90,54 @@ def test_a_feed_of_ambiguous_dates_stops_at_once():
         process.stdin.write(b"t,y\n01/01/2024 10:00,1\n")
         assert process.wait() == 1
     assert "--date-order" in messages()
+
+
+@pytest.mark.parametrize("ending", ["wait", "stop", "short"])
+def test_a_restarted_pipe_of_an_idle_sensor_loses_nothing(ending):
+    first = ["0\n"] * 20 + ([] if ending == "short" else [f"{i % 97}\n" for i in range(500)])
+    write("log.csv", ["y\n", *first])
+    livegp("run log.csv --target y --state s --out o.csv")
+    with started("run - --state s --out o.csv") as process:
+        process.stdin.write(("y\n" + "0\n" * 20 + "5\n" * 30).encode())
+        wait_until(lambda: "Predicting" in messages())
+        if ending != "stop":
+            wait_for_lines("o.csv", 1 + len(first) + 50)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    assert "50 read: 50 learned" in messages()
+
+
+def test_rotations_while_nobody_follows_are_all_read():
+    header, *rows = lines = log_lines(50)
+    write("log.csv", [header, *rows[:10]])
+    with started(FOLLOW):
+        wait_for_lines("o.csv", 11)
+    append("log.csv", rows[10:15])
+    os.rename("log.csv", "log.csv.3")
+    Path("log.csv.2.gz").write_bytes(gzip.compress("".join([header, *rows[15:30]]).encode()))
+    write("log.csv.1", [header, *rows[30:40]])
+    write("log.csv", [header, *rows[40:]])
+    for name in "log.csv.4", "log_2.csv":  # from before the first run, and another sensor's
+        write(name, log_lines(5, seed=1))
+    for hours, name in enumerate(["log.csv.4", "log.csv.3", "log.csv.2.gz", "log.csv.1", "log_2.csv"], -1):
+        os.utime(name, (time.time() + 3600 * hours,) * 2)
+    with started(FOLLOW):
+        wait_for_lines("o.csv", 51)
+    assert Path("o.csv").read_text() == unbroken(lines)
+
+
+def test_a_json_feed_may_begin_with_a_status():
+    with started(f"run - {COLUMNS}") as process:
+        process.stdin.write(b'{"status": "online"}\n')
+        wait_until(lambda: "it has no field 't'" in messages())
+        answers = process.communicate(b'{"t": 1, "x": 0.5, "y": 2}\n')[0]
+    assert answers.decode() == unbroken("t,x,y\n1,0.5,2\n")
+    assert "2 read: 1 learned, 1 bad and skipped" in messages()
+
+
+def test_a_blank_column_of_a_feed_is_no_input():
+    with started(f"run - {COLUMNS}") as process:
+        process.stdin.write(b"t,x,y,comment\n1,1,2,\n")
+        wait_until(lambda: "Left out, being empty so far: 'comment'" in messages())
+        answers = process.communicate(b"2,2,4,valve stuck\n")[0]
+    assert answers.decode() == unbroken("t,x,y\n1,1,2\n2,2,4\n")

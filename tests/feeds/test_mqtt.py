@@ -119,6 +119,18 @@ def test_messages_sent_while_killed_are_not_lost(broker):
     assert Path("o.csv").read_text() == unbroken()
 
 
+def test_readings_that_repeat_the_last_runs_are_new(broker):
+    broker.start()
+    for count in 31, 61:
+        with started(f"run {broker.address}/plant/a --target value --state s --out o.csv") as process:
+            listening()
+            broker.publish(map(str, range(30)), "plant/a")
+            wait_for_lines("o.csv", count)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait() == 0
+        assert "30 read: 30 learned" in messages()
+
+
 def test_bare_numbers_on_one_topic_per_sensor(broker):
     broker.start()
     with started(f"run {broker.address}/plant/+ --key topic --target value --out o.csv"):

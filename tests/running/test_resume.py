@@ -79,7 +79,29 @@ def test_a_converted_file_is_recognised(timed):
 def test_a_half_written_row_does_not_bring_back_the_rest(timed):
     lines = log_lines(120, with_time=timed)
     feed([*lines[:100], lines[100][:-3]], timed)
+    assert "0 learned, 100 already learned" in feed([*lines[:100], lines[100][:-3]], timed)
     assert "21 learned, 99 already learned" in feed(lines, timed)
+    assert results() == unbroken(lines, timed)
+    assert not Path("s.undo").exists()
+
+
+@pytest.mark.parametrize("key", ["", "--key id"])
+def test_a_log_read_at_any_bytes_equals_one_run(key):
+    header, *rows = log_lines(40)
+    content = "".join([f"id,{header}", *(f"{'ab'[i % 2]},{row}" for i, row in enumerate(rows))]).rstrip()
+    command = f"run log.csv --time t --target y {key}"
+    for end in [content.index("\n", 20) - 2, *range(300, 340, 3), len(content)]:
+        write("log.csv", content[:end])
+        livegp(f"{command} {KEEP}")
+    assert results() == livegp(command).stdout
+    assert results().count("\n") == 41
+
+
+def test_a_row_with_its_decimals_cut_off_is_left_for_later():
+    lines = ["y\n", *(f"{100 + np.sin(i):.2f}\n" for i in range(150))]
+    assert "line 151 of log.csv: it seems half written" in feed([*lines[:-1], "10"], False)
+    assert "1 learned, 149 already learned" in feed([*lines[:-1], lines[-1].rstrip()], False)
+    assert results() == unbroken(lines, False)
 
 
 def test_a_stuck_sensor_is_not_taken_for_a_repeat():
@@ -91,6 +113,8 @@ def test_sentinels_are_remembered():
     write("log.csv", "y\n1\n-200\n")
     livegp(f"run log.csv --target y --missing -200 {KEEP}")
     assert "1 learned, 1 without a target, 2 already" in feed(["y\n1\n-200\n2\n-200\n"], False)
+    write("log.csv", "y\n3\n-200\nBad\n")
+    assert "1 learned, 2 without a target\n" in livegp(f"run log.csv --missing Bad {KEEP}").stderr
 
 
 def test_labels_filled_in_later_are_learned():
@@ -125,6 +149,43 @@ def test_earlier_results_are_never_overwritten():
     write("notes.csv", "mine")
     assert "holds something other" in livegp("run log.csv --state s --out notes.csv", fails=True).stderr
     assert Path("notes.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("out", ["o.csv", "o.jsonl"])
+def test_results_that_a_state_does_not_account_for_are_kept(out):
+    write("log.csv", log_lines(30))
+    write("run.yaml", f"time: t\ntarget: y\nstate: s\nout: {out}\n")
+    livegp("run log.csv --config run.yaml")
+    Path("copy").write_bytes(Path("s").read_bytes())
+    livegp(f"run {write('log.csv', log_lines(40))} --config run.yaml")
+    StreamGP().save("python")
+    before = Path(out).read_text()
+    for command, message in {
+        "forecast": "holds the results of a run",
+        "run log.csv --state new": "this state is new",
+        "run log.csv --state python": "this state is new",
+        "run log.csv --state copy": "has grown since",
+    }.items():
+        assert message in livegp(f"{command} --config run.yaml", fails=True).stderr
+        assert Path(out).read_text() == before
+    for _ in range(2):
+        livegp("forecast --config run.yaml --out ahead.csv")
+
+
+def test_a_kill_before_the_first_checkpoint_is_resumed():
+    expected = unbroken(log_lines(20), True)
+    write("o.csv", expected.splitlines(keepends=True)[0])
+    feed(log_lines(20), True)
+    assert results() == expected
+
+
+def test_json_may_leave_fields_out():
+    write("a.jsonl", '{"t": 1, "x": 1, "u": 2, "y": 3}\n')
+    livegp(f"run a.jsonl --time t --target y {KEEP}")
+    write("b.jsonl", [f'{{"t": {t}, "x": 1}}\n' for t in range(2, 42)])
+    assert "40 without a target" in livegp(f"run b.jsonl {KEEP}").stderr
+    write("c.jsonl", '{"t": 50, "x": 1, "renamed": 2, "y": 3}\n')
+    assert "needs 'u'" in livegp(f"run c.jsonl {KEEP}", fails=True).stderr
 
 
 def test_a_model_saved_from_python_can_be_continued():

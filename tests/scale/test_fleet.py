@@ -180,3 +180,10 @@ def test_an_absent_scheduler_is_named(monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         message = livegp(f"run log.csv {COLUMNS} --scheduler {address}", fails=True).stderr
     assert f"No Dask scheduler answers at {address}" in message
+
+
+def test_newest_first_is_turned_round_in_a_file_and_refused_in_a_frame(on_cluster):
+    FLEET[::-1].to_csv("falling.csv", index=False)
+    assert livegp(f"run falling.csv {on_cluster}").stdout == livegp(f"run falling.csv {COLUMNS}").stdout
+    with pytest.raises(ValueError, match="newest first"):
+        replay(FLEET[::-1], **NAMES)

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 from livegp.tables import ReadOptions, Table, TableError, read_table
-from livegp.tables.table import read_text
+from livegp.tables.clock import TimeReader
+from livegp.tables.opening import read_text
 
 TIMES = [datetime(2024, 3, 9, 0, 30) + timedelta(hours=13 * i) for i in range(12)]
 FLOW = [1200.5 + 101.25 * i for i in range(12)]
@@ -77,6 +78,7 @@ FORMS = {
     "separator line": "sep=;\n" + text(";"),
     "units": inserted("UTC,l/s,bar", 1),
     "units and kinds": inserted('"","Avg","Min"', 2, inserted("TS,,bar", 1)),
+    "dashes for units": inserted(",-,-", 1),
     "group names": ",Sensors,\n" + text(),
     "header repeated": inserted("time,flow,y", 6),
     "empty rows": inserted("  ", 3, inserted(",,", 6)) + "\n,,\n",
@@ -248,7 +250,7 @@ def streamed(content, sizes):
             start += size
 
     table = Table("feed", read_text(chunks(), ReadOptions(), ["y"]), ReadOptions(), is_live=True)
-    read_times, found, rejected = table.time_reader([0]), [], []
+    read_times, found, rejected = TimeReader(table, [0]).read, [], []
     for rows in table:
         times, stamps, bad_times = read_times(rows)
         values, problems = table.read_numbers(rows, table.locate("y"))
@@ -285,3 +287,64 @@ def test_damaged_files_give_a_table_or_a_clear_error(seed, read, tmp_path):
             assert {len(table.column(name)) for name in table.names} == {len(table)}
         except TableError as error:
             assert len(str(error)) > 20
+
+
+@pytest.mark.parametrize(
+    ("dates", "first"),
+    [
+        ("13/03/24 14/03/24 15/03/24", "2024-03-13"),
+        ("31.03.24 01.04.24", "2024-03-31"),
+        ("15/03/24 14/03/24 13/03/24", "2024-03-15"),
+        ("15/10/22 15/11/22 15/12/22 15/01/23 15/02/23 15/03/23", "2022-10-15"),
+        ("3/13/24", "2024-03-13"),
+        ("99/12/30", "1999-12-30"),
+        ("24/03/13", None),
+        ("24/03/13 24/03/14", None),
+        ("24/01/15 24/12/15", None),
+        ("22/11/01 22/12/01 23/01/01 23/02/01", None),
+    ],
+)
+def test_a_two_digit_year_is_placed_by_the_data_or_not_at_all(dates, first, read):
+    table = read("t,y\n" + "".join(f"{day} {hour}:00,1\n" for day in dates.split() for hour in (10, 11)))
+    if first:
+        assert table.times(["t"])[0] == np.datetime64(f"{first}T10")
+    else:
+        with pytest.raises(TableError, match=r"or the year comes first.*--date-order ymd"):
+            table.times(["t"])
+
+
+@pytest.mark.parametrize("size", [7, 10_000])
+@pytest.mark.parametrize(("separator", "mark"), [(",", ""), (", ", ""), (" ", "# "), (";", "#")])
+def test_a_later_header_may_move_and_add_columns(separator, mark, size):
+    lines = [f"{mark}t,y,x", *["1,2,3"] * 30, f"{mark}X,t,y", "3,1,2", "3,1,2", "t,new,x,y", "1,9,3,2"]
+    lines += [f"{mark}t,y,x", "1,2,3", f"{mark}y,x,t", "2,3,1", ""]
+    content = "\n".join(lines).replace(",", separator).encode()
+    found, rejected = streamed(content, iter(lambda: size, 0))
+    assert [(row[1], row[3]) for row in found] == [(1.0, repr(np.float64(2)))] * 35
+    assert not rejected
+
+
+def test_a_later_header_that_drops_a_column_is_reported(read):
+    with pytest.raises(TableError, match="line 3: it is a new header, without 'x'"):
+        read("t,y,x\n1,2,3\nt,z,y\n2,3,4\n3,4,5\n")
+
+
+def test_totals_are_found_without_a_final_newline(read):
+    with pytest.raises(TableError, match="a row of totals"):
+        read(text() + "Total,1,2")
+
+
+def test_elapsed_times_are_seconds(read):
+    table = read("t;y\n00:00:01;1\n0:01:00,5;2\n25:00:00;3\n2 days, 0:00:00;4\n")
+    assert table.times(["t"]).tolist() == [1, 60.5, 90_000, 172_800]
+    with pytest.raises(TableError, match="start again at midnight"):
+        read("t,y\n23:59:59,1\n00:00:00,2\n").times(["t"])
+    with pytest.raises(TableError, match="Name the date column too"):
+        read("day,t,y\n2024-03-13,09:00:00,1\n").times(["t"])
+
+
+def test_the_sheet_with_all_the_names_wins(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        for name, values in ("flow", FLOW), ("y", Y):
+            pd.DataFrame({"time": TIMES, name: values}).to_excel(book, sheet_name=name, index=False)
+    assert read_table(tmp_path / "a.xlsx", wanted=["y", "time"]).numbers("y").tolist() == Y

@@ -7,6 +7,7 @@ import click
 
 from livegp.cli.config import option_names, parse_yaml
 from livegp.cli.options import check_outputs, column_options, command, out_option, stream_options, table_options
+from livegp.running.columns import Request
 from livegp.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions, write_table
 
@@ -57,7 +58,7 @@ def evaluate(
     engine: str | None,
     settings: dict[str, Any],
     reading: ReadOptions,
-    **columns: Any,
+    request: Request,
 ) -> None:
     """Score a streaming model against an exact GP and the last value.
 
@@ -65,7 +66,7 @@ def evaluate(
     The result has a line per row order and model, with the mean and standard deviation over the runs.
     """
     from livegp.evaluation import Stream, compare
-    from livegp.running.columns import read_stream
+    from livegp.running.reading import read_stream
 
     check_outputs([file], [out or "-"])
     model, own_options = engine_class(engine or "auto"), option_names(click.get_current_context().command)
@@ -79,7 +80,7 @@ def evaluate(
     }
     for make in models.values():
         make(0)  # a bad value is refused before any work
-    chosen, batch = read_stream(file, reading, **columns)
+    chosen, batch = read_stream(file, reading, request)
     stream = Stream(batch.X[:rows], batch.y[:rows], None if batch.t is None else batch.t[:rows])
     click.echo(f"Scoring {len(stream.y):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
     write_table(out, compare(stream, models, seeds, shuffles, exact_rows))

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -18,11 +19,13 @@ from livegp.cli.options import (
 )
 from livegp.cli.run import configure
 from livegp.running.columns import Request
+from livegp.running.results import holds_results
 from livegp.running.run import Job, Run
 from livegp.running.state import State
 from livegp.running.tally import Tally
 from livegp.storage import is_archive
 from livegp.tables import ReadOptions, read_table, write_table
+from livegp.tables.writer import iso_texts
 
 _DEFAULT_STEPS = 10
 
@@ -55,7 +58,7 @@ def forecast(
     engine: str | None,
     settings: dict[str, Any],
     reading: ReadOptions,
-    **columns: Any,
+    request: Request,
 ) -> None:
     """Forecast the steps after the last row, with 95% bands.
 
@@ -67,16 +70,21 @@ def forecast(
         source, state = None, source
     if not source and not state:
         raise click.UsageError("Give a table or a saved state to forecast from.")
+    if state and out and holds_results(out):
+        raise ValueError(
+            f"{out} holds the results of a run. Give the forecast another --out, or - for standard output."
+        )
     progress = State.read(state) if state else State()
     configure(progress, engine, settings, state)
     if source:
-        columns["no_inputs"] |= not (columns["inputs"] or future or state)
+        if not (request.inputs or future or state):
+            request = replace(request, no_inputs=True)
         with closing(Tally(sys.stderr.isatty())) as tally:
-            Run(Job(source, Request(**columns), reading, writes_results=False), progress, None, tally).execute()
+            Run(Job(source, request, reading, writes_results=False), progress, None, tally).execute()
         click.echo(tally.summary(progress), err=True)
     if not any(sensor.model.scores().rows for sensor in progress.sensors.values()):
         raise ValueError("No reading has been learned, so there is nothing to forecast from.")
-    inputs = _future_inputs(future, reading, progress) if future else {}
+    inputs = _future_inputs(future, reading.adding(progress.missing), progress) if future else {}
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
     parts = [
         _forecast(progress, key, steps, inputs.get(key), levels)
@@ -113,9 +121,11 @@ def _forecast(
         inputs = {name: column[:steps] for name, column in inputs.items()}
     steps = steps or _DEFAULT_STEPS
     prediction = model.forecast(steps, inputs)
-    result = {"step": np.arange(1, steps + 1)}
+    result: dict[str, np.ndarray] = {"step": np.arange(1, steps + 1)}
     if not state.columns or state.columns.time:
         result["time"] = prediction.time
+    if state.columns and state.columns.is_zoned:
+        result["time"] = np.char.add(iso_texts(result["time"]), "Z")
     if key is not None:
         result["key"] = np.full(steps, key, object)
     low, high = prediction.interval()

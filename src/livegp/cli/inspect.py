@@ -41,14 +41,16 @@ def _describe_run(state: State) -> Iterator[str]:
     if columns := state.columns:
         yield _line("Target", columns.target)
         yield _line("Time", ", ".join(columns.time) or "the row count")
+        if columns.time_zone:
+            yield _line("Zone", columns.time_zone)
         yield _line("Inputs", ", ".join(columns.inputs) or "none")
         if columns.key:
             yield _line("Key", columns.key)
     yield _line("Engine", ", ".join([state.engine, *(f"{name}={value}" for name, value in state.settings.items())]))
     yield _line("Saved", f"{np.datetime64(state.generation, 'ns').astype('datetime64[s]')} UTC")
     yield _line("Rows", f"{sum(sensor.rows for sensor in state.sensors.values()):,}")
-    if periods := state.ledger.periods.values():
-        ends = np.array([min(first for first, _ in periods), max(last for _, last in periods)])
+    if covered := [spans for spans in state.ledger.covered.values() if len(spans)]:
+        ends = np.array([min(spans[0, 0] for spans in covered), max(spans[-1, 1] for spans in covered)])
         dated = columns and columns.is_dated
         first, last = ends.astype(np.int64).astype("datetime64[us]").astype("datetime64[s]") if dated else ends
         yield _line("Period", f"{first} to {last}")

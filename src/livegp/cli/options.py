@@ -9,9 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from livegp.cli.config import CONFIG_PATH, MODEL_SETTINGS, parse_yaml, read_config
 from livegp.feeds.address import is_mqtt
+from livegp.running.columns import Request
 from livegp.settings import ENGINES
 from livegp.tables import ReadOptions
 from livegp.tables.times import ORDERS
@@ -40,12 +42,26 @@ def command(example: str) -> Decorator:
     )
 
 
-column_options = _stacked(
-    click.option("--target", metavar="COL", help="The column to predict: a name, or a position from 1."),
-    click.option("--time", metavar="COL[,COL]", help="The time, or date and time. Default: the row count."),
-    click.option("--inputs", metavar="A,B", help="The input columns. Default: all other numeric ones."),
-    click.option("--no-inputs", is_flag=True, help="Predict from time alone."),
-)
+def column_options(function: Callable[..., Any]) -> Any:
+    """Add the options that choose columns, and pass them on, with any ``--key``, as ``request``."""
+
+    @click.option("--target", metavar="COL", help="The column to predict: a name, or a position from 1.")
+    @click.option("--time", metavar="COL[,COL]", help="The time, or date and time. Default: the row count.")
+    @click.option("--time-zone", metavar="NAME", help="The zone of local times, such as Europe/Berlin.")
+    @click.option("--inputs", metavar="A,B", help="The input columns. Default: all other numeric ones.")
+    @click.option("--no-inputs", is_flag=True, help="Predict from time alone.")
+    @functools.wraps(function)
+    def wrapper(**arguments: Any) -> Any:
+        given = {f.name: arguments.pop(f.name) for f in dataclasses.fields(Request) if f.name in arguments}
+        source = click.get_current_context().get_parameter_source
+        for typed, rival in ("inputs", "no_inputs"), ("no_inputs", "inputs"):
+            if source(typed) is ParameterSource.COMMANDLINE and source(rival) is ParameterSource.DEFAULT_MAP:
+                del given[rival]
+        return function(request=Request(**given), **arguments)
+
+    return wrapper
+
+
 key_option = click.option("--key", metavar="COL", help="The column that names the sensor. Each gets its own model.")
 out_option = click.option("--out", metavar="FILE", help="Write results here (.csv or .jsonl), not to standard output.")
 engine_option = click.option(
@@ -66,7 +82,7 @@ def table_options(function: Callable[..., Any]) -> Any:
     """Add the reader's options, and pass them on as ``reading``."""
 
     @click.option("--missing", metavar="VALUE", multiple=True, help="A cell that means no reading, such as -200.")
-    @click.option("--date-order", type=click.Choice(ORDERS), help="For dates that could be read either way.")
+    @click.option("--date-order", type=click.Choice(list(ORDERS)), help="For dates that could be read either way.")
     @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. Default: from the data.")
     @click.option(
         "--delimiter", metavar="CHAR", callback=_delimiter, help="A character, tab or space. Default: from the data."

@@ -14,7 +14,7 @@ from livegp.cli.options import check_outputs, column_options, command, key_optio
 from livegp.feeds.address import Address, is_mqtt
 from livegp.running.columns import Request
 from livegp.running.run import Job, Run
-from livegp.running.state import State, StateFile
+from livegp.running.state import COMPANIONS, State, StateFile
 from livegp.running.tally import Tally
 from livegp.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions
@@ -56,7 +56,7 @@ def run(
     engine: str | None,
     settings: dict[str, Any],
     reading: ReadOptions,
-    **columns: Any,
+    request: Request,
 ) -> None:
     """Predict each row of a file or live feed, then learn from it.
 
@@ -64,12 +64,12 @@ def run(
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
     """
     _check_paths(source, out, report, state)
-    job = Job(source, Request(**columns), reading, out, report, follow, checkpoint_every)
+    job = Job(source, request, reading, out, report, follow, checkpoint_every)
     # A bar would be torn by results scrolling on the same terminal.
     tally = Tally(shows_progress=sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty()))
     with ExitStack() as stack:
         store = stack.enter_context(closing(StateFile(state))) if state else None
-        progress = store.read() if store else State()
+        progress = store.read(source) if store else State()
         configure(progress, engine, settings, state)
         execution = Run(job, progress, store, tally)
         if scheduler:
@@ -107,7 +107,7 @@ def _check_paths(source: str, out: str | None, report: str | None, state: str | 
         raise ValueError("--state and --report need paths of files.")
     if report and os.path.isdir(report):
         raise ValueError(f"{report} is a folder. Give --report a file name.")
-    companions = [f"{state}.{kind}" for kind in ("lock", "journal", "history")] if state else []
+    companions = [f"{state}.{kind}" for kind in COMPANIONS] if state else []
     check_outputs([source], [out or "-", report, state, *companions])
 
 

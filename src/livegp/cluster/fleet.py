@@ -14,9 +14,8 @@ from distributed import Client, Future, KilledWorker, wait
 
 from livegp.cluster import tasks
 from livegp.cluster.parts import opened
-from livegp.running.batch import Batch
 from livegp.running.columns import Columns
-from livegp.running.ledger import fingerprints
+from livegp.running.ledger import Cover, fingerprints
 from livegp.running.results import Results
 from livegp.running.run import Job, Run
 from livegp.running.state import State, StateFile
@@ -52,7 +51,7 @@ class FleetRun(Run):
 
     def __init__(self, job: Job, state: State, store: StateFile | None, tally: Tally, client: Client) -> None:
         super().__init__(job, state, store, tally)
-        self._client, self._table, self._share = client, None, 0.0
+        self._client, self._share = client, 0.0
         self.failed: dict[str, str] = {}
         self.finished: list[tuple[Future, Future]] = []
 
@@ -62,13 +61,14 @@ class FleetRun(Run):
             raise ValueError("--follow and --report need one process. Use them in the run that goes on from this one.")
         if not (state.columns.key if state.columns else job.request.key):
             raise ValueError("A cluster shares out the work by sensor. Name the column of sensors with --key.")
-        wanted = state.columns.names() if state.columns else job.request.names()
         quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
         with self._stack, quiet, suppress(_Interrupted):
             if not self._client.nthreads():
                 self._tally.say("The cluster has no workers yet. Waiting for one.")
             self._result(self._submit(bool))
-            source = self._stack.enter_context(opened(job.source, self._reading(), wanted, state.header, self._client))
+            source = self._stack.enter_context(
+                opened(job.source, self._reading(), self._wanted(), state.header, self._client)
+            )
             try:
                 self._replay(source)
             except KilledWorker as error:
@@ -90,7 +90,7 @@ class FleetRun(Run):
         self._open_outputs(columns)
         self._results = self._results or _Unwritten([])
         self._checkpoint()  # a later run cuts the output back to here, if this one does not finish
-        periods, rows = dict(state.ledger.periods), [None] * len(parts)
+        covered, rows = dict(state.ledger.covered), [None] * len(parts)
         if self._keeps_ledger:
             rows = list(self._admitted(parts, counts, columns))
         new = [i for i, count in enumerate(counts) if count]
@@ -99,10 +99,10 @@ class FleetRun(Run):
         self._learn_all(batches, [counts[i] for i in new], columns)
         self._write_all(columns)
         if self._keeps_ledger:
-            self._forget_failures(periods, [counts[i] for i in new])
-        state.header, state.inode = list(table.names), None
+            self._forget_failures(covered, [counts[i] for i in new])
+        state.header, state.inode, state.open_line = list(table.names), None, None
         self._deliver()
-        self._checkpoint()
+        self._checkpoint(is_last=True)
 
     def _counted(self, table: Table, parts: list[Future]) -> list[Counter[str]]:
         """Report the bad rows, and return each part's number of good rows by key."""
@@ -117,7 +117,7 @@ class FleetRun(Run):
         """Yield the positions of each part's rows that are new to the state, or None for all. Corrects `counts`."""
         ledger = self._state.ledger
         outlines = [self._submit(tasks.outline, part) for part in parts]
-        passed = ledger.begin(lambda: map(self._result, outlines), True, bool(columns.time), len(columns.inputs))
+        passed = ledger.begin_file(lambda: map(self._result, outlines), bool(columns.time), len(columns.inputs))
         for i, given in enumerate(map(self._result, outlines)):
             new = given.where(np.arange(len(given)) >= passed)
             passed -= len(given) - len(new)
@@ -174,16 +174,13 @@ class FleetRun(Run):
             results.send(text)
             self._tally.count(batch, events)
 
-    def _forget_failures(self, periods: dict[Any, Any], counts: list[Counter[str]]) -> None:
+    def _forget_failures(self, covered: Cover, counts: list[Counter[str]]) -> None:
         """Take the failed keys' rows out of the ledger, so that a source of those rows alone is new to it."""
-        ledger = self._state.ledger
         for (batch, _), count in zip(self.finished, counts, strict=True):
-            if count.keys() & self.failed.keys():
-                rows: Batch = self._result(batch)
-                lost = rows.where(np.isin(rows.keys or [], list(self.failed)))
-                ledger.recent[np.isin(ledger.recent, fingerprints(lost))] = 0
-        ledger.periods = {key: span for key, span in ledger.periods.items() if key not in self.failed}
-        ledger.periods |= {key: periods[key] for key in self.failed if key in periods}
+            if failed := count.keys() & self.failed.keys():
+                rows = self._result(batch)
+                lost = rows.where(np.isin(rows.keys, list(failed)))
+                self._state.ledger.take_back(fingerprints(lost), failed, covered)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, priority: int = 0) -> Future:
         return self._client.submit(function, *arguments, pure=False, priority=priority)

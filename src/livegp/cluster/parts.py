@@ -13,8 +13,10 @@ from dask.sizeof import sizeof
 from distributed import Client, Future
 
 from livegp.feeds.address import is_mqtt
-from livegp.running.batch import Batch
-from livegp.running.columns import BatchReader, Columns
+from livegp.running.batch import Batch, Item
+from livegp.running.columns import Columns
+from livegp.running.order import is_newest_first
+from livegp.running.reading import BatchReader
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.options import quoted
 from livegp.tables.parquet import arrow_rows, parquet_files
@@ -45,8 +47,8 @@ class FileSource:
 
     def parts(self, columns: Columns) -> Iterator[Future]:
         """Yield the future of each `Part`."""
-        items: list[tuple[Batch, list[Rejection]]] = []
-        for item in chain(BatchReader(self.table, columns), [None]):
+        items: list[Item] = []
+        for item in chain(BatchReader(self.table, columns).oldest_first(), [None]):
             items += [item] if item else []
             if items and (item is None or sum(len(batch) for batch, _ in items) >= _PART_ROWS):
                 # Unlike scattered data, a task's argument outlives the death of a worker.
@@ -67,7 +69,9 @@ class FrameSource:
 
     def parts(self, columns: Columns) -> Iterator[Future]:
         """Yield the future of each `Part`."""
-        BatchReader(self.table, columns)  # which settles the order of day and month, once for all parts
+        head, _ = next(iter(BatchReader(self.table, columns)))  # which settles the order of day and month for all parts
+        if is_newest_first(head):
+            raise TableError(f"The rows of {self.table.source} are sorted newest first. Sort them oldest first.")
         options = replace(self.table.options, date_order=columns.date_order or self.table.options.date_order)
         settled = pickle.dumps((self.table.source, options, columns))
         for partition in self._client.compute(self._frame.to_delayed()):
@@ -124,5 +128,5 @@ def _read(frame: Any, settled: bytes) -> Part:
     return Part(batch, rejected, len(frame))
 
 
-def _joined(items: list[tuple[Batch, list[Rejection]]]) -> Part:
+def _joined(items: list[Item]) -> Part:
     return Part(Batch.joined([batch for batch, _ in items]), [line for _, lines in items for line in lines])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import dask
 from distributed import Client, default_client
 
+from livegp.checks import check_choice
 from livegp.cluster import tasks
 from livegp.cluster.fleet import FleetRun
 from livegp.running.columns import Request
@@ -74,14 +75,13 @@ def replay(
     engine, options
         ``"auto"`` for `StreamGP` or ``"enkf"`` for `EnKFGP`, and the model's arguments.
     """
-    if engine not in (None, *ENGINES):
-        raise ValueError(f"engine must be one of {tuple(ENGINES)}, got {engine!r}.")
+    check_choice("engine", engine, (None, *ENGINES))
     names = inputs if inputs is None or isinstance(inputs, str) else ",".join(inputs)
     job = Job(source, Request(target, time, names or None, names == "", key), ReadOptions(), writes_results=False)
     client, path, tally = client or default_client(), state and os.fspath(state), _LoggedTally(shows_progress=False)
     with ExitStack() as stack:
         store = stack.enter_context(closing(StateFile(str(path)))) if path else None
-        progress = store.read() if store else State()
+        progress = store.read(source) if store else State()
         progress.configure(engine, options, store.path if store else None)
         run = FleetRun(job, progress, store, tally, client)
         run.execute()

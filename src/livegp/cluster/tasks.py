@@ -15,7 +15,7 @@ from livegp.cluster.parts import Part
 from livegp.prediction import Prediction
 from livegp.running.batch import Batch
 from livegp.running.results import Results, result_columns
-from livegp.running.sensor import RESULTS
+from livegp.running.sensor import RESULTS, as_prediction
 from livegp.tables.rows import Rejection
 
 
@@ -106,16 +106,12 @@ def collect(batch: Batch, *pieces: tuple[Array, Array]) -> Array:
     return values
 
 
-def _prediction(values: Array) -> Prediction:
-    return Prediction(*values[:5], *(values[5:] > 0))
-
-
 def written(batch: Batch, values: Array, results: Results | None) -> tuple[bytes, Batch, Prediction]:
     """Return a part's lines of `results`, then just as much of its learned rows as the tally reads."""
-    prediction = _prediction(values)
+    prediction = as_prediction(values)
     text = results.encode(result_columns(batch, prediction), prediction.shift) if results else b""
     done = ~np.isnan(prediction.dof)
-    batch, prediction = batch.where(done), _prediction(values[:, done])
+    batch, prediction = batch.where(done), as_prediction(values[:, done])
     shifts = np.flatnonzero(prediction.shift).tolist()
     labels: Any = [texts and {row: texts[row] for row in shifts} for texts in (batch.stamps, batch.keys)]
     events = Prediction(None, None, None, alarm=prediction.alarm, shift=prediction.shift)
@@ -126,6 +122,6 @@ def framed(batch: Batch, values: Array, labels: list[str]) -> Any:
     """Return a part's results as a pandas frame, with times in their own type."""
     import pandas as pd
 
-    prediction = _prediction(values)
+    prediction = as_prediction(values)
     columns = [*([] if batch.t is None else [batch.t]), batch.keys, *result_columns(batch, prediction)[len(labels) :]]
     return pd.DataFrame(dict(zip(Results(labels).names, columns, strict=True)) | {"shift": prediction.shift})

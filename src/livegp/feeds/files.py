@@ -1,6 +1,7 @@
 """Bytes as they arrive in a pipe or a growing file."""
 
 import os
+import re
 import select
 import time
 from collections.abc import Callable, Iterator
@@ -8,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from livegp.tables.opening import CHUNK_BYTES, NOT_FOR_PIPES, is_packed, unzipped
 from livegp.tables.options import TableError
-from livegp.tables.table import CHUNK_BYTES, is_packed
 
 Tick = Callable[[], None]
 
@@ -29,23 +30,21 @@ def pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
         if not chunk:
             return
         if is_first and is_packed(chunk):
-            raise TableError("Only plain text can come through a pipe. Give the file's path.")
+            raise TableError(NOT_FOR_PIPES)
         is_first = False
         yield chunk
 
 
-def rotating_files(path: str, last_inode: int | None, tick: Tick) -> Iterator[BinaryIO]:
-    """Yield each file that comes to stand at `path`, once it holds something.
+def rotating_files(
+    path: str, last_inode: int | None, last_seen: int, tick: Tick
+) -> Iterator[tuple[BinaryIO, Iterator[bytes]]]:
+    """Yield each file that comes to stand at `path`, once it holds something, with its chunks.
 
-    If the file read last, `last_inode`, was renamed within its folder while nobody followed it, it comes first.
+    First come those rotated away since the file `last_inode` was followed, at `last_seen` nanoseconds since 1970.
     """
-    if os.stat(path).st_ino != last_inode:
-        stem = Path(path).stem
-        for entry in os.scandir(os.path.dirname(path) or "."):
-            # Inodes are reused, so the name must be a rotated form of this one too.
-            if entry.inode() == last_inode and entry.name.startswith(stem) and _is_text(entry.path):
-                with open(entry.path, "rb", buffering=0) as file:
-                    yield file
+    for missed in [] if last_inode is None else _rotated(Path(path), last_inode, last_seen):
+        with open(missed, "rb", buffering=0) as file:
+            yield file, _growing_chunks(file, path, tick) if _is_text(missed) else _ticking(unzipped(file), tick)
     while True:
         while not _status(path)[1]:
             tick()
@@ -53,10 +52,33 @@ def rotating_files(path: str, last_inode: int | None, tick: Tick) -> Iterator[Bi
         if not _is_text(path):
             raise TableError(f"--follow needs a plain text file, and {path} is not one. Leave --follow out.")
         with open(path, "rb", buffering=0) as file:
-            yield file
+            yield file, _growing_chunks(file, path, tick)
 
 
-def growing_chunks(file: BinaryIO, path: str, tick: Tick) -> Iterator[bytes]:
+def _rotated(path: Path, last_inode: int, last_seen: int) -> list[str]:
+    """The file read last, if it was renamed within its folder, and the later rotations of `path`, oldest first."""
+    stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+    # A short number before the suffix, as in pump_2.csv, may well name another log.
+    forms = [rf"{stem}{suffix}[-._]\d[-\d._T]*", rf"{stem}[-._]\d{{4}}-?\d\d-?\d\d[-\d._T]*{suffix}"]
+    entries = [e for e in os.scandir(path.parent) if e.name.startswith(path.stem) and e.name != path.name]
+    entries = [e for e in entries if e.is_file() and e.stat().st_size and (e.name[-3:] == ".gz" or _is_text(e.path))]
+    for entry in entries:
+        if entry.inode() == last_inode:
+            forms.append(stem + re.sub(r"\d+", r"\\d+", re.escape(entry.name.removeprefix(path.stem))))
+            last_seen = min(last_seen, entry.stat().st_mtime_ns)
+    form = re.compile(rf"(?:{'|'.join(forms)})(?:\.gz)?")
+    missed = [e for e in entries if form.fullmatch(e.name) and e.stat().st_mtime_ns >= last_seen]
+    missed.sort(key=lambda entry: (entry.stat().st_mtime_ns, entry.inode() != last_inode))
+    return [entry.path for entry in missed]
+
+
+def _ticking(chunks: Iterator[bytes], tick: Tick) -> Iterator[bytes]:
+    for chunk in chunks:
+        yield chunk
+        tick()
+
+
+def _growing_chunks(file: BinaryIO, path: str, tick: Tick) -> Iterator[bytes]:
     """Yield what is written to `file`, until it is cut short or another file has taken over at `path`."""
     own_inode, last = os.fstat(file.fileno()).st_ino, b""
     while True:

@@ -12,6 +12,13 @@ from livegp.storage import storable
 _CHECKED_BYTES = 1024
 
 
+def read_bytes(path: str, start: int, count: int) -> bytes:
+    """Some bytes of a file."""
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(count)
+
+
 @storable
 class Mark(NamedTuple):
     """A file's length, with a CRC-32 of the bytes just before that."""
@@ -19,6 +26,21 @@ class Mark(NamedTuple):
     path: str
     length: int
     checksum: int
+
+    @classmethod
+    def at(cls, path: str, length: int) -> "Mark":
+        """Describe the file up to `length`."""
+        last = read_bytes(path, max(0, length - _CHECKED_BYTES), min(length, _CHECKED_BYTES))
+        return cls(os.path.realpath(path), length, zlib.crc32(last))
+
+    def fits(self, path: str) -> bool:
+        """Whether this is the marked file, perhaps grown or moved since."""
+        if not os.path.isfile(path) or os.path.getsize(path) < self.length:
+            return False
+        now = Mark.at(path, self.length)
+        # A header alone does not identify a file.
+        is_told = now.path == self.path or b"\n" in read_bytes(path, 0, min(self.length, 1 << 16))[:-1]
+        return now.checksum == self.checksum and is_told
 
 
 class AppendFile:
@@ -34,12 +56,6 @@ class AppendFile:
         """The length in bytes."""
         return os.fstat(self._descriptor).st_size
 
-    def read(self, start: int, count: int) -> bytes:
-        """Bytes that the file holds."""
-        with open(self.path, "rb") as file:
-            file.seek(start)
-            return file.read(count)
-
     def write(self, data: bytes) -> None:
         """Append all of `data`."""
         rest = memoryview(data)
@@ -51,15 +67,6 @@ class AppendFile:
         """Drop everything after `length` bytes."""
         os.ftruncate(self._descriptor, length)
 
-    def rewind(self, mark: Mark | None) -> bool:
-        """Cut back to `mark`, and return True, if this is the marked file, perhaps moved since."""
-        if mark is None or self.size() < mark.length or self._checksum(mark.length) != mark.checksum:
-            return False
-        if mark.path != os.path.realpath(self.path) and b"\n" not in self.read(0, min(mark.length, 1 << 16))[:-1]:
-            return False  # a header alone does not identify a file
-        self.cut(mark.length)
-        return True
-
     def mark(self) -> Mark | None:
         """Force the contents to disk and describe their end."""
         if not self.is_regular:
@@ -68,14 +75,11 @@ class AppendFile:
             os.fsync(self._descriptor)
         if not os.path.exists(self.path) or not os.path.samestat(os.stat(self.path), os.fstat(self._descriptor)):
             return None  # it was moved away, and the next run starts a new one
-        return Mark(os.path.realpath(self.path), self.size(), self._checksum(self.size()))
+        return Mark.at(self.path, self.size())
 
     def close(self) -> None:
         """Close the file."""
         os.close(self._descriptor)
-
-    def _checksum(self, length: int) -> int:
-        return zlib.crc32(self.read(max(0, length - _CHECKED_BYTES), min(length, _CHECKED_BYTES)))
 
     @contextmanager
     def _named(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.storage import storable
+from livegp.tables.rows import Rejection
 
 
 @storable
@@ -20,6 +21,8 @@ class Batch:
         Floats or ``datetime64[us]``.
     stamps
         The times as they are written to the results.
+    is_unfinished
+        Whether this is a file's last row, which has no line end.
     """
 
     X: Array
@@ -27,6 +30,7 @@ class Batch:
     t: np.ndarray | None
     stamps: list[str] | None
     keys: list[str] | None
+    is_unfinished: bool = False
 
     def __len__(self) -> int:
         return len(self.y)
@@ -35,9 +39,15 @@ class Batch:
         """The rows for which `keep` is true."""
         if keep.all():
             return self
-        index = np.flatnonzero(keep).tolist()
-        stamps, keys = (texts and [texts[row] for row in index] for texts in (self.stamps, self.keys))
-        return Batch(self.X[keep], self.y[keep], None if self.t is None else self.t[keep], stamps, keys)
+        return self._taken(np.flatnonzero(keep))
+
+    def reversed(self) -> "Batch":
+        """The rows from last to first."""
+        return self._taken(np.arange(len(self))[::-1])
+
+    def _taken(self, rows: np.ndarray) -> "Batch":
+        stamps, keys = (texts and [texts[row] for row in rows.tolist()] for texts in (self.stamps, self.keys))
+        return Batch(self.X[rows], self.y[rows], None if self.t is None else self.t[rows], stamps, keys)
 
     def groups(self) -> dict[str | None, np.ndarray]:
         """The positions of each key's rows, with keys in order of appearance."""
@@ -55,6 +65,8 @@ class Batch:
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """All the rows of one or more batches."""
         first = batches[0]
+        if len(batches) == 1:
+            return first
         return cls(
             np.concatenate([batch.X for batch in batches]),
             np.concatenate([batch.y for batch in batches]),
@@ -62,3 +74,6 @@ class Batch:
             None if first.stamps is None else [stamp for batch in batches for stamp in batch.stamps or ()],
             None if first.keys is None else [key for batch in batches for key in batch.keys or ()],
         )
+
+
+Item = tuple[Batch, list[Rejection]]  # the good rows of a block, and the lines of the others

@@ -7,7 +7,7 @@ import numpy as np
 from livegp.prediction import Prediction
 from livegp.report.page import write_report
 from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
-from livegp.running.appendfile import AppendFile, Mark
+from livegp.running.appendfile import AppendFile, Mark, read_bytes
 from livegp.running.batch import Batch
 from livegp.running.columns import Columns
 from livegp.running.sensor import Sensor
@@ -21,8 +21,7 @@ class History:
     def __init__(self, path: str, mark: Mark | None) -> None:
         self._file = AppendFile(path, overwrite=False)
         self._numbers: dict[str | None, int] = {}
-        if not self._file.rewind(mark):
-            self._file.cut(0)
+        self._file.cut(mark.length if mark and mark.fits(path) else 0)
 
     def add(
         self,
@@ -52,7 +51,7 @@ class History:
         """Yield all records, a bounded number at a time."""
         size = _CHUNK_ROWS * ROW.itemsize
         for start in range(0, self._file.size(), size):
-            yield np.frombuffer(self._file.read(start, size), ROW)
+            yield np.frombuffer(read_bytes(self._file.path, start, size), ROW)
 
     def write_report(self, path: str, source: str, columns: Columns, sensors: Mapping[str | None, Sensor]) -> None:
         """Draw the report on all that is recorded."""

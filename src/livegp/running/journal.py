@@ -12,7 +12,7 @@ from livegp.storage.codec import Decoder, Encoder
 _FRAME = struct.Struct("<QIII")  # generation, lengths of the JSON and of the arrays, CRC-32 of both
 
 
-def frame(batch: Batch, generation: int = 0) -> bytes:
+def frame(batch: Batch, generation: int) -> bytes:
     """One record. `generation` names the checkpoint that it follows."""
     encoder = Encoder()
     text = json.dumps(encoder.encode(batch)).encode()
@@ -20,7 +20,7 @@ def frame(batch: Batch, generation: int = 0) -> bytes:
     return _FRAME.pack(generation, len(text), len(encoder.data), zlib.crc32(body)) + body
 
 
-def read_frames(file: BinaryIO, generation: int = 0) -> Iterator[Batch]:
+def read_frames(file: BinaryIO, generation: int) -> Iterator[Batch]:
     """Yield the records of `generation`, up to one that a kill or a full disk cut short."""
     while len(header := file.read(_FRAME.size)) == _FRAME.size:
         written_in, text_size, data_size, checksum = _FRAME.unpack(header)

@@ -4,30 +4,32 @@ Rows are known by a fingerprint of their values, so a renamed, re-saved or conve
 Three kinds of evidence mark a row as old:
 
 1. Its source starts with all the rows of an earlier source. This is exact at any length.
-2. With times: it equals a recent row, or it is older than those and inside its key's known period.
+2. With times: it equals a recent row, or its time lies in a span that its key's older rows covered.
 3. Without times: its file repeats a run of recent rows.
 """
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from math import inf
+from typing import Any
 
 import numpy as np
 
+from livegp.arrays import Array
+from livegp.running import spans
 from livegp.running.batch import Batch
+from livegp.running.overlap import ROW_BYTES, overlap, telling_rows
 from livegp.storage import storable
 
 RECENT_ROWS = 32_768
 
 _MOST_SOURCES = 256
 _HEAD_ROWS = 16
-_TAIL_ROWS = 64
-_EVIDENCE = (
-    8  # a repeat must hold about this many values in distinct rows, since a stuck sensor repeats itself in earnest
-)
-_ROW_BYTES = 8
+_TELLING_VALUES = 8
+
+Cover = dict[str | None, Array]  # by key, the spans of time that some rows covered
 
 
 def fingerprints(batch: Batch) -> np.ndarray:
@@ -39,7 +41,7 @@ def fingerprints(batch: Batch) -> np.ndarray:
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     prints = (bits ^ (bits >> np.uint64(31))).sum(axis=1, dtype=np.uint64)
     if batch.keys:
-        salts = {key: blake2b(key.encode(), digest_size=_ROW_BYTES).digest() for key in set(batch.keys)}
+        salts = {key: blake2b(key.encode(), digest_size=ROW_BYTES).digest() for key in set(batch.keys)}
         prints += np.frombuffer(b"".join(map(salts.__getitem__, batch.keys)), "<u8")
     return prints.astype("<u8", copy=False)
 
@@ -64,54 +66,101 @@ class Source:
     is_finished: bool = False
 
 
+def evidence(inputs: int) -> int:
+    """The distinct rows that it takes to know a repeat without times, as a stuck sensor repeats itself in earnest."""
+    return max(2, _TELLING_VALUES // (1 + inputs))
+
+
+class Search:
+    """Finds the earlier `sources` that a new one starts with, of those that have `least_distinct` distinct rows.
+
+    Attributes
+    ----------
+    found, candidates
+        Those that have come again whole, and those that still may.
+    """
+
+    def __init__(self, sources: Sequence[Source], least_distinct: int = 0) -> None:
+        self.candidates = [source for source in sources if source.rows]
+        self.found: list[Source] = []
+        self.rows = self._checksum = 0
+        self._least_distinct, self._distinct = least_distinct, set[int]()
+
+    def add(self, batch: Batch) -> None:
+        """Compare the new source's next rows."""
+        prints = fingerprints(batch)
+        chunk, start = prints.tobytes(), self.rows * ROW_BYTES
+        alike = [source for source in self.candidates if chunk.startswith(source.head[start : start + len(chunk)])]
+        self.candidates = [source for source in alike if source.rows > self.rows + len(batch)]
+        for source in alike:
+            own = prints[: source.rows - self.rows]
+            if self.rows + len(own) == source.rows and zlib.crc32(own.tobytes(), self._checksum) == source.checksum:
+                self.found += [source] * (len(self._distinct.union(own.tolist())) >= self._least_distinct)
+        if len(self._distinct) < self._least_distinct:
+            self._distinct.update(prints.tolist())
+        self.rows, self._checksum = self.rows + len(batch), zlib.crc32(chunk, self._checksum)
+
+    def has_telling_start(self) -> bool:
+        """Whether the first rows of a candidate vary too much to have come again by chance."""
+        return any(telling_rows(source.head, max(1, self._least_distinct)) for source in self.candidates)
+
+
 @storable
 @dataclass
 class Ledger:
     """The record. `begin` a source, then `admit` its rows.
 
+    Rows are remembered in rounds of `RECENT_ROWS`: those of this round and the last one by one, and older ones by
+    the times that they covered.
+
     Attributes
     ----------
-    recent, recent_times
-        Of the last rows learned.
-    periods
-        The first and last time of each key.
-    earlier, earlier_periods
-        The sorted `recent`, and the parts of `periods` older than those, as they stood when this source began.
+    recent, round_rows
+        The fingerprints of those two rounds, and how many belong to this one.
+    covered, covered_before, forgotten
+        By all rows, by those before this round, and by those before the last.
+    earlier, earlier_forgotten
+        The sorted `recent`, and `forgotten`, as they stood when this source began.
     """
 
     sources: list[Source] = field(default_factory=list)
     recent: np.ndarray = field(default_factory=lambda: np.empty(0, "<u8"))
-    recent_times: np.ndarray = field(default_factory=lambda: np.empty(0))
-    periods: dict[str | None, tuple[float, float]] = field(default_factory=dict)
+    round_rows: int = 0
+    covered: Cover = field(default_factory=dict)
+    covered_before: Cover = field(default_factory=dict)
+    forgotten: Cover = field(default_factory=dict)
     earlier: np.ndarray = field(default_factory=lambda: np.empty(0, "<u8"))
-    earlier_periods: dict[str | None, tuple[float, float]] = field(default_factory=dict)
+    earlier_forgotten: Cover = field(default_factory=dict)
 
-    def begin(self, preview: Callable[[], Iterable[Batch]], is_file: bool, has_times: bool, inputs: int) -> int:
-        """Place a source, reading no more of it than that takes. Only a file is previewed twice.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_from_periods(**state) if "periods" in state else state)
+
+    def begin(self, found: Sequence[Source], has_times: bool, repeats: int = 0) -> int:
+        """Start on a source that opens with the `found` earlier ones, and with at least `repeats` old rows.
 
         Returns how many of its rows to pass over, because an earlier run has already admitted them.
         """
-        evidence = max(2, _EVIDENCE // (1 + inputs))
-        known = [source for source in self.sources if source.rows]
-        if not is_file and not has_times:  # a few readings may well come again
-            known = [s for s in known if not s.is_finished or _telling_rows(s.head, evidence)]
-        contained = _contained(known, (fingerprints(batch).tobytes() for batch in preview()))
-        latest = self.sources[-1] if contained and any(source is self.sources[-1] for source in contained) else None
-        repeats = max((source.rows for source in contained), default=0)
-        if is_file and not has_times and len(self.recent) and not (latest and latest.rows > latest.repeats):
-            chunks = (fingerprints(batch).tobytes() for batch in preview())
-            repeats = max(repeats, _overlap(self.recent.tobytes(), chunks, evidence))
-        if latest:
+        repeats = max([repeats, *(source.rows for source in found)])
+        if latest := self._continued(found):
             latest.repeats, latest.is_finished = max(latest.repeats, repeats), False
             return latest.rows
         self.sources = [source for source in self.sources[1 - _MOST_SOURCES :] if source.rows] + [Source(repeats)]
         if has_times:
-            self.earlier, self.earlier_periods = np.sort(self.recent), {}
-            if len(self.recent) == RECENT_ROWS:
-                # A median, so that one wild timestamp cannot declare the future known.
-                horizon = float(np.median(self.recent_times[:101]))
-                self.earlier_periods = {key: (first, min(last, horizon)) for key, (first, last) in self.periods.items()}
+            self.earlier, self.earlier_forgotten = np.sort(self.recent), dict(self.forgotten)
         return 0
+
+    def begin_file(self, preview: Callable[[], Iterable[Batch]], has_times: bool, inputs: int) -> int:
+        """`begin` a source that can be previewed, reading no more of it than that takes."""
+        search = Search(self.sources)
+        for batch in preview() if search.candidates else ():
+            search.add(batch)
+            if not search.candidates:
+                break
+        latest, repeats = self._continued(search.found), 0
+        if not has_times and len(self.recent) and not (latest and latest.rows > latest.repeats):
+            chunks = (fingerprints(batch).tobytes() for batch in preview())
+            repeats = overlap(self.recent.tobytes(), chunks, evidence(inputs))
+        return self.begin(search.found, has_times, repeats)
 
     def admit(self, batch: Batch) -> Batch:
         """Record the source's next rows, and return those that are new."""
@@ -122,70 +171,55 @@ class Ledger:
         source.rows += len(batch)
         if len(self.earlier):
             is_new &= self.earlier.take(self.earlier.searchsorted(prints), mode="clip") != prints
-        if batch.t is not None:
-            for key, rows in batch.groups().items():
-                own = times[rows]
-                first, last = self.earlier_periods.get(key, (inf, -inf))
-                is_new[rows] &= (own < first) | (own > last)
-                first, last = self.periods.get(key, (inf, -inf))
-                self.periods[key] = min(first, float(own.min())), max(last, float(own.max()))
-            self.recent_times = np.concatenate([self.recent_times, times[is_new]])[-RECENT_ROWS:]
-        self.recent = np.concatenate([self.recent, prints[is_new]])[-RECENT_ROWS:]
+        groups = {} if batch.t is None else batch.groups()
+        for key in groups.keys() & self.earlier_forgotten.keys():
+            is_new[groups[key]] &= ~spans.holds(self.earlier_forgotten[key], times[groups[key]])
+        self._remember(prints, times, groups, is_new)
         return batch.where(is_new)
 
     def finish(self) -> None:
         """Note that the source has ended."""
         self.sources[-1].is_finished = True
 
+    def take_back(self, prints: np.ndarray, keys: Collection[str], covered: Cover) -> None:
+        """Forget admitted rows of `keys` that were not learned after all. `covered` is from before they came."""
+        self.recent[np.isin(self.recent, prints)] = 0
+        for cover in self.covered, self.covered_before, self.forgotten:
+            for key in cover.keys() & keys:
+                cover[key] = covered.get(key, spans.NONE)
 
-def _contained(sources: list[Source], chunks: Iterator[bytes]) -> list[Source]:
-    """The `sources` whose rows are the first of `chunks`."""
-    found, position, checksum = [], 0, 0
-    while sources and (chunk := next(chunks, None)) is not None:
-        open_sources = []
-        for source in sources:
-            needed = source.rows * _ROW_BYTES - position
-            if not chunk.startswith(source.head[position : position + len(chunk)]):
-                continue
-            if needed > len(chunk):
-                open_sources.append(source)
-            elif zlib.crc32(chunk[:needed], checksum) == source.checksum:
-                found.append(source)
-        sources, position, checksum = open_sources, position + len(chunk), zlib.crc32(chunk, checksum)
-    return found
+    def _continued(self, found: Sequence[Source]) -> Source | None:
+        return next((source for source in found if source is self.sources[-1]), None)
 
-
-def _telling_rows(prints: bytes, evidence: int) -> int:
-    """How many leading rows it takes to see `evidence` distinct ones; 0 if there are not so many."""
-    firsts = np.sort(np.unique(np.frombuffer(prints, "<u8"), return_index=True)[1])
-    return int(firsts[evidence - 1]) + 1 if len(firsts) >= evidence else 0
-
-
-def _overlap(recent: bytes, chunks: Iterator[bytes], evidence: int) -> int:
-    """How many leading rows of a file are old: those up to the last rows learned, or a run that starts among them."""
-    # The very last row may differ, if it was read while half written.
-    tails = [recent[-_TAIL_ROWS * _ROW_BYTES : end] for end in (None, -_ROW_BYTES)]
-    tails = [tail for tail in tails if len(tail) >= (_TAIL_ROWS - 1) * _ROW_BYTES and _telling_rows(tail, evidence)]
-    opening, window, position, through_tail = b"", b"", 0, 0
-    for chunk in chunks:
-        opening += chunk[: len(recent) - len(opening)]
-        window, position = window[-_TAIL_ROWS * _ROW_BYTES :] + chunk, position + len(chunk)
-        ends = [position - len(window) + window.find(tail) + len(tail) for tail in tails if tail in window]
-        if through_tail:  # one more chunk was read, in case it began with that last row
-            through_tail = max([through_tail, *(end for end in ends if end == through_tail + _ROW_BYTES)])
-            break
-        through_tail = max(ends, default=0)
-    return max(through_tail // _ROW_BYTES, _opening_run(recent, opening, evidence))
+    def _remember(self, prints: np.ndarray, times: Array, groups: Mapping[Any, np.ndarray], is_new: np.ndarray) -> None:
+        waiting = is_new.copy()
+        while len(taken := np.flatnonzero(waiting)[: RECENT_ROWS - self.round_rows]):
+            for key, rows in groups.items():
+                if len(own := rows[waiting[rows] & (rows <= taken[-1])]):
+                    self.covered[key] = spans.united(self.covered.get(key, spans.NONE), spans.points(times[own]))
+            waiting[taken] = False
+            self.recent = np.concatenate([self.recent, prints[taken]])
+            self.round_rows += len(taken)
+            if self.round_rows == RECENT_ROWS:
+                self.recent, self.round_rows = self.recent[-RECENT_ROWS:], 0
+                self.forgotten, self.covered_before = self.covered_before, dict(self.covered)
 
 
-def _opening_run(recent: bytes, opening: bytes, evidence: int) -> int:
-    needle = opening[: _telling_rows(opening, evidence) * _ROW_BYTES]
-    start = recent.find(needle) if needle else -1
-    while start >= 0:
-        count = min(len(recent) - start, len(opening)) // _ROW_BYTES
-        same = np.frombuffer(recent, "<u8", count, start) == np.frombuffer(opening, "<u8", count)
-        run = count if same.all() else int(same.argmin())
-        if run >= min(count - 1, _TAIL_ROWS):
-            return run
-        start = recent.find(needle, start + 1)
-    return 0
+def _from_periods(periods: Any, earlier_periods: Any, recent_times: Array, **kept: Any) -> dict[str, Any]:
+    """Convert the ledger of version 0.1.0, which had one period for each key and the times of its recent rows."""
+    # A median, so that one wild timestamp cannot declare the future known.
+    horizon = np.median(recent_times[:101]) if len(recent_times) == RECENT_ROWS else -inf
+    forgotten = {key: np.array([[a, min(b, horizon)]]) for key, (a, b) in periods.items() if a <= horizon}
+    recent = spans.united(spans.points(recent_times)) if len(recent_times) else spans.NONE
+    covered = {
+        key: spans.united(forgotten.get(key, spans.NONE), recent.clip(*ends), spans.points(np.array(ends)))
+        for key, ends in periods.items()
+    }
+    earlier = {key: np.array([[a, b]]) for key, (a, b) in earlier_periods.items() if a <= b}
+    return kept | {
+        "round_rows": 0,
+        "covered": covered,
+        "covered_before": dict(covered),
+        "forgotten": forgotten,
+        "earlier_forgotten": earlier,
+    }

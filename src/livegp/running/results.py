@@ -1,13 +1,15 @@
 """Where the rows of results go: standard output, a file or an MQTT topic."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from livegp.feeds.address import Address, is_mqtt
 from livegp.prediction import Prediction
-from livegp.running.appendfile import AppendFile, Mark
+from livegp.running.appendfile import AppendFile, Mark, read_bytes
 from livegp.running.batch import Batch
+from livegp.running.state import State
 from livegp.tables.writer import Verbatim, csv_header, csv_lines, is_json_path, json_lines
 
 VALUES = ("y", "mean", "std", "low", "high", "z", "alarm")
@@ -18,6 +20,12 @@ def result_columns(batch: Batch, prediction: Prediction) -> list[Any]:
     labels = [] if batch.stamps is None else [Verbatim(batch.stamps)]
     numbers = batch.y, prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm
     return [*labels, *filter(None, [batch.keys]), *numbers]
+
+
+def holds_results(path: str) -> bool:
+    """Whether `path` is a file that starts as a run's results do."""
+    first = read_bytes(path, 0, 1 << 16).partition(b"\n")[0] if os.path.isfile(path) else b""
+    return first.rstrip().endswith(",".join(VALUES).encode()) or (first.startswith(b"{") and b'"alarm":' in first)
 
 
 class Results:
@@ -36,8 +44,8 @@ class Results:
         self.as_json = as_json
         self._header = b"" if as_json else csv_header(self.names)
 
-    def start(self, mark: Mark | None) -> None:
-        """Get ready for rows. `mark` is where the state left off."""
+    def start(self, state: State) -> None:
+        """Get ready for the rows after those that `state` has had."""
         self.send(self._header)
 
     def encode(self, columns: Sequence[Any], shift: Any) -> bytes:
@@ -70,21 +78,32 @@ class Results:
 class _FileResults(Results):
     wants_replay = True
 
-    def __init__(self, labels: Sequence[str], path: str, is_continuing: bool) -> None:
+    def __init__(self, labels: Sequence[str], path: str, overwrite: bool) -> None:
         super().__init__(labels, is_json_path(path))
-        self._file = AppendFile(path, overwrite=not is_continuing)
+        self._file = AppendFile(path, overwrite)
 
-    def start(self, mark: Mark | None) -> None:
-        file = self._file
-        if file.is_regular and file.size() and not file.rewind(mark):
-            # Rows already learned are never written again, so earlier results must not be overwritten.
-            opening = self._header or b"{"
-            if file.read(0, len(opening)) != opening:
-                raise ValueError(f"{file.path} holds something other than this run's results. Give another --out.")
-            if file.read(file.size() - 1, 1) != b"\n":
-                file.write(b"\n")
-        if not file.size():
-            file.write(self._header)
+    def start(self, state: State) -> None:
+        if self._file.is_regular and self._file.size():
+            self._continue(state)
+        if not self._file.size():
+            self._file.write(self._header)
+
+    def _continue(self, state: State) -> None:
+        """Cut off only what `state` will write again, since rows already learned give no more results."""
+        file, mark, path, size = self._file, state.results, self._file.path, self._file.size()
+        opening, remedy = self._header or b"{", "Move it away, or give another --out."
+        if mark and mark.fits(path):
+            if state.is_closed and size > mark.length:
+                raise ValueError(f"{path} has grown since this state last wrote to it. {remedy}")
+            file.cut(mark.length)
+        elif size <= len(self._header) and self._header.startswith(read_bytes(path, 0, size)):
+            file.cut(0)  # as a kill before the first checkpoint leaves it
+        elif read_bytes(path, 0, len(opening)) != opening:
+            raise ValueError(f"{path} holds something other than this run's results. {remedy}")
+        elif not state.ledger.sources:
+            raise ValueError(f"{path} holds the results of another run, and this state is new. {remedy}")
+        elif read_bytes(path, size - 1, 1) != b"\n":
+            file.write(b"\n")
 
     def mark(self) -> Mark | None:
         return self._file.mark()
@@ -118,15 +137,15 @@ class _MqttResults(Results):
 def open_results(
     out: str | None,
     labels: Sequence[str],
-    is_continuing: bool,
+    overwrite: bool,
     say: Callable[[str], None],
     is_stopping: Callable[[], bool],
 ) -> Results:
-    """Open `out` for rows that start with columns called `labels`. A file is emptied unless `is_continuing`."""
+    """Open `out` for rows that start with columns called `labels`. A file is emptied only with `overwrite`."""
     if out is None or out == "-":
         return Results(labels)
     if is_mqtt(out):
         from livegp.feeds.mqtt import Publisher
 
         return _MqttResults(labels, Publisher(Address.parse(out), say, is_stopping))
-    return _FileResults(labels, out, is_continuing)
+    return _FileResults(labels, out, overwrite)

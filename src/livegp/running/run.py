@@ -5,29 +5,32 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from livegp.prediction import Prediction
-from livegp.running.batch import Batch
-from livegp.running.columns import BatchReader, Columns, Request
+from livegp.running.appendfile import Mark
+from livegp.running.batch import Batch, Item
+from livegp.running.columns import Columns, Request
 from livegp.running.history import History
-from livegp.running.journal import frame, read_frames
+from livegp.running.ledger import Search, evidence
+from livegp.running.reading import BatchReader
 from livegp.running.results import Results, open_results, result_columns
-from livegp.running.sensor import RESULTS
+from livegp.running.sensor import RESULTS, as_prediction
 from livegp.running.sources import open_source
+from livegp.running.spool import HeldRows
 from livegp.running.state import State, StateFile
 from livegp.running.tally import Tally
 from livegp.tables import ReadOptions, Table, TableError
+from livegp.tables.names import unknown_column
+from livegp.tables.options import quoted
 from livegp.tables.rows import Rejection
 
 _REPORT_SECONDS = 300
 _DELIVERY_SECONDS = 10
 _ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
-
-Item = tuple[Batch, list[Rejection]]
+_MOST_STRAY_MESSAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ class Run:
         self._stack = ExitStack()
         self._results: Results | None = None
         self._history: History | None = None
+        self._table: Table | None = None
+        self._held: HeldRows | None = None
+        self._to_pass = 0
         self._is_open = self._is_unsaved = self._is_unreported = False
         self._checkpoints, self._reports = _Timer(job.checkpoint_seconds), _Timer(_REPORT_SECONDS)
         self._is_stopping = self.was_stopped = False
@@ -81,9 +87,8 @@ class Run:
     def execute(self) -> None:
         """Run until the source ends or `stop` is called. After an error, the last checkpoint stands."""
         job, state = self._job, self._state
-        wanted = state.columns.names() if state.columns else job.request.names()
         session = os.path.realpath(self._store.path) if self._store else None
-        reading = self._reading()
+        reading, wanted = self._reading(), self._wanted()
         tables = open_source(job.source, reading, wanted, job.follow, state, session, self._tick, self._tally.say)
         with self._stack:
             with suppress(_Stopped), closing(tables):
@@ -91,57 +96,59 @@ class Run:
                     self._consume(table)
             self._deliver()
             if self._is_open:
-                self._checkpoint()
+                self._checkpoint(is_last=True)
                 self._write_report()
 
     def _reading(self) -> ReadOptions:
-        """The job's options. Codes for no reading are remembered from run to run."""
-        self._state.missing = self._job.reading.missing or self._state.missing
-        return replace(self._job.reading, missing=self._state.missing)
+        """The job's options. Codes for no reading add up from run to run."""
+        reading = self._job.reading.adding(self._state.missing)
+        self._state.missing = reading.missing
+        return reading
+
+    def _wanted(self) -> list[str]:
+        return self._state.columns.names() if self._state.columns else self._job.request.names()
 
     def _settle_columns(self, table: Table) -> Columns:
-        state = self._state
+        state, request = self._state, self._job.request
         if state.columns:
-            state.columns.confirm(table, self._job.request, self._store.path if self._store else "the model")
-        elif len(table.sample):
-            state.columns = Columns.choose(table, self._job.request)
-        else:
+            state.columns.confirm(table, request, state.header, self._store.path if self._store else "the model")
+            return state.columns
+        while (name := request.awaited(table)) and self._tally.bad + len(table.sample) < _MOST_STRAY_MESSAGES:
+            strays = [(line, f"it has no field {quoted(name)}") for line in table.sample.lines]
+            self._tally.reject(table, sorted(table.sample.rejected + strays))
+            if not table.next_sample():
+                raise unknown_column(name, table.names, table.source)
+        if not len(table.sample):
             raise TableError(f"{table.source} has no rows of data.{_first_fault(table.sample.rejected)}")
+        state.columns = Columns.choose(table, request)
         return state.columns
 
     def _consume(self, table: Table) -> None:
-        state, columns = self._state, self._settle_columns(table)
-        items = iter(BatchReader(table, columns))
+        state, columns, self._table = self._state, self._settle_columns(table), table
+        items = BatchReader(table, columns, may_grow=bool(self._store)).oldest_first()
+        batch, rejected = first = next(items)  # so that a table is refused before any output is overwritten
+        if not (len(batch) or table.is_live or state.sensors):
+            raise TableError(f"None of the first rows of {table.source} can be used.{_first_fault(rejected)}")
+        items = chain([first], items)
         self._tally.begin(table, columns)
-        if not table.is_live and not state.sensors:
-            items = self._checked(items, table)
         if not self._is_open:
             state.rehearse(columns)
             self._open_outputs(columns)
-        passed = 0
-        if self._keeps_ledger:
-            items, passed = self._place(table, columns, items)
-        state.header, state.inode = list(table.names), table.inode
-        self._checkpoint()  # from here on, the outputs and the journal are measured against this source
+        self._place(table, columns)
         for batch, rejected in self._gathered(items) if columns.key and not table.is_live else items:
             self._tally.reject(table, rejected)
-            fresh = batch.where(np.arange(len(batch)) >= passed) if passed else batch
-            passed -= len(batch) - len(fresh)
-            self._tally.repeated += len(batch) - len(fresh)
-            if len(fresh):
-                self._process(fresh, is_journaled=table.is_live and not table.reopen)
+            if self._held:
+                self._held.add(batch)
+                if not self._held.search.candidates:
+                    self._release()
+            else:
+                self._take(batch, table)
             self._tally.advance(table)
             if not table.is_live:
                 self._tick()
+        self._release()
         if self._keeps_ledger:
             state.ledger.finish()
-
-    def _checked(self, items: Iterator[Item], table: Table) -> Iterator[Item]:
-        """Refuse a file whose first rows are all bad, before any output is overwritten."""
-        batch, rejected = first = next(items)
-        if not len(batch):
-            raise TableError(f"None of the first rows of {table.source} can be used.{_first_fault(rejected)}")
-        return chain([first], items)
 
     def _gathered(self, items: Iterator[Item]) -> Iterator[Item]:
         """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
@@ -151,17 +158,19 @@ class Run:
             while count + len(rejected) < wanted and (item := next(items, None)):
                 batches.append(item[0])
                 count, rejected = count + len(item[0]), rejected + item[1]
+            if batches[-1].is_unfinished and len(batches) > 1:
+                yield Batch.joined(batches[:-1]), rejected
+                batches, rejected = batches[-1:], []
             yield Batch.joined(batches), rejected
 
     def _open_outputs(self, columns: Columns) -> None:
         job, state, store = self._job, self._state, self._store
         if job.writes_results:
-            is_continuing = bool(state.ledger.sources)
             results = open_results(
-                job.out, columns.result_names(), is_continuing, self._tally.say, lambda: self._is_stopping
+                job.out, columns.result_names(), not store, self._tally.say, lambda: self._is_stopping
             )
             self._results = self._stack.enter_context(closing(results))
-            results.start(state.results)
+            results.start(state)
         if job.report:
             folder = None if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
             path = store.companion("history") if store else os.path.join(str(folder), "history")
@@ -172,27 +181,54 @@ class Run:
         self._deliver()  # so that the checkpoint which replaces the journal is not put off
         self._is_open = True
 
-    def _place(self, table: Table, columns: Columns, items: Iterator[Item]) -> tuple[Iterator[Item], int]:
-        """Find how much of `table` the state has had. What is read of a pipe meanwhile waits on disk."""
-        spool = None if table.reopen else self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    def _place(self, table: Table, columns: Columns) -> None:
+        """Find how much of `table` the state has had. A pipe's rows are held until they show that."""
+        ledger, has_times, inputs = self._state.ledger, bool(columns.time), len(columns.inputs)
 
         def preview() -> Iterator[Batch]:
-            if spool:
-                for batch, rejected in items:
-                    self._tally.reject(table, rejected)
-                    spool.write(frame(batch))
+            assert table.reopen
+            with table.reopen() as again:
+                for batch, _ in BatchReader(again, columns).oldest_first():
+                    self._tick()
                     yield batch
-            elif table.reopen:
-                with table.reopen() as again:
-                    for batch, _ in BatchReader(again, columns):
-                        self._tick()
-                        yield batch
 
-        passed = self._state.ledger.begin(preview, spool is None, bool(columns.time), len(columns.inputs))
-        if spool is None:
-            return items, passed
-        spool.seek(0)
-        return chain(((batch, []) for batch in read_frames(spool)), items), passed
+        if not self._keeps_ledger:
+            self._begin(table, 0)
+        elif table.reopen:
+            self._begin(table, ledger.begin_file(preview, has_times, inputs))
+        elif table.is_midstream or not ledger.sources:
+            self._begin(table, ledger.begin([], has_times))
+        else:
+            self._held = HeldRows(Search(ledger.sources, 0 if has_times else evidence(inputs)))
+            self._stack.callback(self._held.batches.close)
+
+    def _begin(self, table: Table, to_pass: int) -> None:
+        self._state.header, self._state.inode, self._to_pass = list(table.names), table.inode, to_pass
+        self._checkpoint()  # from here on, the outputs and the journal are measured against this source
+
+    def _release(self) -> None:
+        """Place a pipe by what it has shown so far, and take the rows that were held."""
+        held, self._held, state = self._held, None, self._state
+        if held and self._table and state.columns:
+            self._begin(self._table, state.ledger.begin(held.search.found, bool(state.columns.time)))
+            for batch in held.batches:
+                self._take(batch, self._table)
+            held.batches.close()
+
+    def _take(self, batch: Batch, table: Table) -> None:
+        """Process the rows that no earlier run has had."""
+        fresh = batch.where(np.arange(len(batch)) >= self._to_pass) if self._to_pass else batch
+        self._to_pass -= len(batch) - len(fresh)
+        self._tally.repeated += len(batch) - len(fresh)
+        if len(fresh) and fresh.is_unfinished and self._store and table.bytes_read:
+            # Only a later run can tell a finished file from a log whose last line is half written.
+            self._state.open_line = None
+            self._checkpoint()
+            self._store.keep_undo(self._state)
+            self._process(fresh)
+            self._state.open_line = Mark.at(table.source, table.bytes_read())
+        elif len(fresh):
+            self._process(fresh, is_journaled=table.is_live and not table.reopen)
 
     def _process(self, given: Batch, is_journaled: bool = False, is_replay: bool = False) -> None:
         state = self._state
@@ -208,7 +244,9 @@ class Run:
         if is_journaled and self._store:
             self._store.record(state, given)
         self._is_unsaved = self._is_unreported = True
-        prediction = Prediction(*values[:5], *(values[5:] > 0))
+        if len(batch):
+            state.open_line = None
+        prediction = as_prediction(values)
         if not is_replay:
             self._tally.repeated += len(given) - len(batch)
             self._tally.count(batch, prediction)
@@ -218,6 +256,11 @@ class Run:
             self._history.add(state.sensors, groups, batch, prediction)
 
     def _tick(self) -> None:
+        if self._held and self._table and self._table.is_live:
+            if self._is_stopping and self._held.seems_resent():
+                self._tally.repeated += self._held.search.rows
+            elif self._is_stopping or self._held.is_overdue():
+                self._release()
         if self._is_stopping:
             self.was_stopped = True
             raise _Stopped
@@ -232,10 +275,10 @@ class Run:
                 f"Some results have not reached {self._job.out}. With --state, the next run sends them."
             )
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, is_last: bool = False) -> None:
         # While a broker is away the last checkpoint must stand, so that a restart sends its results again.
         if self._store and self._results and self._results.is_delivered(1):
-            self._state.results = self._results.mark()
+            self._state.results, self._state.is_closed = self._results.mark(), is_last
             if self._history:
                 self._state.history = self._history.mark()
             self._store.write(self._state)

@@ -8,11 +8,11 @@ from contextlib import closing
 from functools import partial
 
 from livegp.feeds.address import Address, is_mqtt
-from livegp.feeds.files import Tick, growing_chunks, pipe_chunks, rotating_files
+from livegp.feeds.files import Tick, pipe_chunks, rotating_files
 from livegp.running.state import State
 from livegp.tables import ReadOptions, Table, open_table
 from livegp.tables.jsonlines import read_objects
-from livegp.tables.table import read_text
+from livegp.tables.opening import read_text
 
 
 def open_source(
@@ -34,14 +34,14 @@ def open_source(
 
         address = Address.parse(source)
         with closing(Subscriber(address, session, say)) as subscriber:
-            yield Table(str(address), read_objects(subscriber.batches(tick)), options, is_live=True)
+            yield Table(str(address), read_objects(subscriber.batches(tick)), options, is_live=True, is_midstream=True)
     elif _is_pipe(source):
         with open(sys.stdin.fileno() if source == "-" else source, "rb", buffering=0, closefd=source != "-") as pipe:
             contents = read_text(pipe_chunks(pipe.fileno(), tick), options, wanted, state.header)
             yield Table("standard input" if source == "-" else source, contents, options, is_live=True)
     elif follow and source != "-":
-        for file in rotating_files(source, state.inode, tick):
-            contents = read_text(growing_chunks(file, source, tick), options, wanted, state.header)
+        for file, chunks in rotating_files(source, state.inode, state.generation, tick):
+            contents = read_text(chunks, options, wanted, state.header)
             reopen = partial(open_table, file.name, options, wanted, state.header)
             table = Table(file.name, contents, options, reopen, is_live=True)
             table.inode = os.fstat(file.fileno()).st_ino

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from livegp.running.appendfile import AppendFile, Mark
+from livegp.running.appendfile import AppendFile, Mark, read_bytes
 from livegp.running.batch import Batch
 from livegp.running.columns import Columns
 from livegp.running.journal import frame, read_frames
@@ -20,6 +20,7 @@ from livegp.storage.atomic import remove_partial_writes
 from livegp.tables.options import quoted
 
 MOST_KEYS = 10_000
+COMPANIONS = ("lock", "journal", "history", "undo")
 
 
 @storable
@@ -35,6 +36,10 @@ class State:
         Of the latest source, so that a rotated log is understood and found.
     generation
         Identifies the checkpoint, to tie a journal to it.
+    is_closed
+        Whether the run ended here, and so wrote no later results.
+    open_line
+        The end of a file, if the latest row learned had no line end there.
     """
 
     engine: str = "auto"
@@ -48,6 +53,8 @@ class State:
     header: list[str] = field(default_factory=list)
     inode: int | None = None
     generation: int = 0
+    is_closed: bool = False
+    open_line: Mark | None = None
 
     @classmethod
     def read(cls, path: str) -> "State":
@@ -125,23 +132,35 @@ class StateFile:
             self._lock.acquire()
         except Timeout:
             raise ValueError(f"Another process is using {path}. Stop it, or give this run another state.") from None
-        remove_partial_writes(path)
+        for written in path, self.companion("undo"):
+            remove_partial_writes(written)
 
     def companion(self, kind: str) -> str:
         """The path of a file that belongs with the state."""
         return f"{self._real_path}.{kind}"
 
-    def read(self) -> State:
-        """The saved state, or a new one."""
-        return State.read(self.path) if os.path.exists(self.path) else State()
+    def read(self, source: Any) -> State:
+        """The saved state, or a new one. If its last row proves half of a line of `source`, the one before that row."""
+        state = State.read(self.path) if os.path.exists(self.path) else State()
+        end, undo = state.open_line, self.companion("undo")
+        if end and isinstance(source, str | os.PathLike) and end.fits(path := os.fspath(source)):
+            following = read_bytes(path, end.length, 4).lstrip(b"\0")[:1]
+            if following not in (b"", b"\r", b"\n") and os.path.exists(undo):
+                return State.read(undo)
+        return state
 
     def write(self, state: State) -> None:
         """Checkpoint, which makes the journal obsolete."""
         state.generation = time.time_ns()
         write_archive(self.path, state.models(), state)
         self._close_journal()
-        with suppress(FileNotFoundError):
-            os.remove(self.companion("journal"))
+        for kind in ["journal"] if state.open_line else ["journal", "undo"]:
+            with suppress(FileNotFoundError):
+                os.remove(self.companion(kind))
+
+    def keep_undo(self, state: State) -> None:
+        """Keep the state from before a row that may be half written."""
+        write_archive(self.companion("undo"), state.models(), state)
 
     def record(self, state: State, batch: Batch) -> None:
         """Add rows to the journal."""

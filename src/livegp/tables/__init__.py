@@ -1,7 +1,8 @@
 """The one reader of tables, and the writer. See docs/files.md for what they accept."""
 
+from livegp.tables.opening import open_table
 from livegp.tables.options import ReadOptions, TableError
-from livegp.tables.table import Table, open_table
+from livegp.tables.table import Table
 from livegp.tables.whole import WholeTable, read_table
 from livegp.tables.writer import write_table
 

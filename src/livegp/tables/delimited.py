@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 
-from livegp.tables.layout import SAMPLE_LINES, Layout, Record, filled_width, find_layout, is_value, probe
+from livegp.tables.header import SAMPLE_LINES, find_layout, probe
+from livegp.tables.layout import Layout, Record, filled_width, is_value
 from livegp.tables.options import TableError
 from livegp.tables.rows import Contents, Rejection, Rows
+from livegp.tables.text import Unfinished
 
 _DELIMITERS = "\t;|, "
 _MAX_RECORD_LINES = 100
+_TELLING_LINES = 100
 _SAMPLE_CHARACTERS = 200_000
 _PATIENCE = 5  # rows of data to wait for the wanted names on a live feed
 
@@ -24,6 +27,7 @@ def read_delimited(
     `former_names` serve if it has no header, as when a log was rotated.
     """
     lines: list[str] = []
+    batch: list[str] = []
     layout, chosen = Layout([], 0, 0), delimiter or ","
     for batch in batches:
         lines += batch
@@ -41,7 +45,9 @@ def read_delimited(
         layout.names = list(former_names)
     elif not layout.heading and chosen == " " and layout.start < len(lines):
         layout.names = _names_by_position(lines, layout.start) or layout.names
-    blocks = _blocks(chain([lines[layout.start :]], batches), layout, chosen)
+    is_split = isinstance(batch, Unfinished) and layout.start < len(lines)
+    opening = [lines[layout.start : -1], batch] if is_split else [lines[layout.start :]]
+    blocks = _blocks(chain(opening, batches), layout, chosen)
     return Contents(layout.names, blocks, layout.notes)
 
 
@@ -79,8 +85,6 @@ def _sample_records(lines: list[str], delimiter: str) -> list[Record]:
     while len(records) < len(lines):
         index = len(records)
         record, count = _record(lines, index, delimiter, None)
-        if delimiter == " " and record and record[0] == "#" and len(record) > 1:
-            record = [f"# {record[1]}", *record[2:]]
         records += [record or [], *repeat([], count - 1)]
     return records
 
@@ -103,7 +107,8 @@ def _record(lines: list[str], index: int, delimiter: str, width: int | None) -> 
     """The record at `index` and its number of lines: None for a stray quote, and 0 lines if more must arrive."""
     record = _split(lines[index], delimiter)
     if record is not None:
-        return record, 1
+        is_comment = delimiter == " " and len(record) > 1 and record[0] == "#"
+        return [f"# {record[1]}", *record[2:]] if is_comment else record, 1
     for end in range(index + 1, min(index + _MAX_RECORD_LINES, len(lines))):
         alone = _split(lines[end], delimiter)
         if width and width > 1 and alone and len(alone) == width and is_value(alone[0]):
@@ -116,6 +121,7 @@ def _record(lines: list[str], index: int, delimiter: str, width: int | None) -> 
 def _blocks(batches: Iterator[list[str]], layout: Layout, delimiter: str) -> Iterator[Rows]:
     first_line = layout.start + 1
     held: list[str] = []
+    above: list[str] = []
     for batch in batches:
         lines = held + batch
         if not lines:
@@ -124,9 +130,19 @@ def _blocks(batches: Iterator[list[str]], layout: Layout, delimiter: str) -> Ite
         if rows is None:
             rows, used = _any_rows(lines, first_line, layout, delimiter)
         held, first_line = lines[used:], first_line + used
+        if isinstance(batch, Unfinished):
+            rows.is_unfinished, rows.seems_cut = True, _lacks_decimals(batch[0], above, delimiter)
+        above = (above + lines[-_TELLING_LINES:])[-_TELLING_LINES:]
         yield rows
     if held:  # no more lines will come to close the quote
         yield _any_rows(held + [""] * _MAX_RECORD_LINES, first_line, layout, delimiter)[0]
+
+
+def _lacks_decimals(line: str, above: list[str], delimiter: str) -> bool:
+    """Whether `line` ends in a number with fewer decimals than the fixed count of many lines `above`."""
+    ends = [re.fullmatch(r" *[-+]?\d+[.,]?(\d*)", text.rpartition(delimiter)[2]) for text in (line, *above)]
+    counts = [len(end[1]) for end in ends if end]
+    return len(counts) > _TELLING_LINES and len(set(counts[1:])) == 1 and counts[0] < counts[1]
 
 
 def _plain_rows(lines: list[str], first_line: int, layout: Layout, delimiter: str) -> Rows | None:
@@ -158,7 +174,7 @@ def _any_rows(lines: list[str], first_line: int, layout: Layout, delimiter: str)
     rejected: list[Rejection] = []
     index = 0
     while index < len(lines):
-        if layout.numeric_first and lines[index].startswith("# "):
+        if layout.numeric_first and lines[index].startswith("# ") and '"' in lines[index]:
             index += 1  # quotes in a comment open nothing
             continue
         record, count = _record(lines, index, delimiter, len(layout.names))

@@ -52,7 +52,7 @@ def read_json_lines(batches: Iterator[list[str]]) -> Contents:
 
 
 def read_objects(batches: Iterator[list[tuple[int, Fields | None]]]) -> Contents:
-    """Open a table from batches of numbered objects. Its columns are the fields of the first batch that has any."""
+    """Open a table from batches of numbered objects. A field becomes a column when it first appears."""
     names: list[str] = []
     opening = []
     for batch in batches:
@@ -68,8 +68,18 @@ def read_objects(batches: Iterator[list[tuple[int, Fields | None]]]) -> Contents
     return Contents(names, blocks, self_describing=True)
 
 
+def _add_names(objects: list[Fields], names: list[str]) -> None:
+    known = set(map(fold, names))
+    for name in dict.fromkeys(chain.from_iterable(objects)):
+        if fold(name) not in known and len(names) < _MAX_NAMES:
+            known.add(fold(name))
+            names.append(name)
+
+
 def _rows(batch: list[tuple[int, Fields | None]], names: list[str]) -> Rows:
     objects = [fields for _, fields in batch if fields is not None]
+    if set().union(*objects).difference(names):
+        _add_names(objects, names)
 
     def cells(column: int) -> list[str]:
         name = names[column]

@@ -1,21 +1,16 @@
-"""Where a table starts among title, comment and unit rows, and which later rows belong to it."""
+"""The shape of a table, and which of its later lines are rows."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property, lru_cache
 
-from livegp.tables.names import fold, without_unit
+from livegp.tables.names import listing
 from livegp.tables.numbers import is_missing, is_number
 from livegp.tables.rows import Rejection, Rows
 from livegp.tables.times import is_clock, is_moment
 
 Record = list[str]
-
-SAMPLE_LINES = 1000
-_PROBED_ROWS = 25
 
 
 @lru_cache(maxsize=4096)
@@ -32,6 +27,16 @@ def is_comment(cell: str) -> bool:
 def filled_width(record: Record) -> int:
     """The number of cells up to the last that holds anything."""
     return next((end for end in range(len(record), 0, -1) if record[end - 1].strip()), 0)
+
+
+def uncommented(record: Record) -> Record:
+    """A header without the mark that makes it a comment."""
+    first = re.sub(r"^\s*(#+|//)\s*", "", record[0])
+    return [first or record[0], *record[1:]]
+
+
+def _squeezed(text: str) -> str:
+    return text.lower().replace(" ", "").replace("\t", "")
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Layout:
         Whether the header holds a name that the user asked for.
     heading
         The header and unit rows, which a restarted logger writes again.
+    moved
+        Under a later header that differs: its width, and where it puts each column, if anywhere.
     """
 
     names: list[str]
@@ -61,6 +68,7 @@ class Layout:
     is_confirmed: bool = False
     heading: list[Record] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    moved: tuple[int, list[int | None]] | None = None
 
     @property
     def lacks_names(self) -> bool:
@@ -69,146 +77,66 @@ class Layout:
 
     def is_plain(self, rows: Rows) -> bool:
         """A quick proof, from a column or two, that none of `rows` is blank, a comment or a header."""
-        text, columns = "".join(rows.cells(0)), range(len(self.names))
+        text, columns = _squeezed("\n".join(["", *rows.cells(0), ""])), range(len(self.names))
         return (
-            not ("#" in text or "`" in text or ("/" in text and "//" in text))
-            and any(all(map(str.strip, rows.cells(column))) for column in columns)
+            not (self.moved or "#" in text or "`" in text or ("/" in text and "//" in text))
+            and ("\n\n" not in text or any(all(map(str.strip, rows.cells(column))) for column in columns))
+            and not any(name[0] in text and f"\n{name}\n" in text for name in self._known)
             and not any(
                 all(cell in rows.cells(column) for column, cell in zip(columns, record, strict=False))
                 for record in self.heading
+                if record is not self.heading[0] or _squeezed(record[0]) not in self._known
             )
         )
 
     def rows(self, records: Iterable[tuple[int, Record]], rejected: list[Rejection]) -> Rows:
         """Sort numbered records into rows, rejections, and lines that hold no data."""
-        width, lines, kept = len(self.names), [], []
+        lines, kept = [], []
         for line, record in records:
-            filled = filled_width(record)
-            if not filled or record in self.heading:
+            if not (filled := filled_width(record)):
                 continue
-            fits = self.least_width <= len(record) and filled <= width
+            if record in self.heading[:1]:
+                self.moved = None
+                continue
+            if self._is_header(record[:filled]):
+                if lost := self._follow(record[:filled]):
+                    rejected.append((line, f"it is a new header, without {listing(lost)}"))
+                continue
+            width = self.moved[0] if self.moved else len(self.names)
+            fits = self.least_width + width - len(self.names) <= len(record) and filled <= width
             if is_comment(record[0]) and (self.numeric_first or not fits or record[0].startswith("# ")):
+                continue
+            cells = record + [""] * (width - len(record))
+            if self.moved:
+                cells = ["" if position is None else cells[position] for position in self.moved[1]]
+            if record in self.heading or (self.moved and cells in self.heading):
                 continue
             if fits:
                 lines.append(line)
-                kept.append(record + [""] * (width - len(record)))
+                kept.append(cells)
             else:
                 rejected.append((line, f"it has {len(record)} cell(s) where the table has {width}"))
         return Rows(lines, lambda column: [record[column] for record in kept], sorted(rejected))
 
+    @cached_property
+    def _known(self) -> set[str]:
+        return {_squeezed(name) for name in self.names if not is_value(name)} - {""}
 
-def probe(records: Sequence[Record]) -> list[Record]:
-    """Some records from the later half of a sample, where the data are."""
-    filled = [record for record in records if filled_width(record)]
-    plain = [record for record in filled if not is_comment(record[0])] or filled
-    return plain[len(plain) // 2 :][-_PROBED_ROWS:]
+    def _is_header(self, record: Record) -> bool:
+        """Whether `record` holds most of the names and no reading. A comment must hold just the names."""
+        if _squeezed(record[0]) not in self._known and _squeezed(record[-1]) not in self._known:
+            return False
+        names = set(map(_squeezed, uncommented(record)))
+        if is_comment(record[0]):
+            return names == self._known
+        has_reading = any(is_value(cell) and cell not in self.names for cell in record)
+        return 2 * len(names & self._known) > len(self._known) and not has_reading
 
-
-class _Shape(NamedTuple):
-    """What some rows of data have in common."""
-
-    rows: int
-    width: int
-    filled: int
-    numeric: list[int]
-
-    @classmethod
-    def of(cls, probed: list[Record]) -> "_Shape":
-        valued = [record for record in probed if any(map(is_value, record))] or probed
-        width = Counter(map(len, valued)).most_common(1)[0][0]
-        rows = [record for record in valued if len(record) == width]
-        numeric = [column for column in range(width) if _holds_values([record[column] for record in rows])]
-        return cls(len(rows), width, max(map(filled_width, rows)), numeric)
-
-
-def find_layout(records: Sequence[Record], wanted: Sequence[str]) -> Layout:
-    """Find the header in the first records of a table. `wanted` are names that the user expects in it."""
-    probed = probe(records)
-    if not probed:
-        return Layout([], len(records), 0)
-    shape = _Shape.of(probed)
-    header, is_confirmed = _find_header(records, shape.numeric, range(shape.filled, shape.width + 1), wanted)
-    if header is None:
-        top = next((index for index, record in enumerate(records) if _tally(record, shape.numeric)[0]), 0)
-        layout = Layout([""] * shape.width, top, shape.filled, 0 in shape.numeric)
-    else:
-        top, layout = header, _below_header(records, header, is_confirmed)
-    if above := sum(filled_width(record) > 0 for record in records[:top]):
-        layout.notes.insert(0, f"{above} line(s) above the table")
-    return layout
-
-
-def _below_header(records: Sequence[Record], header: int, is_confirmed: bool) -> Layout:
-    shape = _Shape.of(probe(records[header + 1 :]) or [records[header]])
-    start = header + 1
-    while start < len(records) and _is_units(records[start], shape):
-        start += 1
-    names = _uncommented(records[header])
-    filled = shape.filled if shape.rows > 1 else min(shape.filled, len(names))  # one row cannot outvote the header
-    names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
-    # Some loggers leave empty cells off the end of every row.
-    least_width = min(len(names), shape.width) if shape.rows > 2 else len(names)
-    heading = [record for record in records[header:start] if filled_width(record)]
-    notes = [f"{len(heading) - 1} row(s) of text below the header"] if len(heading) > 1 else []
-    return Layout(names, start, least_width, 0 in shape.numeric, is_confirmed, heading, notes)
-
-
-def _holds_values(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if not is_missing(cell)]
-    return bool(present) and 2 * sum(map(is_value, present)) >= len(present)
-
-
-def _tally(record: Record, numeric: Sequence[int]) -> tuple[int, int]:
-    """How many values and how many words `record` has in the columns that hold values."""
-    cells = [record[column] for column in numeric if column < len(record) and not is_missing(record[column])]
-    values = 0 if record and is_comment(record[0]) and 0 in numeric else sum(map(is_value, cells))
-    return values, len(cells) - values
-
-
-def _is_units(record: Record, shape: _Shape) -> bool:
-    values, words = _tally(record, shape.numeric)
-    return not filled_width(record) or (words > 0 and values == 0 and 2 * len(record) > shape.filled)
-
-
-def _uncommented(record: Record) -> Record:
-    first = re.sub(r"^\s*(#+|//)\s*", "", record[0])
-    return [first or record[0], *record[1:]]
-
-
-def _ends_comments(records: Sequence[Record], index: int) -> bool:
-    following = next((record for record in records[index + 1 :] if any(map(str.isalnum, "".join(record)))), [""])
-    return not is_comment(following[0])
-
-
-def _find_header(
-    records: Sequence[Record], numeric: Sequence[int], widths: range, wanted: Sequence[str]
-) -> tuple[int | None, bool]:
-    """The index of the record with the most wanted names, then the most distinct names; and whether it has any."""
-    asked = {fold(name) for text in wanted for name in (text, *text.split(",")) if not name.isdecimal()}
-    best, best_score, data_began, paragraph = None, (0, False, 0, 0), False, 0
-    for index, record in enumerate(records):
-        if not filled_width(record):
-            paragraph += 1
-            continue
-        if len(record) > 1 and record == list(map(str, range(len(record)))) and index == 0 and not asked:
-            return 0, False  # how pandas names unnamed columns
-        names = {cell for cell in _uncommented(record) if cell.strip()}
-        values, words = _tally(record, numeric)
-        is_data = 2 * values > len(numeric) or not numeric
-        hits = (
-            len(asked & {spelling(name) for name in names for spelling in (fold, without_unit)})
-            if words or not numeric
-            else 0
-        )
-        commented = is_comment(record[0])
-        if commented and (filled_width(record) not in widths or not (hits or _ends_comments(records, index))):
-            continue
-        if hits or (not data_began and ((words and not is_data) or not numeric)):
-            # Ties go to the first row of the last paragraph: names come after titles and before units.
-            score = (hits, not commented, len(names), paragraph if not commented else index)
-            if score > best_score and 2 * len(names) >= widths.start:
-                best, best_score = index, score
-        data_began = data_began or is_data
-        if data_began and (best_score[0] or not asked or index > 100):
-            break
-    return best, best_score[0] > 0
+    def _follow(self, header: Record) -> list[str]:
+        """Take the columns from where `header` names them, and return the names that it lacks."""
+        places: dict[str, list[int]] = {}
+        for position, cell in enumerate(uncommented(header)):
+            places.setdefault(_squeezed(cell), []).append(position)
+        positions = [own.pop(0) if (own := places.get(_squeezed(name))) else None for name in self.names]
+        self.moved = None if positions == list(range(len(header))) else (len(header), positions)
+        return [name for name, position in zip(self.names, positions, strict=True) if position is None and name.strip()]

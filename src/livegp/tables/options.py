@@ -1,6 +1,6 @@
 """What a user can tell the reader, and the error it raises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 class TableError(ValueError):
@@ -29,6 +29,10 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     sheet: str | None = None
+
+    def adding(self, missing: tuple[str, ...]) -> "ReadOptions":
+        """These options, with further cells that mean "no reading"."""
+        return replace(self, missing=tuple(dict.fromkeys((*missing, *self.missing))))
 
 
 def quoted(cell: str) -> str:

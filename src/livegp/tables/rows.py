@@ -4,10 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from livegp.arrays import Array
+from livegp.tables.options import TableError
 
 BLOCK_ROWS = 16_384
 
 Rejection = tuple[int, str]  # a line number, and what is wrong with that line
+
+
+def refuse_rejected(source: str, rejected: Sequence[Rejection]) -> None:
+    """Raise for the first bad line, if there is one."""
+    for line, reason in rejected:
+        raise TableError(f"{source}, line {line}: {reason}. Correct or remove it.")
 
 
 @dataclass
@@ -24,12 +31,18 @@ class Rows:
         Lines among these that are not rows of the table.
     floats
         Gives a column that the format already holds as numbers, else None.
+    is_unfinished
+        Whether this is a last row with no line end, which its writer may not have completed.
+    seems_cut
+        Whether such a row's last number also has fewer decimals than all of those above it.
     """
 
     lines: Sequence[int]
     cells: Callable[[int], Sequence[str]]
     rejected: list[Rejection] = field(default_factory=list)
     floats: Callable[[int], Array | None] = lambda column: None
+    is_unfinished: bool = False
+    seems_cut: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)

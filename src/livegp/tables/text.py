@@ -11,6 +11,10 @@ _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
 
 
+class Unfinished(list[str]):
+    """A last line that has no line end."""
+
+
 def decode_lines(chunks: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
     """Yield the lines that each chunk completes, so that a live row is passed on as it arrives."""
     chunks = iter(chunks)
@@ -40,7 +44,7 @@ def decode_lines(chunks: Iterable[bytes], encoding: str | None) -> Iterator[list
         if lines:
             yield lines
     if unfinished:
-        yield [unfinished]
+        yield Unfinished([unfinished])
 
 
 def _encoding(head: bytes) -> str:

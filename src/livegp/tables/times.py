@@ -12,7 +12,7 @@ import numpy as np
 from livegp.tables.numbers import Problems
 from livegp.tables.options import TableError, quoted
 
-ORDERS = ("dmy", "mdy", "ymd")
+ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}  # and what comes first
 
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?)?"
@@ -28,6 +28,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<z
 _THREE_NUMBERS = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _EAST_ASIAN = str.maketrans("年月日년월일", "-- -- ")
 _SHAPE = bytes.maketrans(b"123456789", b"000000000")
+_TELLING_DATES = 6  # fewer may be in order by chance
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _NO_TIME = np.iinfo(np.int64).min  # how NumPy stores NaT
@@ -51,11 +52,11 @@ def settle_order(blocks: Iterable[Sequence[str]], usual: str | None, is_complete
     `usual` is the order of earlier files from the same source, which breaks a tie.
     Dates such as 01/01 need no order, but only if the source `is_complete`.
     """
-    texts: set[str] = set()
+    texts: dict[str, None] = {}  # in order of appearance
     orders = list(ORDERS)
     for cells in blocks:
-        texts |= {match["date"] for match in map(_match, set(cells)) if match}
-        orders = _possible_orders(texts)
+        texts |= dict.fromkeys(match["date"] for match in map(_match, dict.fromkeys(cells)) if match)
+        orders = _possible_orders(list(texts), usual)
         if len(orders) == 1:
             return orders[0]
         if not any(_depends_on_order(text) for text in texts):
@@ -65,24 +66,28 @@ def settle_order(blocks: Iterable[Sequence[str]], usual: str | None, is_complete
     for text in sorted(texts):
         dates = {order: day for order in orders if (day := _date(text, order))}
         if len(set(dates.values()) if is_complete else dates) > 1:
+            first = " or the ".join(ORDERS[order] for order in dates)
             choices = " or ".join(f"--date-order {order} ({day:%d %B %Y})" for order, day in dates.items())
-            raise TableError(
-                f"The dates do not show whether the day or the month comes first. For {text}, give {choices}."
-            )
+            raise TableError(f"The dates do not show whether the {first} comes first. For {text}, give {choices}.")
     return None
 
 
-def _possible_orders(texts: set[str]) -> list[str]:
+def _possible_orders(texts: list[str], usual: str | None) -> list[str]:
     dates = {order: [day for text in texts if (day := _date(text, order))] for order in ORDERS}
     most = max(map(len, dates.values()))
     orders = [order for order in ORDERS if len(dates[order]) == most]
-    if most and "ymd" in orders[1:]:
-        # 24/03/01 is nearly always valid year first too. That reading stays in doubt where the dates then lie closer.
-        spans = {order: max(dates[order]) - min(dates[order]) for order in orders}
-        others = min(spans[order] for order in orders[:-1])
-        if spans["ymd"] > others or (spans["ymd"] == others and "-" not in min(texts)):
-            orders.remove("ymd")
+    # 13/03/24 is nearly always a date year first too, so only the run of the dates can rule that out.
+    if most and "ymd" in orders and usual != "ymd" and any(_is_likelier(dates[o], dates["ymd"]) for o in orders):
+        orders.remove("ymd")
     return orders
+
+
+def _is_likelier(dates: list[date], others: list[date]) -> bool:
+    """Whether one reading of some dates lies far closer together than another, or alone is in order."""
+    is_sorted, are_others = (sorted(days) in (days, days[::-1]) for days in (dates, others))
+    if 2 * (max(dates) - min(dates)) < max(others) - min(others):
+        return is_sorted or not are_others
+    return is_sorted and not are_others and len(dates) >= _TELLING_DATES
 
 
 def _depends_on_order(text: str) -> bool:
@@ -105,7 +110,7 @@ def _date(text: str, order: str | None) -> date | None:
         elif re.fullmatch(r"\d+[.,]\d+", text):
             return None  # 1958.2 is a number
     elif order is None:
-        readings = {_date(text, order) for order in ORDERS[:2]} - {None}
+        readings = {_date(text, order) for order in ("dmy", "mdy")} - {None}
         return readings.pop() if len(readings) == 1 else None
     else:
         layouts = [" ".join(f"%{part}" for part in order.replace("y", year)) for year in "Yy"]

@@ -7,11 +7,13 @@ from itertools import chain
 import numpy as np
 
 from livegp.arrays import Array
+from livegp.tables.clock import TimeReader
 from livegp.tables.names import split_list
 from livegp.tables.numbers import Problems
+from livegp.tables.opening import open_table
 from livegp.tables.options import ReadOptions, TableError, quoted
-from livegp.tables.rows import Rows
-from livegp.tables.table import Kind, Table, open_table
+from livegp.tables.rows import Rows, refuse_rejected
+from livegp.tables.table import Kind, Table
 
 MAX_CELLS = 50_000_000
 
@@ -56,7 +58,7 @@ class WholeTable:
     def times(self, names: Sequence[str]) -> np.ndarray:
         """``datetime64[us]`` or floats, from one column or from several that together give the time."""
         columns = [self._table.locate(name) for name in names]
-        values, _, problems = self._table.time_reader(columns)(self._table.sample)
+        values, _, problems = TimeReader(self._table, columns).read(self._table.sample)
         self._refuse(problems, ",".join(names))
         return values
 
@@ -92,8 +94,7 @@ def read_table(
     with open_table(path, options, wanted) as table:
         blocks, count = [], 0
         for rows in table:
-            for line, reason in rows.rejected:
-                raise TableError(f"{table.source}, line {line}: {reason}. Correct or remove it.")
+            refuse_rejected(table.source, rows.rejected)
             blocks.append(rows)
             count += len(rows)
             if count * len(table.names) > MAX_CELLS:

@@ -8,8 +8,9 @@ from typing import Any, BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from livegp.tables.layout import SAMPLE_LINES, Record, find_layout, is_value
-from livegp.tables.names import listing, matches
+from livegp.tables.header import SAMPLE_LINES, find_layout
+from livegp.tables.layout import Record, is_value
+from livegp.tables.names import clean, listing, matches, split_list
 from livegp.tables.options import TableError, quoted
 from livegp.tables.rows import BLOCK_ROWS, Contents
 
@@ -17,7 +18,7 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 
 
 def read_workbook(file: BinaryIO, sheet: str | None, wanted: Sequence[str]) -> Contents:
-    """Open `sheet`, or else the first sheet with a `wanted` column, or else the first with values."""
+    """Open `sheet`, or else the first sheet with values that has the most `wanted` columns."""
     try:
         if zipfile.is_zipfile(file) and sum(m.file_size for m in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
             raise TableError("The workbook unpacks to more than 1 GB. Save the sheet as CSV.")
@@ -28,29 +29,31 @@ def read_workbook(file: BinaryIO, sheet: str | None, wanted: Sequence[str]) -> C
             titles = [titles[position] for position in matches(sheet, titles)[:1]]
             if not titles:
                 raise TableError(f"There is no sheet {quoted(sheet)}. The sheets are {listing(workbook.sheet_names)}.")
-        best, best_rank = Contents([], iter([])), -1
+        best, best_rank = Contents([], iter([])), None
         for title in titles:
             contents, rank = _read_sheet(workbook.get_sheet_by_name(title, load_merged_cells=False), wanted)
             if len(titles) > 1:
                 contents.notes.append(f"the sheets other than {quoted(title)} (--sheet chooses)")
-            if rank > best_rank:
+            if best_rank is None or rank > best_rank:
                 best, best_rank = contents, rank
-            if rank == 2:
+            if rank == (0, True):
                 break
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise TableError(f"This is not a workbook that can be read ({error}). Save it again, or as CSV.") from error
     return best
 
 
-def _read_sheet(sheet: Any, wanted: Sequence[str]) -> tuple[Contents, int]:
-    """The table on a sheet, and its rank: 2 if it has a wanted column, 1 if it has any values, else 0."""
+def _read_sheet(sheet: Any, wanted: Sequence[str]) -> tuple[Contents, tuple[int, bool]]:
+    """The table on a sheet, and its rank: minus how many `wanted` names it lacks, and whether it has values."""
     records: Iterator[Record] = ([_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else []))
     sample = list(islice(records, SAMPLE_LINES))
     layout = find_layout(sample, wanted)
     numbered = enumerate(chain(sample[layout.start :], records), layout.start + 1)
     blocks = (layout.rows(batch, []) for batch in iter(lambda: list(islice(numbered, BLOCK_ROWS)), []))
     has_values = any(is_value(cell) for record in sample for cell in record)
-    return Contents(layout.names, blocks, layout.notes), 2 if layout.is_confirmed else int(has_values)
+    names = list(map(clean, layout.names))
+    lacking = sum(not matches(name, names) for text in wanted for name in split_list(text, names))
+    return Contents(layout.names, blocks, layout.notes), (-lacking, has_values)
 
 
 def _text(cell: Any) -> str:

@@ -73,6 +73,11 @@ def write_table(path: str | os.PathLike[str] | None, columns: Columns) -> None:
             file.writelines(_pieces(columns, as_json))
 
 
+def iso_texts(moments: np.ndarray) -> list[str]:
+    """Dates as they are written."""
+    return [text.removesuffix(".000000") for text in np.datetime_as_string(moments, "us").tolist()]
+
+
 def _pieces(columns: Columns, as_json: bool) -> Iterator[bytes]:
     if not as_json:
         yield csv_header(list(columns))
@@ -85,7 +90,7 @@ def _plain_values(column: Any) -> list[Any]:
     if not isinstance(column, np.ndarray):
         return [value.item() if isinstance(value, np.generic) else value for value in column]
     if column.dtype.kind == "M":
-        return [text.removesuffix(".000000") for text in np.datetime_as_string(column, "us").tolist()]
+        return iso_texts(column)
     return column.tolist()
 
 
