@@ -9,6 +9,7 @@ import numpy as np
 
 from livegp.cli.options import command
 from livegp.running.state import State
+from livegp.running.tally import headed
 from livegp.storage import read_archive
 from livegp.tables.names import listing, matches
 from livegp.tables.options import quoted
@@ -33,8 +34,8 @@ def inspect(file: str, key: str | None) -> None:
     click.echo("\n".join(_describe_fleet(model) if isinstance(model, dict) else _describe_model(model)))
 
 
-def _line(name: str, text: object) -> str:
-    return f"{name:10}{text}"
+def _line(name: str, text: str) -> str:
+    return headed([(name, text)])
 
 
 def _describe_run(state: State) -> Iterator[str]:

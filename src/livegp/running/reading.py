@@ -1,7 +1,7 @@
 """How a table's rows become batches."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 
@@ -9,15 +9,35 @@ from livegp.arrays import LARGEST
 from livegp.running.batch import Batch, Item
 from livegp.running.columns import Columns, Request
 from livegp.running.order import in_time_order
+from livegp.running.tally import Tally
 from livegp.running.zones import LocalClock
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.clock import TimeReader
-from livegp.tables.names import clean
+from livegp.tables.names import clean, unknown_column
 from livegp.tables.numbers import Problems
 from livegp.tables.options import quoted
-from livegp.tables.rows import Rows, refuse_rejected
+from livegp.tables.rows import Rejection, Rows, refuse_rejected
 
 _ZONED = re.compile("T.*[-+Z]")
+_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
+_MOST_STRAY_MESSAGES = 1000
+
+
+def choose_columns(table: Table, request: Request, tally: Tally) -> Columns:
+    """The columns of a new run, from the first rows that hold data. Messages before those are bad rows."""
+    while (name := request.awaited(table)) and tally.bad + len(table.sample) < _MOST_STRAY_MESSAGES:
+        strays = [(line, f"it has no field {quoted(name)}") for line in table.sample.lines]
+        tally.reject(table, sorted(table.sample.rejected + strays))
+        if not table.next_sample():
+            raise unknown_column(name, table.names, table.source)
+    if not len(table.sample):
+        raise TableError(f"{table.source} has no rows of data.{first_fault(table.sample.rejected)}")
+    return Columns.choose(table, request)
+
+
+def first_fault(rejected: Iterable[Rejection]) -> str:
+    """A sentence on the first bad line, if there is one."""
+    return next((f" Line {line}: {reason}." for line, reason in rejected), "")
 
 
 class BatchReader:
@@ -93,6 +113,20 @@ class BatchReader:
 
 def _too_large(values: np.ndarray) -> Problems:
     return dict.fromkeys(np.flatnonzero(np.abs(values) > LARGEST).tolist(), f"the value is beyond ±{LARGEST:g}")
+
+
+def gathered(items: Iterator[Item], sensors: Sized) -> Iterator[Item]:
+    """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
+    for batch, rejected in items:
+        batches, count = [batch], len(batch)
+        wanted = min(_ROWS_PER_CALL * len(sensors), _MOST_GATHERED)
+        while count + len(rejected) < wanted and (item := next(items, None)):
+            batches.append(item[0])
+            count, rejected = count + len(item[0]), rejected + item[1]
+        if batches[-1].is_unfinished and len(batches) > 1:
+            yield Batch.joined(batches[:-1]), rejected
+            batches, rejected = batches[-1:], []
+        yield Batch.joined(batches), rejected
 
 
 def read_stream(path: str, options: ReadOptions, request: Request) -> tuple[Columns, Batch]:

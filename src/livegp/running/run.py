@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -11,11 +11,11 @@ from itertools import chain
 import numpy as np
 
 from livegp.running.appendfile import Mark
-from livegp.running.batch import Batch, Item
+from livegp.running.batch import Batch
 from livegp.running.columns import Columns, Request
 from livegp.running.history import History
 from livegp.running.ledger import Search, evidence
-from livegp.running.reading import BatchReader
+from livegp.running.reading import BatchReader, choose_columns, first_fault, gathered
 from livegp.running.results import Results, open_results, result_columns
 from livegp.running.sensor import RESULTS, as_prediction
 from livegp.running.sources import open_source
@@ -23,14 +23,9 @@ from livegp.running.spool import HeldRows
 from livegp.running.state import State, StateFile
 from livegp.running.tally import Tally
 from livegp.tables import ReadOptions, Table, TableError
-from livegp.tables.names import unknown_column
-from livegp.tables.options import quoted
-from livegp.tables.rows import Rejection
 
 _REPORT_SECONDS = 300
 _DELIVERY_SECONDS = 10
-_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
-_MOST_STRAY_MESSAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -112,15 +107,8 @@ class Run:
         state, request = self._state, self._job.request
         if state.columns:
             state.columns.confirm(table, request, state.header, self._store.path if self._store else "the model")
-            return state.columns
-        while (name := request.awaited(table)) and self._tally.bad + len(table.sample) < _MOST_STRAY_MESSAGES:
-            strays = [(line, f"it has no field {quoted(name)}") for line in table.sample.lines]
-            self._tally.reject(table, sorted(table.sample.rejected + strays))
-            if not table.next_sample():
-                raise unknown_column(name, table.names, table.source)
-        if not len(table.sample):
-            raise TableError(f"{table.source} has no rows of data.{_first_fault(table.sample.rejected)}")
-        state.columns = Columns.choose(table, request)
+        else:
+            state.columns = choose_columns(table, request, self._tally)
         return state.columns
 
     def _consume(self, table: Table) -> None:
@@ -128,14 +116,14 @@ class Run:
         items = BatchReader(table, columns, may_grow=bool(self._store)).oldest_first()
         batch, rejected = first = next(items)  # so that a table is refused before any output is overwritten
         if not (len(batch) or table.is_live or state.sensors):
-            raise TableError(f"None of the first rows of {table.source} can be used.{_first_fault(rejected)}")
+            raise TableError(f"None of the first rows of {table.source} can be used.{first_fault(rejected)}")
         items = chain([first], items)
         self._tally.begin(table, columns)
         if not self._is_open:
             state.rehearse(columns)
             self._open_outputs(columns)
         self._place(table, columns)
-        for batch, rejected in self._gathered(items) if columns.key and not table.is_live else items:
+        for batch, rejected in gathered(items, state.sensors) if columns.key and not table.is_live else items:
             self._tally.reject(table, rejected)
             if self._held:
                 self._held.add(batch)
@@ -149,19 +137,6 @@ class Run:
         self._release()
         if self._keeps_ledger:
             state.ledger.finish()
-
-    def _gathered(self, items: Iterator[Item]) -> Iterator[Item]:
-        """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
-        for batch, rejected in items:
-            batches, count = [batch], len(batch)
-            wanted = min(_ROWS_PER_CALL * len(self._state.sensors), _MOST_GATHERED)
-            while count + len(rejected) < wanted and (item := next(items, None)):
-                batches.append(item[0])
-                count, rejected = count + len(item[0]), rejected + item[1]
-            if batches[-1].is_unfinished and len(batches) > 1:
-                yield Batch.joined(batches[:-1]), rejected
-                batches, rejected = batches[-1:], []
-            yield Batch.joined(batches), rejected
 
     def _open_outputs(self, columns: Columns) -> None:
         job, state, store = self._job, self._state, self._store
@@ -288,7 +263,3 @@ class Run:
         if self._history and self._job.report and self._state.columns:
             self._history.write_report(self._job.report, self._tally.source, self._state.columns, self._state.sensors)
         self._is_unreported = False
-
-
-def _first_fault(rejected: Iterable[Rejection]) -> str:
-    return next((f" Line {line}: {reason}." for line, reason in rejected), "")
