@@ -11,7 +11,7 @@ import livegp
 PACKAGE = Path(livegp.__file__).parent
 LAYERS = [
     "arrays checks dates extras health jit prediction progress sentinels spelling storage threads",
-    "climb dense evidence linalg parameters scaling",
+    "climb contrasts dense evidence linalg parameters scaling",
     "kernels",
     "inference streaming",
     "batch enkf optimize streamgp",

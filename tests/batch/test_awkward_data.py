@@ -206,3 +206,11 @@ def test_one_value_that_fills_a_region_is_a_regime_and_scattered_is_an_error():
             assert GPRegressor().fit(rows, np.where(wrong, code, running)).outliers_.tolist() == [
                 *np.flatnonzero(wrong)
             ]
+
+
+def test_a_small_difference_of_inputs_that_move_together_is_found():
+    rng = np.random.default_rng(0)
+    rows = 1000 * rng.normal(size=(300, 1)) + rng.normal(size=(300, 2))
+    drop = rows[:, 0] - rows[:, 1]
+    model = GPRegressor().fit(rows[:150], drop[:150] + rng.normal(0, 0.05, 150))
+    assert np.std(model.predict(rows[150:]) - drop[150:]) < 0.03

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from livegp import StreamGP
 
@@ -260,3 +261,12 @@ def test_fine_structure_is_not_taken_for_noise(rng, trend):
     x = rng.uniform(size=4000)
     y = trend * x**2 + 0.5 * np.sin(120 * x) + NOISE * rng.normal(size=4000)
     assert error(StreamGP().learn_many(x, y), y, slice(2000, None)) < 1.15
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.98])
+def test_a_small_difference_of_inputs_that_move_together_is_learned(memory):
+    rng = np.random.default_rng(0)
+    parts = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(1000, 6)), axis=0)
+    X = 300 * parts[:, :1] + parts[:, 1:]
+    y = X[:, 0] - X[:, 1] + rng.normal(0, 0.05, len(X))
+    assert np.std((StreamGP().learn_many(X, y).mean - y)[300:]) < 0.06

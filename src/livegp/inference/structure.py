@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from livegp.inference.exact import Data, Fit, Prior, learn, surprise
+from livegp.contrasts import Contrast
+from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out, surprise
 from livegp.inference.search import (
     SHORT_SPANS,
     Setting,
@@ -17,7 +18,7 @@ from livegp.inference.search import (
     retried,
     stages,
 )
-from livegp.kernels import RBF, Additive, Kernel, Leaf, Matern, Product, Sum
+from livegp.kernels import RBF, Additive, Kernel, Leaf, Linear, Matern, Product, Sum
 from livegp.parameters import changed
 
 _CHOOSING_ROWS = 700
@@ -37,10 +38,27 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
         fit.model.release()
-        fit = _best_terms(best_smoothness(fit, 0), setting, labels)
+        fit = _with_contrast(_best_terms(best_smoothness(fit, 0), setting, labels), first, setting)
     for stage in later:
         fit = continued(fit, stage)
     return _with_fine_structure(rescued(fit, first) if later else fit, setting)
+
+
+def _error(fit: Fit) -> float:
+    """Return the mean squared leave-one-out error."""
+    return float(np.mean(leave_one_out(fit.model.alpha, fit.model.precision)[0] ** 2))
+
+
+def _with_contrast(fit: Fit, plain: Prior, setting: Setting) -> Fit:
+    """Try steep straight lines beside a `plain` kernel, if a `Contrast` beats the fit."""
+    data, lines = fit.model.data, setting.bind(Linear())
+    assert isinstance(lines, Linear)
+    contrast = Contrast.of(lines.select(data.X), data.y, _error(fit))
+    if contrast is None:
+        return fit
+    lines = changed(lines, variance=lines.variance.times(contrast.variance(lines.lengthscale.value) / setting.variance))
+    start = moved(plain, amplify=5 * contrast.noise / setting.variance)
+    return min(fit, _candidate(replace(start, kernel=start.kernel + lines), data, np.inf), key=surprise)
 
 
 def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
@@ -50,7 +68,7 @@ def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
         return fit
     term = setting.bind(Matern(columns=column))
     assert isinstance(term, Matern)
-    term = changed(term, variance=term.variance.at(np.mean((fit.model.alpha / fit.model.precision) ** 2)))
+    term = changed(term, variance=term.variance.at(_error(fit)))
     terms = [changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in SHORT_SPANS]
     return retried(fit, [replace(prior, kernel=prior.kernel + term, noise=prior.noise.times(0.3)) for term in terms])
 

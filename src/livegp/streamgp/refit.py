@@ -1,7 +1,7 @@
 """Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from livegp.streamgp.memory import (
 from livegp.streamgp.placing import place
 from livegp.streamgp.schedule import EARLY
 from livegp.streamgp.seasons import CALENDAR, Season
-from livegp.streamgp.starts import finer_starts, informed_start
+from livegp.streamgp.starts import contrast_starts, finer_starts, informed_start
 from livegp.streamgp.terms import Extent, Recipe, Terms
 from livegp.threads import one_thread
 
@@ -84,7 +84,7 @@ class Refit:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
         try:
             with one_thread():
-                ready = getattr(self, f"_{self.tasks[0]}")(rows)
+                ready = self._TASKS[self.tasks[0]](self, rows)
         except np.linalg.LinAlgError:  # rounding defeated this task; the stream must go on, and the next refit retries
             ready = None
             if self.tasks[0] == "build":
@@ -160,12 +160,7 @@ class Refit:
         if self.upset >= 0:
             self.learner.forget()
         many = self.scaling.center.size > _MANY_INPUTS + 1
-        starts = finer_starts(
-            self.learner.terms, terms, rows[self._neighbours(rows[-RING:], 24) - min(len(rows), RING), ERROR]
-        )
-        if stop > EARLY and (self.upset >= 0 or many):
-            starts.append(informed_start(terms, self._design(rows[-1024:])[0], rows[-1024:, Y]))
-        if starts:
+        if starts := self._starts(rows, terms, stop > EARLY and (self.upset >= 0 or many)):
             design, chosen, doubt, _ = self._sample(stop)
             self.learner.consider(starts, design, chosen, doubt, self.mean)
         if len(rows) > 4 and self.learner.free():
@@ -173,6 +168,16 @@ class Refit:
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")
         self.tasks += ["build", "replay"]
+
+    def _starts(self, rows: Array, defaults: Terms, afresh: bool) -> list[Terms]:
+        """Return other hyperparameters that are worth a look, given the remembered `rows`."""
+        terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-1024:]  # the first error is in no units
+        starts = finer_starts(terms, defaults, ring[self._neighbours(ring, 24), ERROR])
+        if len(latest) > _STILL and "function" in terms:
+            design = self._design(latest)[0]
+            starts += contrast_starts(terms, design[-512:, :-1], latest[-512:, Y], latest[-512:, ERROR])
+            starts += [informed_start(defaults, design, latest[:, Y])] if afresh else []
+        return starts
 
     def _neighbours(self, rows: Array, groups: int) -> Array:
         """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
@@ -238,3 +243,13 @@ class Refit:
             return None
         self.challenger = None
         return challenger
+
+    # By the names under which they are saved.
+    _TASKS: ClassVar[dict[str, Any]] = {
+        "review": _review,
+        "bind": _bind,
+        "learn": _learn,
+        "confirm": _confirm,
+        "build": _build,
+        "replay": _replay,
+    }

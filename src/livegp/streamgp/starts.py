@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.kernels import Stationary
+from livegp.contrasts import Contrast
+from livegp.kernels import Linear, Stationary
 from livegp.parameters import Parameter
 from livegp.scaling import standardized
 from livegp.streamgp.build import pair
@@ -75,3 +76,18 @@ def finer_starts(terms: Terms, defaults: Terms, errors: Array) -> list[Terms]:
         for finer in (3, 12, 50, 200)
         for variance in (whole, default.variance.value)
     ]
+
+
+def contrast_starts(terms: Terms, X: Array, y: Array, errors: Array) -> list[Terms]:
+    """Return a start with steep, lasting slopes, if a `Contrast` would beat the filter's `errors` on these rows."""
+    if "linear" not in terms:
+        return []
+    # The row before stands in for whatever wanders.
+    contrast = Contrast.of(np.column_stack([X[1:], X[:-1], y[:-1]]), y[1:], float(np.mean(errors[1:] ** 2)))
+    if contrast is None:
+        return []
+    linear, drift = terms["linear"].leaves()
+    assert isinstance(linear, Linear) and isinstance(drift, Stationary)
+    steep = (linear.variance, contrast.variance(linear.lengthscale.value)), (drift.lengthscale, np.inf)
+    quiet = [terms[name].leaves()[0].variance for name in ("noise", "function", "level", "smooth") if name in terms]
+    return [_started(terms, *steep, *((variance, contrast.noise / 3) for variance in quiet))]
