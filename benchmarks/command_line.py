@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common import timed
 from livegp import StreamGP
 from livegp.tables.writer import Verbatim, csv_header, csv_lines
 
@@ -63,12 +64,11 @@ def throughput(folder):
         timings = []
         for _ in range(REPEATS):
             state.unlink(missing_ok=True)
-            began = time.process_time()
-            StreamGP().learn_many(X, y, t)
-            call = time.process_time() - began
-            commands = [sys.executable, "-c", SCRIPT, arrays], run, [*run, "--state", state]
+            out.unlink(missing_ok=True)
+            call = timed(StreamGP().learn_many, X, y, t)[0]
+            commands = [sys.executable, "-c", SCRIPT, arrays], [*run, "--state", state], run
             timings.append([call, *(usage(command)[0] for command in commands)])
-        call, script, plain, saved = np.min(timings, axis=0)
+        call, script, saved, plain = np.min(timings, axis=0)
         ratios = f"{plain / call:7.2f} {plain / script:9.2f}"
         print(f"  {inputs:6} {call:6.2f} {script:7.2f} {plain:6.2f} {ratios} {saved:13.2f}")
 

@@ -1,6 +1,6 @@
 """Going on from checkpoints, and from files of earlier releases.
 
-The files in ``saved`` were written by 0.1.0, and are never made again.
+The files in ``tests/saved/0.1.0/optimize`` were written by 0.1.0, and are never made again.
 """
 
 import shutil
@@ -13,7 +13,7 @@ from livegp import load, minimize
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
-SAVED = Path(__file__).resolve().with_name("saved")
+SAVED = Path(__file__).resolve().parents[1] / "saved/0.1.0/optimize"
 PAST = [({"x": x}, (x - 0.3) ** 2) for x in (0.0, 0.5, 0.5, 1.0)] + [({"x": 0.9}, np.nan)]
 
 

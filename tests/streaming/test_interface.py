@@ -177,3 +177,19 @@ def test_a_refused_or_predicted_first_row_settles_nothing(new):
     with pytest.raises(ValueError, match="up to 256 inputs"):
         model.learn_one(np.zeros(257), 1.0)
     np.testing.assert_array_equal(table([model.learn_many(X, Y)]), table([new().learn_many(X, Y)]))
+
+
+def test_an_interrupted_long_call_leaves_the_model_as_it_was(new, monkeypatch):
+    model, untouched, learn = new(), new(), new._learn
+    model.learn_many(X[:100], Y[:100]), untouched.learn_many(X[:100], Y[:100])
+
+    def interrupted(self, *rows):
+        learn(self, *(part[:50] for part in rows))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(new, "_learn", interrupted)
+        model.learn_many(np.resize(X, (20_000, 2)), np.resize(Y, 20_000))
+    ours, theirs = (each.learn_many(X[100:200], Y[100:200]) for each in (model, untouched))
+    np.testing.assert_array_equal([ours.mean, ours.std], [theirs.mean, theirs.std])
+    assert model.scores() == untouched.scores()

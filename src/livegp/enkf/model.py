@@ -85,6 +85,8 @@ class EnKFGP(StreamingModel):
     0.84
     """
 
+    _LONG_CALL = 1_000
+
     def __init__(
         self,
         variant: str = "joint",

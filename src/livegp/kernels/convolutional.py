@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from livegp.arrays import Array
-from livegp.kernels import profiles
+from livegp.kernels import fused, profiles
 from livegp.kernels.base import Leaf, Pullback
 from livegp.linalg import mirrored
 from livegp.scaling import Scaling
@@ -72,7 +72,7 @@ class Convolutional(Leaf):
     def _against(self, patches: Array, others: Array) -> tuple[Array, Array]:
         """Return one row's covariance with `others`, ``(values per patch, rows · patches)``, and its derivative."""
         value, slope = np.empty((2, len(patches), others.shape[1]))
-        profiles.correlate(profiles.SQUARED_EXPONENTIAL, 0.0, patches, others, value, slope)
+        fused.correlate(profiles.SQUARED_EXPONENTIAL, 0.0, np.ascontiguousarray(patches.T), others, value, slope)
         # For this profile r² = −2 log(value), and the derivative in the log length scale is r² · value.
         sums = np.array([value.sum(axis=0), -2 * (value * np.log(value)).sum(axis=0)])
         K, change = sums.reshape(2, -1, len(patches)).sum(axis=2) * (self.variance.value / len(patches) ** 2)

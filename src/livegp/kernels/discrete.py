@@ -10,7 +10,8 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.kernels.base import Leaf, Pullback
-from livegp.kernels.profiles import MATERN52, correlate
+from livegp.kernels.fused import correlate
+from livegp.kernels.profiles import MATERN52
 from livegp.linalg import spectrum
 from livegp.parameters import changed
 from livegp.scaling import Scaling
@@ -176,7 +177,7 @@ class Ordinal(Tabulated):
         steps = np.broadcast_to(1 / self.lengthscale.value, len(index) - 1)
         places = np.append(0.0, np.cumsum(steps))
         table, slope = np.empty((2, len(index), len(index)))
-        correlate(MATERN52, 0.0, places.reshape(-1, 1), places.reshape(1, -1), table, slope)
+        correlate(MATERN52, 0.0, places[None], places[None], table, slope)
         distance = np.abs(np.subtract.outer(places, places))
         slope *= -2 * distance
         if not self.lengthscale.value.ndim:

@@ -1,7 +1,8 @@
-"""Compiled loops over sums of stationary terms, which never hold more than one row of any term.
+"""Compiled loops over sums of stationary terms.
 
 Scaled points come as ``(terms, columns per term, n)``: one term of d columns for an ordinary kernel,
-and d terms of one column for an additive one.
+and d terms of one column for an additive one. Distances are summed from differences, so they are exact for close
+points and large offsets.
 """
 
 import numpy as np
@@ -27,6 +28,32 @@ def _row(kind: int, shape: float, A: Array, i: int, B: Array, value: Array, slop
         for k in range(len(value)):
             value[k] += (a - B[j, k]) ** 2
     profile(kind, shape, value, slope)
+
+
+@compiled(nogil=True)
+def correlate(kind: int, shape: float, A: Array, B: Array, value: Array, slope: Array) -> None:
+    """Fill `value` and `slope` for the points of one term, `A` against `B`."""
+    for i in range(A.shape[1]):
+        _row(kind, shape, A, i, B, value[i], slope[i])
+
+
+@compiled(nogil=True)
+def pull_rows(W: Array, value: Array, slope: Array, A: Array, B: Array, rows: Array) -> None:
+    """Fill ``rows[i] = Σₖ W[i, k] · (value[i, k], slope[i, k] · gap²ⱼ for each column j)``.
+
+    `W` may have a single row, which then serves all.
+    """
+    for i in range(A.shape[1]):
+        w = min(i, W.shape[0] - 1)
+        total = 0.0
+        for k in range(B.shape[1]):
+            total += W[w, k] * value[i, k]
+        rows[i, 0] = total
+        for j in range(len(A)):
+            a, total = A[j, i], 0.0
+            for k in range(B.shape[1]):
+                total += W[w, k] * slope[i, k] * (a - B[j, k]) ** 2
+            rows[i, 1 + j] = total
 
 
 @inner

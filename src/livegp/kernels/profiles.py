@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.jit import compiled, inner
+from livegp.jit import inner
 
 SQUARED_EXPONENTIAL, MATERN12, MATERN32, MATERN52, RATIONAL_QUADRATIC = range(5)
 
@@ -54,40 +54,3 @@ def profile(kind: int, shape: float, value: Array, slope: Array) -> None:
             base = 1 + value[i] / (2 * shape)
             e = base**-shape
             value[i], slope[i] = e, -0.5 * e / base
-
-
-@compiled(nogil=True)
-def correlate(kind: int, shape: float, A: Array, Bt: Array, value: Array, slope: Array) -> None:
-    """Fill `value` and `slope` for scaled points `A` ``(n, d)`` against `Bt` ``(d, m)``.
-
-    Distances are summed from differences, so they are exact for close points and large offsets.
-    """
-    for i in range(A.shape[0]):
-        for k in range(Bt.shape[1]):
-            value[i, k] = 0.0
-        for j in range(A.shape[1]):
-            a = A[i, j]
-            for k in range(Bt.shape[1]):
-                gap = a - Bt[j, k]
-                value[i, k] += gap * gap
-        profile(kind, shape, value[i], slope[i])
-
-
-@compiled(nogil=True)
-def pull_distances(W: Array, value: Array, slope: Array, A: Array, Bt: Array, rows: Array) -> None:
-    """Fill ``rows[i] = Σₖ W[i, k] · (value[i, k], slope[i, k] · gap²ⱼ for each column j)``.
-
-    `W` may have a single row, which then serves all.
-    """
-    for i in range(A.shape[0]):
-        w = min(i, W.shape[0] - 1)
-        total = 0.0
-        for k in range(Bt.shape[1]):
-            total += W[w, k] * value[i, k]
-        rows[i, 0] = total
-        for j in range(A.shape[1]):
-            a, total = A[i, j], 0.0
-            for k in range(Bt.shape[1]):
-                gap = a - Bt[j, k]
-                total += W[w, k] * slope[i, k] * gap * gap
-            rows[i, 1 + j] = total

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.kernels import profiles
+from livegp.kernels import fused, profiles
 from livegp.kernels.base import Derivatives, Leaf, Pullback
 from livegp.kernels.terms import Terms
 from livegp.scaling import Scaling
@@ -38,17 +38,16 @@ class Stationary(Leaf):
         return {"lengthscale": self.lengthscale.completed(typical, scaling.doubt, (1e-5, 1e4))}
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
-        A, B = self.select(X), self.select(X if Z is None else Z)
-        origin = B[:1] if len(B) else 0.0  # dividing after centring keeps the digits of large offsets
-        A = (A - origin) / self.lengthscale.value
-        Bt = np.ascontiguousarray(((B - origin) / self.lengthscale.value).T)
-        K, slope = np.empty((len(A), len(B))), np.empty((len(A), len(B)))
-        profiles.correlate(*self.profile(), A, Bt, K, slope)
+        terms, others = self.terms(), X if Z is None else Z
+        B = terms.scaled(others, others)[0]
+        A = B if Z is None else terms.scaled(X, Z)[0]
+        K, slope = np.empty((len(X), len(others))), np.empty((len(X), len(others)))
+        fused.correlate(*terms.profile, A, B, K, slope)
         K *= self.variance.value
 
         def pullback(W: Array) -> Array:
-            rows = np.empty((len(A), 1 + A.shape[1]))
-            profiles.pull_distances(np.require(W, float, ["C", "W"]), K, slope, A, Bt, rows)
+            rows = np.empty((len(X), 1 + len(self.columns)))
+            fused.pull_rows(np.require(W, float, ["C", "W"]), K, slope, A, B, rows)
             lengths = rows[:, 1:] if self.lengthscale.value.ndim else rows[:, 1:].sum(axis=1, keepdims=True)
             return np.hstack([rows[:, :1], -2 * self.variance.value * lengths, *self._pull_shape(W, K)])
 

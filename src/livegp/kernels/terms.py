@@ -20,7 +20,9 @@ class Terms(NamedTuple):
         """Return `X` as ``(terms, columns per term, n)``. Centring on `Z` keeps the digits of large offsets."""
         origin = Z[0].take(self.columns) if len(Z) else 0.0
         points = (X.take(self.columns, axis=1) - origin) / self.lengthscale
-        return np.ascontiguousarray(points.T).reshape(len(self.variances), -1 if len(X) else 1, len(X))
+        return np.ascontiguousarray(points.T).reshape(
+            len(self.variances), len(self.columns) // len(self.variances), len(X)
+        )
 
     def matrix(self, X: Array, Z: Array) -> Array:
         """Return the covariance of `X` and `Z`."""

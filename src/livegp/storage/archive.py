@@ -10,7 +10,7 @@ from livegp.storage.atomic import atomic_write
 from livegp.storage.codec import Decoder, Encoder
 from livegp.storage.registry import StorageError, storable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "livegp.json"
 _ARRAYS = "arrays.bin"
 

@@ -64,6 +64,8 @@ class StreamGP(StreamingModel):
     6.0
     """
 
+    _LONG_CALL = 20_000
+
     def __init__(
         self,
         kernel: Kernel | None = None,

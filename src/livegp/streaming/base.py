@@ -1,10 +1,12 @@
 """The interface of a streaming model. Engines see only checked floats."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from math import nan
 from time import perf_counter
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +28,8 @@ _PATHS = 4_000
 
 class StreamingModel(Saveable, ABC):
     """Learns one row at a time, in constant time and memory. A call that refuses its input changes nothing."""
+
+    _LONG_CALL: ClassVar[int]  # rows that take long enough to be interrupted, and to pay for a copy of the state
 
     def __init__(self, random_state: int) -> None:
         self.random_state = random_state
@@ -146,13 +150,25 @@ class StreamingModel(Saveable, ABC):
         times, dated = self._clock.read(t, len(targets))
         results = np.empty((7, 0))
         if len(targets):
-            if self._inputs is None:
-                self._begin(inputs, dated)
-            began = perf_counter()
-            results = learn(table, targets, times, noise)
-            self._pace.add(len(targets), perf_counter() - began)
-            self._clock.advance(times, t is not None)
+            with self._all_or_nothing() if len(targets) >= self._LONG_CALL else nullcontext():
+                if self._inputs is None:
+                    self._begin(inputs, dated)
+                began = perf_counter()
+                results = learn(table, targets, times, noise)
+                self._pace.add(len(targets), perf_counter() - began)
+                self._clock.advance(times, t is not None)
         return Prediction(*results[:5], *results[5:] > 0)
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the model back as it was if the work is interrupted."""
+        before = deepcopy(self.__getstate__())
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__setstate__(before)
+            raise
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
