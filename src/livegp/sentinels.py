@@ -4,6 +4,8 @@ import math
 
 from livegp.jit import inner
 
+_LIMITS = (2.0**15 - 1, 2.0**15, 2.0**16 - 1, 2.0**31 - 1, 2.0**31, 2.0**32 - 1)
+
 
 @inner(_nrt=False)
 def is_sentinel(value: float) -> bool:
@@ -11,7 +13,7 @@ def is_sentinel(value: float) -> bool:
     size = abs(value)
     if size < 9.99:
         return False
-    if size == 32767 or size == 32768 or size == 65535 or size == 2147483647 or size >= 9e36:
+    if size in _LIMITS or size >= 9e36:
         return True
     shortfall = 10.0 ** math.floor(math.log10(size) + 1) - size
     unit = 1.0 if shortfall > 0.5 else 0.1 if shortfall > 0.05 else 0.01

@@ -208,6 +208,15 @@ def test_one_value_that_fills_a_region_is_a_regime_and_scattered_is_an_error():
             ]
 
 
+@pytest.mark.parametrize(("code", "count"), [(-200.0, 30), (1e30, 30), (85.0, 6)])
+def test_an_outage_is_no_regime(code, count):
+    t = np.arange(300.0)
+    readings = 20 + np.sin(t / 20) + np.random.default_rng(0).normal(0, 0.05, 300)
+    readings[100 : 100 + count] = code
+    with pytest.warns(OutlierWarning):
+        assert GPRegressor().fit(t[:, None], readings).outliers_.tolist() == list(range(100, 100 + count))
+
+
 def test_a_small_difference_of_inputs_that_move_together_is_found():
     rng = np.random.default_rng(0)
     rows = 1000 * rng.normal(size=(300, 1)) + rng.normal(size=(300, 2))

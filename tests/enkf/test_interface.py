@@ -204,3 +204,10 @@ def test_a_second_process_compiles_nothing_and_stays_light():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "compiling" not in result.stderr
+
+
+def test_the_learned_kernel_is_the_one_that_the_hyperparameters_describe():
+    model = trained()
+    values = model.hyperparameters
+    assert model.learned_kernel([0.0])[0, 0] == pytest.approx(values["variance"])
+    assert model.learned_kernel.lengthscale.value == pytest.approx(values["lengthscale"])

@@ -116,8 +116,9 @@ def test_rotations_while_nobody_follows_are_all_read():
     os.rename("log.csv", "log.csv.3")
     Path("log.csv.2.gz").write_bytes(gzip.compress("".join([header, *rows[15:30]]).encode()))
     write("log.csv.1", [header, *rows[30:40]])
+    Path("log.csv.0.gz").write_bytes(gzip.compress(b""))
     write("log.csv", [header, *rows[40:]])
-    for name in "log.csv.4", "log_2.csv":  # from before the first run, and another sensor's
+    for name in "log.csv.4", "log_2.csv", "log_20417733.csv":  # from before the first run, and other sensors'
         write(name, log_lines(5, seed=1))
     for hours, name in enumerate(["log.csv.4", "log.csv.3", "log.csv.2.gz", "log.csv.1", "log_2.csv"], -1):
         os.utime(name, (time.time() + 3600 * hours,) * 2)

@@ -282,3 +282,12 @@ def test_thousands_of_results_are_thinned_without_losing_the_best():
     for a, b in np.random.default_rng(0).random((1300, 2)):
         optimizer.tell({"a": a, "b": b}, bowl({"a": a, "b": b}))
     assert optimizer.best.value == min(trial.value for trial in optimizer.trials) > bowl(optimizer.ask())
+
+
+@pytest.mark.parametrize("dearest", [3.0, 3e4])
+def test_dear_results_that_alone_meet_a_limit_are_no_penalties(dearest):
+    optimizer = Optimizer({"machine": ["a", "b", "c"], "threads": (1.0, 8.0)})
+    for threads in 1.0, 4.0, 8.0:
+        for machine, cost in zip("abc", (0.1, 0.2, dearest), strict=True):
+            optimizer.tell({"machine": machine, "threads": threads}, cost, -1.0 if machine == "c" else 1.0)
+    assert optimizer.best.value == dearest

@@ -162,7 +162,7 @@ def test_other_modules_are_never_imported(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version":1', '"format_version":2', "Upgrade livegp"),
+        ('"format_version":2', '"format_version":3', "Upgrade livegp"),
         ('"<f8"', '"|O"', "damaged"),
         ("[3]", "[3000000000000]", "damaged"),
         ("[3]", "[-1]", "damaged"),

@@ -46,6 +46,10 @@ class Columns:
     levels: dict[int, tuple[Any, ...]]
     keys: tuple[str, ...] | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Pickles from release 0.1.0 may hold intervals.
+        vars(self).update(state, levels={j: tuple(map(_plain, labels)) for j, labels in state["levels"].items()})
+
     @classmethod
     def of(cls, X: Any) -> "Columns":
         """Describe a table."""
@@ -181,11 +185,13 @@ def _categories(column: Any) -> list[Any]:
 
 
 def _plain_labels(labels: Any) -> list[Any]:
-    """Return labels as values that can be saved: the intervals of ``pandas.cut`` become text."""
     found = list(np.asarray(labels).tolist())
-    if not any(type(label).__name__ == "Interval" for label in found[:1]):
-        return found
-    return [label if is_missing(label) else str(label) for label in found]
+    return list(map(_plain, found)) if found and _plain(found[0]) is not found[0] else found
+
+
+def _plain(label: Any) -> Any:
+    """Return a label as a value that can be saved: an interval of ``pandas.cut`` becomes text."""
+    return str(label) if type(label).__name__ == "Interval" else label
 
 
 def _kind(column: Any, title: str) -> str:

@@ -17,6 +17,7 @@ Tick = Callable[[], None]
 WAIT_SECONDS = 0.1
 _POLL_SECONDS = 0.02
 _REMEMBERED_BYTES = 256
+_DATE = r"20\d\d-?(?:0[1-9]|1[0-2])-?[0-3]\d"
 
 
 def pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
@@ -36,13 +37,14 @@ def pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
 
 
 def rotating_files(
-    path: str, last_inode: int | None, last_seen: int, tick: Tick
+    path: str, last_inode: int | None, last_seen: int, results: str | None, tick: Tick
 ) -> Iterator[tuple[BinaryIO, Iterator[bytes]]]:
     """Yield each file that comes to stand at `path`, once it holds something, with its chunks.
 
     First come those rotated away since the file `last_inode` was followed, at `last_seen` nanoseconds since 1970.
+    The run's own `results`, a real path, are never one of them.
     """
-    for missed in [] if last_inode is None else _rotated(Path(path), last_inode, last_seen):
+    for missed in [] if last_inode is None else _rotated(Path(path), last_inode, last_seen, results):
         with open(missed, "rb", buffering=0) as file:
             yield file, _growing_chunks(file, path, tick) if _is_text(missed) else _ticking(unzipped(file), tick)
     while True:
@@ -55,21 +57,32 @@ def rotating_files(
             yield file, _growing_chunks(file, path, tick)
 
 
-def _rotated(path: Path, last_inode: int, last_seen: int) -> list[str]:
+def _rotated(path: Path, last_inode: int, last_seen: int, results: str | None) -> list[str]:
     """The file read last, if it was renamed within its folder, and the later rotations of `path`, oldest first."""
     stem, suffix = re.escape(path.stem), re.escape(path.suffix)
-    # A short number before the suffix, as in pump_2.csv, may well name another log.
-    forms = [rf"{stem}{suffix}[-._]\d[-\d._T]*", rf"{stem}[-._]\d{{4}}-?\d\d-?\d\d[-\d._T]*{suffix}"]
+    forms = [rf"{stem}{suffix}[-._]\d[-\d._T]*"]
+    # A number before the suffix, as in pump_2.csv, may well name another log, unless it is a date and this one moved.
+    if _status(str(path))[0] != last_inode:
+        forms.append(rf"{stem}[-._]{_DATE}[-\d._T]*{suffix}")
     entries = [e for e in os.scandir(path.parent) if e.name.startswith(path.stem) and e.name != path.name]
-    entries = [e for e in entries if e.is_file() and e.stat().st_size and (e.name[-3:] == ".gz" or _is_text(e.path))]
+    entries = [e for e in entries if os.path.realpath(e.path) != results]
     for entry in entries:
-        if entry.inode() == last_inode:
+        if entry.inode() == last_inode and _has_text(entry):
             forms.append(stem + re.sub(r"\d+", r"\\d+", re.escape(entry.name.removeprefix(path.stem))))
             last_seen = min(last_seen, entry.stat().st_mtime_ns)
     form = re.compile(rf"(?:{'|'.join(forms)})(?:\.gz)?")
-    missed = [e for e in entries if form.fullmatch(e.name) and e.stat().st_mtime_ns >= last_seen]
+    missed = [e for e in entries if form.fullmatch(e.name) and e.stat().st_mtime_ns >= last_seen and _has_text(e)]
     missed.sort(key=lambda entry: (entry.stat().st_mtime_ns, entry.inode() != last_inode))
     return [entry.path for entry in missed]
+
+
+def _has_text(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_file():
+        return False
+    if not entry.name.endswith(".gz"):
+        return bool(entry.stat().st_size) and _is_text(entry.path)
+    with open(entry, "rb") as file:
+        return any(unzipped(file))
 
 
 def _ticking(chunks: Iterator[bytes], tick: Tick) -> Iterator[bytes]:

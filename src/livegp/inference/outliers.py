@@ -89,12 +89,22 @@ def _regimes(X: Array, y: Array, suspects: Any) -> Any:
     found, (values, counts) = np.zeros(len(y), bool), np.unique(y[suspects], return_counts=True)
     for value in values[np.argsort(-counts, kind="stable")[:_MOST_REGIMES]]:
         same = y == value
-        if 3 <= same.sum() < len(y) and not is_sentinel(value):
+        if _may_be_real(value, same, y[~suspects]):
             # So many would hardly ever fill a region by chance.
             fewest = max(int(np.ceil(np.log(1e-3 / X.size) / np.log(same.mean()))), 3)
             tree = DecisionTreeClassifier(min_samples_leaf=fewest, max_leaf_nodes=32, random_state=0).fit(X, same)
             found |= same & (tree.predict_proba(X)[:, 1] > 0.9)
     return found
+
+
+def _may_be_real(value: float, same: Any, others: Array) -> bool:
+    """Whether the value in the rows `same` is unlike an outage, which fills a region of time as well.
+
+    An error code is mostly negative, vast or all nines, and comes in a brief burst.
+    """
+    plausible = (value >= 0 or others.max() < 0) and abs(value) <= 100 * np.abs(others).max() and not is_sentinel(value)
+    bursts = np.count_nonzero(np.diff(same.astype(int), prepend=0) > 0)
+    return bool(plausible and 3 <= same.sum() < len(same) and (bursts >= 3 or same.mean() >= 0.03))
 
 
 def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst: float = 0.0) -> Any:

@@ -15,7 +15,7 @@ OBJECTIVE, FAILURE = "objective", "failure"
 FEWEST_RESULTS = 3  # for a model
 # The less there is to go by, the further out a penalty must lie. Each row: the share of the worst value that counts
 # as alike, how many values must be, how many must not, and the factor by which the worst exceeds those.
-_PENALTIES = ((0.999, 2, FEWEST_RESULTS, 10.0), (0.999, 2, 1, 1e3), (0.01, 1, FEWEST_RESULTS, 1e6))
+_PENALTIES = ((0.999, 2, 1, 1e3), (0.01, 1, FEWEST_RESULTS, 1e6))
 
 
 class History(NamedTuple):
@@ -40,11 +40,13 @@ class History(NamedTuple):
     def of(cls, space: Space, trials: Sequence[Trial], U: Array, sign: float) -> "History":
         """Gather trials at the coordinates `U`. `sign` is -1 to maximise."""
         losses, unknown = sign * np.array([trial.value for trial in trials]), np.full(len(U), np.nan)
-        losses[_penalties(losses)] = np.nan
+        allowed, penalised = (exclusions(space, trials, U) == "") & ~np.isnan(losses), _penalties(losses)
+        if (allowed & ~penalised).any() or not allowed.any():  # results that alone meet the constraints are real
+            losses[penalised] = np.nan
         known = np.array([trial.noise_std for trial in trials], float) ** 2
         failed = np.isnan(losses)
         results = {OBJECTIVE: Data(U, losses, known).take(~failed)}
-        eligible = ~failed & (exclusions(space, trials, U) == "")
+        eligible = allowed & ~failed
         for name in sorted({name for trial in trials for name in trial.constraints}):
             excess = np.array([trial.constraints.get(name, np.nan) for trial in trials])
             penalised = _penalties(excess)

@@ -40,7 +40,8 @@ def open_source(
             contents = read_text(pipe_chunks(pipe.fileno(), tick), options, wanted, state.header)
             yield Table("standard input" if source == "-" else source, contents, options, is_live=True)
     elif follow and source != "-":
-        for file, chunks in rotating_files(source, state.inode, state.generation, tick):
+        results = state.results.path if state.results else None
+        for file, chunks in rotating_files(source, state.inode, state.generation, results, tick):
             contents = read_text(chunks, options, wanted, state.header)
             reopen = partial(open_table, file.name, options, wanted, state.header)
             table = Table(file.name, contents, options, reopen, is_live=True)
