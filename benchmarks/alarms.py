@@ -1,6 +1,7 @@
 """StreamGP's alarms on the labelled windows of the Numenta Anomaly Benchmark, beside two detectors.
 
-Each peer gets as many alarms on each file as livegp raised: its highest scores. The first 200 rows do not count.
+Each peer gets as many alarms on each file as livegp raised: its highest scores. It is scored again with as many
+alarms outside the windows as livegp, however many fall inside. The first 200 rows do not count.
 """
 
 import json
@@ -32,6 +33,12 @@ def highest(scores, count):
     return FIRST + np.argsort(-scores[FIRST:], kind="stable")[:count]
 
 
+def until(scores, outside, count):
+    """The rows of highest score, up to the last that leaves only `count` of them `outside`."""
+    rows = highest(scores, len(scores))
+    return rows[np.cumsum(outside[rows]) <= count]
+
+
 def main():
     if not (data := real_data()):
         return
@@ -45,11 +52,15 @@ def main():
         totals = {}
         for t, y, inside, peers in files:
             ours = FIRST + np.flatnonzero(StreamGP(alarm_rate=rate).learn_many(None, y, t).alarm[FIRST:])
-            for name, rows in ({"livegp": ours} | {k: highest(v, len(ours)) for k, v in peers.items()}).items():
+            raised, outside = {"livegp": ours}, ~inside.any(axis=0)
+            for name, scores in peers.items():
+                raised[name] = highest(scores, len(ours))
+                raised[f"{name}, as many outside"] = until(scores, outside, outside[ours].sum())
+            for name, rows in raised.items():
                 hits = inside[:, rows]
                 totals[name] = totals.get(name, 0) + np.array(
                     [hits.any(1).sum(), len(hits), (~hits.any(0)).sum(), len(rows)]
                 )
         print(f"alarm_rate={rate}")
         for name, counts in totals.items():
-            print("  {:16} {} of {} windows caught, {} of {} alarms outside them".format(name, *counts))
+            print("  {:34} {} of {} windows caught, {} of {} alarms outside them".format(name, *counts))

@@ -88,9 +88,9 @@ def _narrowed(parameter: Parameter, strength: float) -> Parameter:
     return changed(parameter, prior=(median, width / np.sqrt(max(strength, 1e-8))))
 
 
-def stages(data: Data, least: int, rng: np.random.Generator, slack: float = 1.5) -> list[Data]:
+def stages(data: Data, least: int, rng: np.random.Generator) -> list[Data]:
     """Return nested random subsets that triple in size, from about `least` rows to all of them."""
-    sizes, order = growing(least, len(data.y), slack), rng.permutation(len(data.y))
+    sizes, order = growing(least, len(data.y), 1.5), rng.permutation(len(data.y))
     return [*(data.take(order[:size]) for size in sizes[:-1]), data]
 
 

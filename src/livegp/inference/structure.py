@@ -33,7 +33,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     """
     if setting.scaling.default_columns == ():
         return fit_kernel(setting.prior(Product.of(*labels)), data, rng)
-    rows, *later = stages(data, _CHOOSING_ROWS, rng, slack=1.2)
+    rows, *later = stages(data, _CHOOSING_ROWS, rng)
     first = setting.prior(Product.of(Matern(), *labels))
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:

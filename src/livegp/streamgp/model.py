@@ -1,8 +1,10 @@
 """`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
 
+from functools import cached_property
 from math import nan
 from typing import Any
 
+import numba
 import numpy as np
 
 from livegp.arrays import Array
@@ -91,7 +93,8 @@ class StreamGP(StreamingModel):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        state.pop("_pinned", None)
+        for name in "_pinned", "_run_row":
+            state.pop(name, None)
         if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
             state["_engine"] = {
                 name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")
@@ -181,12 +184,17 @@ class StreamGP(StreamingModel):
                 self._work()
         return out
 
+    @cached_property
+    def _run_row(self) -> Any:
+        """The compiled entry itself, as Numba's dispatch costs a fifth of a prediction."""
+        return loop.run_row.compile((numba.typeof(self._pinned), numba.float64[::1], *[numba.float64] * 3))
+
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        mean, std, latent_std, dof, _, _, _, _ = loop.run_row(self._pinned, x, nan, t, nan)
+        mean, std, latent_std, dof, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
         return Prediction(mean, std, latent_std, dof)
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        mean, std, latent_std, dof, z, alarm, shift, due = loop.run_row(self._pinned, x, y, t, noise)
+        mean, std, latent_std, dof, z, alarm, shift, due = self._run_row(self._pinned, x, y, t, noise)
         if due:
             self._work()
         return Prediction(mean, std, latent_std, dof, z, alarm, shift)
