@@ -106,3 +106,8 @@ class Prediction:
         parts = {name: np.asarray(getattr(self, name)) for name in shown if getattr(self, name) is not None}
         texts = (f"{name}={np.array2string(value, precision=4, threshold=6)}" for name, value in parts.items())
         return f"Prediction({', '.join(texts)})"
+
+
+def as_prediction(results: Any) -> Prediction:
+    """Return what learning gave as seven rows: mean, std, latent std, degrees of freedom, z, alarm and shift."""
+    return Prediction(*results[:5], *(results[5:] > 0))

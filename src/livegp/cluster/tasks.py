@@ -12,10 +12,10 @@ import numpy as np
 
 from livegp.arrays import Array
 from livegp.cluster.parts import Part
-from livegp.prediction import Prediction
+from livegp.prediction import Prediction, as_prediction
 from livegp.running.batch import Batch
 from livegp.running.results import Results, result_columns
-from livegp.running.sensor import RESULTS, as_prediction
+from livegp.running.sensor import RESULTS
 from livegp.tables.rows import Rejection
 
 

@@ -84,12 +84,12 @@ def unsupported(data: Data, suspects: Any) -> Any:
 
 def _regimes(X: Array, y: Array, suspects: Any) -> Any:
     """Mark rows that share one value and fill a region of the inputs, as when a pump is off or a sensor saturates."""
-    from sklearn.tree import DecisionTreeClassifier
-
     found, (values, counts) = np.zeros(len(y), bool), np.unique(y[suspects], return_counts=True)
     for value in values[np.argsort(-counts, kind="stable")[:_MOST_REGIMES]]:
         same = y == value
         if _may_be_real(value, same, y[~suspects]):
+            from sklearn.tree import DecisionTreeClassifier
+
             # So many would hardly ever fill a region by chance.
             fewest = max(int(np.ceil(np.log(1e-3 / X.size) / np.log(same.mean()))), 3)
             tree = DecisionTreeClassifier(min_samples_leaf=fewest, max_leaf_nodes=32, random_state=0).fit(X, same)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.scaling import Scaling
+from livegp.scaling import Scaling, standardized
 
 _RUN = 48  # rows that stay together where there is fine structure
 _FEWEST, _MOST_VALUES = 300, 4_000_000  # of a table that is searched for it
@@ -42,7 +42,7 @@ class Fine(NamedTuple):
         lags = np.unique(np.geomspace(1, max(len(X) // 100, 6), 12).astype(int))
         shuffled = np.random.default_rng(0).permutation(len(X))  # or ties would keep the table's own order
         seen, best, found = ~np.isnan(Y), 0.3, None
-        standard = np.nan_to_num((Y - np.nanmean(Y, axis=0)) / (np.nanstd(Y, axis=0) + 1e-300))
+        standard = np.nan_to_num(standardized(Y.astype(float)))
         for column, values in enumerate(X.T):
             order = shuffled[np.argsort(values[shuffled])]
             y, both = standard[order], seen[order].astype(float)

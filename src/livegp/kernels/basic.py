@@ -1,13 +1,12 @@
 """The linear, periodic and white-noise kernels."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.kernels.base import Derivatives, Leaf, Pullback, on_diagonal
+from livegp.kernels.base import Leaf, Pullback
 from livegp.parameters import fixed
 from livegp.scaling import Scaling
 
@@ -132,10 +131,6 @@ class White(Leaf):
         if Z is not None:
             return K, lambda W: np.zeros((len(X), 1))
         return K, lambda W: self.variance.value * np.broadcast_to(W, K.shape).diagonal()[:, None]
-
-    def accumulate(self, X: Array, K: Array) -> Derivatives:
-        K.flat[:: len(K) + 1] += self.variance.value
-        return partial(on_diagonal, self.diag(X))
 
     def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
         return np.zeros((len(W), *X.shape))

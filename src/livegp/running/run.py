@@ -10,6 +10,7 @@ from itertools import chain
 
 import numpy as np
 
+from livegp.prediction import as_prediction
 from livegp.running.appendfile import Mark
 from livegp.running.batch import Batch
 from livegp.running.columns import Columns, Request
@@ -17,7 +18,7 @@ from livegp.running.history import History
 from livegp.running.ledger import Search, evidence
 from livegp.running.reading import BatchReader, choose_columns, first_fault, gathered
 from livegp.running.results import Results, open_results, result_columns
-from livegp.running.sensor import RESULTS, as_prediction
+from livegp.running.sensor import RESULTS
 from livegp.running.sources import open_source
 from livegp.running.spool import HeldRows
 from livegp.running.state import State, StateFile

@@ -6,18 +6,12 @@ from typing import Any
 import numpy as np
 
 from livegp.arrays import Array
-from livegp.prediction import Prediction
 from livegp.storage import Saveable
 
 MOST_WAITING = 50_000
 RESULTS = ("mean", "std", "latent_std", "dof", "z", "alarm", "shift")
 
 _MOST_SNAPSHOTS = 400
-
-
-def as_prediction(results: Array) -> Prediction:
-    """The prediction that `Sensor.learn` gave as rows of `RESULTS`."""
-    return Prediction(*results[:5], *(results[5:] > 0))
 
 
 class Sensor(Saveable):

@@ -43,6 +43,7 @@ _RECENCY = 4.0
 _AWAY = 64  # rows of a sample from regions that the inputs have left
 _CROWDED = 300  # rows before a sample needs close neighbours picked for it
 _STILL = 8  # equal readings that put a refit off
+_FEWEST = 8  # rows before they can suggest a start
 _STALE = 50.0  # rows of age for which an old row's missed variance counts once more
 _SETTLED = 0.5  # a step that gains fewer nats than this is the last
 
@@ -173,7 +174,7 @@ class Refit:
         """Return other hyperparameters that are worth a look, given the remembered `rows`."""
         terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-1024:]  # the first error is in no units
         starts = finer_starts(terms, defaults, ring[self._neighbours(ring, 24), ERROR])
-        if len(latest) > _STILL and "function" in terms:
+        if len(latest) > _FEWEST and "function" in terms:
             design = self._design(latest)[0]
             starts += contrast_starts(terms, design[-512:, :-1], latest[-512:, Y], latest[-512:, ERROR])
             starts += [informed_start(defaults, design, latest[:, Y])] if afresh else []

@@ -13,7 +13,7 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.checks import check_choice, noise_variances, one_number, vector, whole
 from livegp.health import Health
-from livegp.prediction import Prediction
+from livegp.prediction import Prediction, as_prediction
 from livegp.storage import Saveable
 from livegp.streaming.clock import Clock
 from livegp.streaming.inputs import Inputs
@@ -157,7 +157,7 @@ class StreamingModel(Saveable, ABC):
                 results = learn(table, targets, times, noise)
                 self._pace.add(len(targets), perf_counter() - began)
                 self._clock.advance(times, t is not None)
-        return Prediction(*results[:5], *results[5:] > 0)
+        return as_prediction(results)
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:

@@ -21,6 +21,11 @@ GROUPS = 192  # of the likelihood's factors that stand for all
 _COUNTS = (32, 64, 128, 256)
 
 
+def local_posterior(prior: Prior, data: Data, count: int | None) -> LocalPosterior:
+    """Return the posterior given `count` neighbours, or the usual number, in the prior's own metric."""
+    return LocalPosterior(prior, data, learned_metric(prior.kernel, data.X), count or _COUNTS[1])
+
+
 class Neighbourhoods:
     """Learns by Vecchia's likelihood, finding the neighbours again whenever the metric has moved.
 
@@ -63,7 +68,7 @@ class Neighbourhoods:
             is_richer = len(self._pilot.kernel.leaves()) > len(self._plain.kernel.leaves())
             if is_richer and self.pilot_error < 1.03 * fit.loss:
                 fit = min(fit, self._learned(self._pilot, self._data), key=lambda found: found.loss)
-        posterior, found = self._posterior(fit.model.prior), list[Solution]()
+        posterior, found = local_posterior(fit.model.prior, self._data, self._count), list[Solution]()
         for count in [self._count] if self._count else _COUNTS:
             trial = posterior.using(count=count)
             errors = trial.left_out(*self._judged)
@@ -94,8 +99,5 @@ class Neighbourhoods:
             self._arrange(metric)
         return fit._replace(loss=self._error(prior))
 
-    def _posterior(self, prior: Prior) -> LocalPosterior:
-        return LocalPosterior(prior, self._data, learned_metric(prior.kernel, self._data.X), self._count or _COUNTS[1])
-
     def _error(self, prior: Prior) -> float:
-        return rmse(self._posterior(prior).left_out(*self._judged))
+        return rmse(local_posterior(prior, self._data, self._count).left_out(*self._judged))

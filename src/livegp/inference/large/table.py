@@ -13,11 +13,10 @@ import numpy as np
 from livegp.arrays import Array
 from livegp.inference.exact import Data, Fit, Prior, learn
 from livegp.inference.inducing import Basis, greedy_points, kmeans_points
-from livegp.inference.large.neighbourhoods import GROUPS, Neighbourhoods
+from livegp.inference.large.neighbourhoods import GROUPS, Neighbourhoods, local_posterior
 from livegp.inference.large.peaks import missed_peaks
 from livegp.inference.large.rows import HeldRows, Rows, copies, sampled
 from livegp.inference.large.solution import Solution, rmse
-from livegp.inference.local import LocalPosterior
 from livegp.inference.metric import label_columns, learned_metric
 from livegp.inference.outliers import gross
 from livegp.inference.posterior import Posterior
@@ -90,7 +89,7 @@ class Table:
         stage("Learning narrow peaks")
         fit = learned(self.sample.take(np.union1d(peaks, drawn(len(self.sample.y), PILOT_ROWS, self.rng))))
         prior, data = fit.model.prior, self._kept()
-        local = LocalPosterior(prior, data, learned_metric(prior.kernel, data.X), self.options.n_neighbors or 64)
+        local = local_posterior(prior, data, self.options.n_neighbors)
         repeats = copies(data)[self._among_kept]
         on_peaks, errors = (local.left_out(self._among_kept[rows], repeats[rows]) for rows in (peaks, self.judged))
         # The judged rows stand for all the others.
