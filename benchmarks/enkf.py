@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import real_data
 from livegp import EnKFGP, GPRegressor, StreamGP, kernels
-from livegp.evaluation import Hindsight, last_value, score
+from livegp.evaluation.streaming import Hindsight, last_value, score
 
 VARIANTS = ("joint", "dual", "liu-west", "resample")
 

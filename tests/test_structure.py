@@ -10,13 +10,16 @@ import livegp
 
 PACKAGE = Path(livegp.__file__).parent
 LAYERS = [
-    "arrays checks dates extras health jit prediction progress sentinels spelling storage threads",
-    "climb contrasts dense evidence linalg parameters scaling",
-    "kernels",
-    "inference streaming",
-    "batch enkf optimize streamgp",
-    "adapters evaluation examples feeds plots report running settings tables",
-    "cluster",
+    "storage",
+    "core",
+    "numerics",
+    "kernels likelihoods",
+    "inference online",
+    "batch optimize",
+    "tables",
+    "connectors",
+    "adapters evaluation examples plots report runtime",
+    "cluster server",
     "cli __main__",
 ]
 LAYER = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
@@ -26,6 +29,8 @@ def imports():
     """For each top-level module or package, the others that it imports, inside functions too."""
     graph = {}
     for path in PACKAGE.rglob("*.py"):
+        if path.parent.name == "migrations":  # they convert every layer's state, and are imported only by name
+            continue
         name = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "livegp":

@@ -1,20 +1,21 @@
 """Gaussian processes that learn from live sensor data, with honest uncertainty and no tuning."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from livegp import kernels
-    from livegp.batch.classifier import GPClassifier
-    from livegp.batch.multioutput import MultiOutputGP
-    from livegp.batch.regressor import GPRegressor, OutlierWarning
-    from livegp.enkf.model import EnKFGP
+    from livegp.batch.classification.model import GPClassifier
+    from livegp.batch.multi_output.model import MultiOutputGP
+    from livegp.batch.regression.model import GPRegressor, OutlierWarning
+    from livegp.core.parameters import Parameter, fixed
+    from livegp.core.prediction import Prediction
+    from livegp.online.enkf.model import EnKFGP
+    from livegp.online.kalman.model import StreamGP
     from livegp.optimize.driver import minimize
     from livegp.optimize.optimizer import Optimizer
-    from livegp.parameters import Parameter, fixed
-    from livegp.prediction import Prediction
     from livegp.storage import load
-    from livegp.streamgp.model import StreamGP
 
 __all__ = [
     "EnKFGP",
@@ -34,16 +35,16 @@ __all__ = [
 
 # Names are imported on first use, so that a streaming program never pays for scikit-learn.
 _HOMES = {
-    "EnKFGP": "livegp.enkf.model",
-    "GPClassifier": "livegp.batch.classifier",
-    "GPRegressor": "livegp.batch.regressor",
-    "MultiOutputGP": "livegp.batch.multioutput",
+    "EnKFGP": "livegp.online.enkf.model",
+    "GPClassifier": "livegp.batch.classification.model",
+    "GPRegressor": "livegp.batch.regression.model",
+    "MultiOutputGP": "livegp.batch.multi_output.model",
     "Optimizer": "livegp.optimize.optimizer",
-    "OutlierWarning": "livegp.batch.regressor",
-    "Parameter": "livegp.parameters",
-    "Prediction": "livegp.prediction",
-    "StreamGP": "livegp.streamgp.model",
-    "fixed": "livegp.parameters",
+    "OutlierWarning": "livegp.batch.regression.model",
+    "Parameter": "livegp.core.parameters",
+    "Prediction": "livegp.core.prediction",
+    "StreamGP": "livegp.online.kalman.model",
+    "fixed": "livegp.core.parameters",
     "load": "livegp.storage",
     "minimize": "livegp.optimize.driver",
 }
@@ -59,3 +60,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _MovedModules:
+    """The import system's last resort, through which old pickles find their classes."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        return import_module("livegp.storage.migrations.pickles").find_spec(name) if name[:7] == "livegp." else None
+
+
+sys.meta_path.append(_MovedModules())

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from livegp import GPRegressor, Parameter, fixed, kernels, load
-from livegp.batch import regressor
+from livegp.batch.regression import model as regressor
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((40, 3)), RNG.random((7, 3))
@@ -25,7 +25,7 @@ def sines(X):
 
 
 @parametrize_with_checks([GPRegressor()])
-@pytest.mark.filterwarnings("ignore::livegp.batch.regressor.OutlierWarning")
+@pytest.mark.filterwarnings("ignore::livegp.batch.regression.model.OutlierWarning")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from livegp import GPClassifier, fixed, kernels, load, plots
-from livegp.batch import classifier
+from livegp.batch.classification import model as classifier
 
 matplotlib.use("Agg")
 METHODS = ["ep", "laplace", "variational", "fitc", "mcmc"]

@@ -8,14 +8,14 @@ from sklearn.gaussian_process import GaussianProcessClassifier
 from sklearn.gaussian_process.kernels import RBF
 
 from livegp import GPClassifier, fixed, kernels
+from livegp.core.parameters import flatten, rebuild
+from livegp.core.scaling import Scaling
 from livegp.inference.latent import logistic, race
 from livegp.inference.latent.laplace import Laplace
 from livegp.inference.latent.sites import Propagation, Variational
 from livegp.inference.latent.softmax import Softmax
 from livegp.inference.latent.solvers import Dense, Inducing
 from livegp.inference.subsets import fair_order
-from livegp.parameters import flatten, rebuild
-from livegp.scaling import Scaling
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(60, 2)), RNG.normal(size=(25, 2))

@@ -9,7 +9,7 @@ import pytest
 from commands import livegp, log_lines, write
 
 from livegp import EnKFGP
-from livegp.evaluation import Hindsight, last_value
+from livegp.evaluation.streaming import Hindsight, last_value
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 

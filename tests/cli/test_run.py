@@ -217,7 +217,7 @@ def test_inspect_shows_a_state():
     write("log.csv", log_lines(50))
     livegp(f"{RUN} --state s --out o.csv")
     shown = livegp("inspect s").stdout
-    for text in "format version 2", "StreamGP", "2024-01-01T00:00:00 to 2024-01-01T08:10:00", "o.csv", "coverage":
+    for text in "format version 3", "StreamGP", "2024-01-01T00:00:00 to 2024-01-01T08:10:00", "o.csv", "coverage":
         assert text in shown
     assert "not a file saved by livegp" in livegp("inspect log.csv", fails=True).stderr
 

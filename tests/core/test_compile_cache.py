@@ -12,13 +12,13 @@ import livegp
 
 CALLER = """
 from livegp.callee import value
-from livegp.jit import compiled
+from livegp.numerics.jit import compiled
 
 @compiled
 def entry():
     return value()
 """
-CALLEE = "from livegp.jit import inner\n\n@inner\ndef value():\n    return {}\n"
+CALLEE = "from livegp.numerics.jit import inner\n\n@inner\ndef value():\n    return {}\n"
 
 
 def python(code, **environment):

@@ -3,10 +3,10 @@ import pytest
 from scipy import optimize, stats
 
 from livegp import fixed, kernels
-from livegp.climb import scoring_step
-from livegp.evidence import Marginal, with_prior
-from livegp.parameters import flatten, rebuild
-from livegp.scaling import Scaling
+from livegp.core.parameters import flatten, rebuild
+from livegp.core.scaling import Scaling
+from livegp.numerics.evidence import Marginal, with_prior
+from livegp.numerics.scoring import scoring_step
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)) * [1, 100, 0.01]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from livegp.linalg import Factor, pivoted_cholesky
+from livegp.numerics.linalg import Factor, pivoted_cholesky
 
 RNG = np.random.default_rng(0)
 A = RNG.normal(size=(12, 20))

@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from livegp import EnKFGP, fixed, kernels
-from livegp.enkf import carry
-from livegp.enkf.fitting import Block
-from livegp.enkf.memory import INPUTS, NOISE, ORDER, TARGET, TIME
-from livegp.evidence import Marginal
-from livegp.scaling import Scaling
+from livegp.core.scaling import Scaling
+from livegp.numerics.evidence import Marginal
+from livegp.online.enkf import carry
+from livegp.online.enkf.fitting import Block
+from livegp.online.enkf.memory import INPUTS, NOISE, ORDER, TARGET, TIME
 
 Z = np.linspace(-3, 3, 12)
 GRID = np.linspace(-4, 4, 33)

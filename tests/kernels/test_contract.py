@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from livegp import Parameter, kernels, load
-from livegp.parameters import changed, flatten, rebuild
-from livegp.scaling import Scaling
+from livegp.core.parameters import changed, flatten, rebuild
+from livegp.core.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

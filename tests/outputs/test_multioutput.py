@@ -8,10 +8,10 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from livegp import GPRegressor, MultiOutputGP, OutlierWarning, Parameter, fixed, kernels, load
-from livegp.batch import multioutput
+from livegp.batch.multi_output import model as multioutput
+from livegp.core.scaling import Scaling
 from livegp.inference.outputs import joint, kronecker
 from livegp.inference.outputs.coregion import Coregion, Term
-from livegp.scaling import Scaling
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((60, 2)), RNG.random((200, 2))
@@ -77,7 +77,7 @@ def test_enough_inducing_points_give_the_exact_answer():
 
 
 @parametrize_with_checks([MultiOutputGP()])
-@pytest.mark.filterwarnings("ignore::livegp.batch.regressor.OutlierWarning")
+@pytest.mark.filterwarnings("ignore::livegp.batch.regression.model.OutlierWarning")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

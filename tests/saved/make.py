@@ -4,7 +4,9 @@ Files go to a folder named for the version, beside what each predicts. They are 
 """
 
 import copy
+import gzip
 import json
+import pickle
 import sys
 import tempfile
 from importlib.metadata import version
@@ -39,6 +41,67 @@ def answers(model):
     return [prediction.mean.tolist(), prediction.std.tolist()]
 
 
+def seasonal_stream(count):
+    """Hourly rows with a daily cycle, a spike and a shift, enough to fill every memory of a streaming model."""
+    X, y, _ = rows(count)
+    index = np.arange(count)
+    y = y + np.sin(index * np.pi / 12).round(4) + 9.0 * (index == 500) + 3.0 * (index > 1500)
+    return X, y, np.datetime64("2024-01-01T00") + index
+
+
+def make_pickle(folder):
+    """Pickle the saved models, mature streaming ones, and the other things that users keep."""
+    from river.compose import Pipeline
+
+    from livegp.adapters.optuna import LiveGPSampler
+    from livegp.adapters.river import GPRegressor
+    from livegp.adapters.sklearn import StreamingRegressor
+
+    X, y, t = seasonal_stream(2600)
+    models = {path.name: livegp.load(path) for path in sorted(folder.glob("*.lgp"))}
+    streams = {"StreamGP": livegp.StreamGP(), "EnKFGP": livegp.EnKFGP(inducing=20)}
+    for model in streams.values():
+        model.learn_many(X[:2400], y[:2400], t[:2400])
+    series, river = livegp.StreamGP(), Pipeline(GPRegressor())
+    series.learn_many(None, y[:2400], t[:2400])
+    for row, value in zip(X[:50], y, strict=False):
+        river.learn_one(dict(enumerate(row)), value)
+    optimizer = livegp.Optimizer({"a": (-1.0, 1.0), "b": ["p", "q"]})
+    for value in X[:12, 0]:
+        optimizer.tell({"a": value, "b": "pq"[int(value > 0)]}, value**2)
+    optimizer.ask()
+    logged = livegp.GPRegressor(log_target=True).fit(X[:30], np.exp(y[:30]))
+    kept = {
+        "models": models,
+        "streams": streams,
+        "series": series,
+        "river": river,
+        "sklearn": StreamingRegressor().fit(X[:50], y[:50]),
+        "optimizer": optimizer,
+        "sampler": LiveGPSampler(seed=3),
+        "kernel": livegp.kernels.RBF(livegp.fixed(2.0)) + livegp.kernels.Periodic(period=3.0),
+        "log model": logged,
+        "predictions": [series.forecast(3), logged.predict_dist(X[:3])],
+        "scores": series.scores(),
+        "health": series.health(),
+        "best": optimizer.best,
+    }
+    kept["answers"] = kept_answers(kept)
+    (folder / "kept.pickle.gz").write_bytes(gzip.compress(pickle.dumps(kept), mtime=0))
+
+
+def kept_answers(kept):
+    X, _, t = seasonal_stream(2401)
+    predictions = [model.predict_one(X[-1], t[-1]) for model in kept["streams"].values()]
+    predictions += [kept["series"].predict_one(t=t[-1]), kept["log model"].predict_dist(X[:3]), *kept["predictions"]]
+    return [
+        *(np.ravel([p.mean, p.std, *p.interval()]).tolist() for p in predictions),
+        [kept["river"].predict_one({0: 0.1, 1: 0.2}), *kept["sklearn"].predict(X[:2])],
+        [kept["optimizer"].best.params["a"], kept["best"].params["a"], len(kept["optimizer"].pending)],
+        [*kept["scores"], kept["health"]["coverage"].value, kept["kernel"].parts[0].lengthscale.value.item()],
+    ]
+
+
 def make(folder):
     folder.mkdir()
     X, y, t = rows(100)
@@ -67,6 +130,7 @@ def make(folder):
         (folder / "run.lgp").write_bytes(state.read_bytes())
     expected = {path.name: answers(livegp.load(path)) for path in sorted(folder.glob("*.lgp"))}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    make_pickle(folder)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from livegp import GPRegressor, kernels, load
 da = pytest.importorskip("dask.array")
 pytestmark = [
     pytest.mark.usefixtures("client", "by_value"),
-    pytest.mark.filterwarnings("ignore::livegp.batch.regressor.OutlierWarning"),
+    pytest.mark.filterwarnings("ignore::livegp.batch.regression.model.OutlierWarning"),
 ]
 
 ROWS, CHUNK = 600_000, 70_000

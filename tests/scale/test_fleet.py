@@ -10,8 +10,8 @@ import pytest
 from commands import livegp
 
 from livegp import StreamGP, load
-from livegp.running.sensor import Sensor
-from livegp.running.tally import Tally
+from livegp.runtime.sensor import Sensor
+from livegp.runtime.tally import Tally
 
 pd = pytest.importorskip("pandas")
 dd = pytest.importorskip("dask.dataframe")

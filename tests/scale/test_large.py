@@ -12,7 +12,8 @@ import pytest
 import tqdm
 from threadpoolctl import threadpool_limits
 
-from livegp import GPRegressor, OutlierWarning, kernels, load, threads
+from livegp import GPRegressor, OutlierWarning, kernels, load
+from livegp.core import threads
 from livegp.inference.exact import Exact
 
 METHODS = ["vfe", "fitc", "vecchia"]
@@ -21,7 +22,7 @@ METHODS = ["vfe", "fitc", "vecchia"]
 @pytest.fixture(autouse=True, scope="module")
 def small_budgets():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("livegp.batch.fitting.PILOT_ROWS", 300)
+        patch.setattr("livegp.batch.regression.fitting.PILOT_ROWS", 300)
         patch.setattr("livegp.inference.large.neighbourhoods.GROUPS", 32)
         patch.setattr("livegp.inference.large.neighbourhoods._COUNTS", (32, 64))
         for name, value in ("JUDGED_ROWS", 800), ("_MANY_POINTS", 300), ("_LEARNING_WORK", 1e8):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from livegp import kernels
+from livegp.core.parameters import Parameter
+from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Exact
 from livegp.inference.inducing import Basis, greedy_points, kmeans_points
 from livegp.inference.local import LocalPosterior
@@ -11,9 +13,7 @@ from livegp.inference.metric import learned_metric
 from livegp.inference.search import Setting, moved
 from livegp.inference.sparse import Sparse
 from livegp.inference.vecchia import Vecchia, groups
-from livegp.linalg import Factor
-from livegp.parameters import Parameter
-from livegp.scaling import Scaling
+from livegp.numerics.linalg import Factor
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(300, 3)), RNG.normal(size=(6, 3))

@@ -1,5 +1,8 @@
+import copy
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -7,11 +10,13 @@ from collections import deque
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+import livegp
 from livegp.storage import Saveable, StorageError, load, storable, write_archive
 
 
@@ -162,7 +167,7 @@ def test_other_modules_are_never_imported(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version":2', '"format_version":3', "Upgrade livegp"),
+        ('"format_version":3', '"format_version":4', "Upgrade livegp"),
         ('"<f8"', '"|O"', "damaged"),
         ("[3]", "[3000000000000]", "damaged"),
         ("[3]", "[-1]", "damaged"),
@@ -205,3 +210,24 @@ def test_import_is_light():
     code = "import json, sys, livegp.storage; print(json.dumps(list(sys.modules)))"
     modules = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     assert not {"scipy", "numba", "sklearn", "pandas"} & set(modules)
+
+
+class Tagged(livegp.kernels.RBF):
+    """A user's subclass of one of livegp's."""
+
+
+@pytest.mark.parametrize("again", [lambda value: pickle.loads(pickle.dumps(value)), copy.deepcopy])
+def test_pickles_name_no_module_that_could_move_and_carry_what_files_refuse(again):
+    kernel = Tagged(2.0) + livegp.kernels.Matern()
+    assert set(re.findall(rb"livegp[\w.]*", pickle.dumps(kernel))) == {b"livegp.storage"}
+    model = livegp.GPRegressor(kernel)
+    model.note = Fraction(1, 3)
+    loaded = again(Box([model, Fraction(1, 2)])).value[0]
+    assert (type(loaded.kernel.parts[0]), loaded.note) == (Tagged, Fraction(1, 3))
+
+
+def test_a_later_version_of_one_class_is_refused(path):
+    Box(livegp.fixed(1.0)).save(path)
+    edit_manifest(path, '"class":"Parameter","version":1', '"class":"Parameter","version":2')
+    with pytest.raises(StorageError, match=r"version 2 of a Parameter.*Upgrade"):
+        load(path)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.extras import needs
+from livegp.core.extras import needs
 from livegp.optimize import Categorical, Integer, Optimizer, Real, SpaceExhausted
 from livegp.optimize.space import Params
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from livegp.extras import needs
-from livegp.prediction import Prediction
-from livegp.streamgp.model import StreamGP
-from livegp.streaming.base import StreamingModel
+from livegp.core.extras import needs
+from livegp.core.prediction import Prediction
+from livegp.online.base import StreamingModel
+from livegp.online.kalman.model import StreamGP
 
 with needs("river"):
     from river import base, proba

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from livegp.online.base import StreamingModel
+from livegp.online.kalman.model import StreamGP
 from livegp.storage import Saveable
-from livegp.streamgp.model import StreamGP
-from livegp.streaming.base import StreamingModel
 
 
 class StreamingRegressor(Saveable, RegressorMixin, BaseEstimator):

@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from livegp.arrays import Array
-from livegp.batch.columns import Columns
-from livegp.batch.diagnosis import total_effects
+from livegp.batch.inputs import Columns
+from livegp.batch.regression.diagnosis import total_effects
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling
+from livegp.core.threads import one_thread, runs
 from livegp.inference.large.rows import sampled
 from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
-from livegp.scaling import Scaling
 from livegp.storage import Saveable
-from livegp.threads import one_thread, runs
 
 _HELD = 2**22  # numbers, for one block of rows
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
-from livegp.arrays import LARGEST, Array
-from livegp.checks import is_missing, noise_variances, numbers
+from livegp.core.arrays import LARGEST, Array
+from livegp.core.checks import is_missing, noise_variances, numbers
+from livegp.core.parameters import Parameter
 from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
-from livegp.parameters import Parameter
 
 MOST_CLASSES = 200
 _NO_NOISE = 1e-290  # parameters are positive; jitter takes over from here

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from livegp.spelling import nearest
+from livegp.core.spelling import nearest
 
 MODEL_SETTINGS = "livegp.model_settings"  # a key of click's Context.meta
 CONFIG_PATH = "livegp.config_path"

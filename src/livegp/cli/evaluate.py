@@ -7,8 +7,8 @@ import click
 
 from livegp.cli.config import option_names, parse_yaml
 from livegp.cli.options import check_outputs, column_options, command, out_option, stream_options, table_options
-from livegp.running.columns import Request
-from livegp.settings import engine_class, model_arguments
+from livegp.runtime.columns import Request
+from livegp.runtime.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions, write_table
 
 
@@ -65,8 +65,8 @@ def evaluate(
     Every row is predicted before it is learned. The exact GP's hyperparameters are fitted in hindsight.
     The result has a line per row order and model, with the mean and standard deviation over the runs.
     """
-    from livegp.evaluation import Stream, compare
-    from livegp.running.reading import read_stream
+    from livegp.evaluation.streaming import Stream, compare
+    from livegp.runtime.reading import read_stream
 
     check_outputs([file], [out or "-"])
     model, own_options = engine_class(engine or "auto"), option_names(click.get_current_context().command)

@@ -10,8 +10,8 @@ import livegp
 from livegp.cli.options import check_outputs, command, model_options, table_options
 from livegp.cli.rows import complete_rows, line_list, result_columns
 from livegp.cli.summaries import summary
-from livegp.running.tally import headed
-from livegp.settings import model_arguments
+from livegp.runtime.settings import model_arguments
+from livegp.runtime.tally import headed
 from livegp.tables import ReadOptions, TableError, read_table, write_table
 from livegp.tables.names import listing
 from livegp.tables.whole import WholeTable
@@ -150,6 +150,6 @@ def _repeats(table: WholeTable, name: str) -> bool:
 
 def _typed(columns: dict[str, Any]) -> dict[str, Any]:
     """Mark the columns of text as labels, even where they look like numbers."""
-    from livegp.batch.columns import Labels
+    from livegp.batch.inputs import Labels
 
     return {name: values.view(Labels) if values.dtype == object else values for name, values in columns.items()}

@@ -18,11 +18,11 @@ from livegp.cli.options import (
     table_options,
 )
 from livegp.cli.run import configure
-from livegp.running.columns import Request
-from livegp.running.results import holds_results
-from livegp.running.run import Job, Run
-from livegp.running.state import State
-from livegp.running.tally import Tally
+from livegp.runtime.columns import Request
+from livegp.runtime.results import holds_results
+from livegp.runtime.run import Job, Run
+from livegp.runtime.state import State
+from livegp.runtime.tally import Tally
 from livegp.storage import is_archive
 from livegp.tables import ReadOptions, read_table, write_table
 from livegp.tables.writer import iso_texts

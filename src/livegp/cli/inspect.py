@@ -8,8 +8,8 @@ import click
 import numpy as np
 
 from livegp.cli.options import command
-from livegp.running.state import State
-from livegp.running.tally import headed
+from livegp.runtime.state import State
+from livegp.runtime.tally import headed
 from livegp.storage import read_archive
 from livegp.tables.names import listing, matches
 from livegp.tables.options import quoted

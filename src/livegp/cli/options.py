@@ -12,9 +12,9 @@ import click
 from click.core import ParameterSource
 
 from livegp.cli.config import CONFIG_PATH, MODEL_SETTINGS, parse_yaml, read_config
-from livegp.feeds.address import is_mqtt
-from livegp.running.columns import Request
-from livegp.settings import ENGINES
+from livegp.connectors.address import is_mqtt
+from livegp.runtime.columns import Request
+from livegp.runtime.settings import ENGINES
 from livegp.tables import ReadOptions
 from livegp.tables.times import ORDERS
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from livegp.prediction import Prediction
+from livegp.core.prediction import Prediction
 
 
 def complete_rows(columns: Iterable[Any]) -> Any:

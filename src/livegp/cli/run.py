@@ -11,12 +11,12 @@ import click
 
 from livegp.cli.config import option_names
 from livegp.cli.options import check_outputs, column_options, command, key_option, stream_options, table_options
-from livegp.feeds.address import Address, is_mqtt
-from livegp.running.columns import Request
-from livegp.running.run import Job, Run
-from livegp.running.state import COMPANIONS, State, StateFile
-from livegp.running.tally import Tally
-from livegp.settings import engine_class, model_arguments
+from livegp.connectors.address import Address, is_mqtt
+from livegp.runtime.columns import Request
+from livegp.runtime.run import Job, Run
+from livegp.runtime.settings import engine_class, model_arguments
+from livegp.runtime.state import COMPANIONS, State, StateFile
+from livegp.runtime.tally import Tally
 from livegp.tables import ReadOptions
 from livegp.tables.names import listing
 from livegp.tables.writer import is_json_path
@@ -97,7 +97,7 @@ def configure(state: State, engine: str | None, settings: dict[str, Any], path: 
 def _check_paths(source: str, out: str | None, report: str | None, state: str | None) -> None:
     addresses = [Address.parse(text) for text in (source, out) if text and is_mqtt(text)]
     if len(addresses) == 2:
-        from livegp.feeds.mqtt import feeds_itself
+        from livegp.connectors.mqtt import feeds_itself
 
         if feeds_itself(*addresses):
             raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")

@@ -52,7 +52,7 @@ def _outputs(model: Any, found: Any, y: dict[str, Any], lines: Any) -> dict[str,
 
 
 def _classes(model: Any, chances: Any) -> dict[str, str]:
-    from livegp.batch.reliability import log_loss
+    from livegp.batch.classification.reliability import log_loss
 
     counts, right = np.bincount(model.codes_), np.mean(chances.argmax(axis=1) == model.codes_)
     chains, blank = model.convergence_, [label for label in model.classes_ if str(label).upper() in _BLANKS]

@@ -1,6 +1,6 @@
 """Work on a Dask cluster. It needs the optional extra ``dask``."""
 
-from livegp.extras import needs
+from livegp.core.extras import needs
 
 with needs("dask"):
     from livegp.cluster.replaying import Replay, replay

@@ -14,12 +14,12 @@ from distributed import Client, Future, KilledWorker, wait
 
 from livegp.cluster import tasks
 from livegp.cluster.parts import opened
-from livegp.running.columns import Columns
-from livegp.running.ledger import Cover, fingerprints
-from livegp.running.results import Results
-from livegp.running.run import Job, Run
-from livegp.running.state import State, StateFile
-from livegp.running.tally import Tally
+from livegp.runtime.columns import Columns
+from livegp.runtime.ledger import Cover, fingerprints
+from livegp.runtime.results import Results
+from livegp.runtime.run import Job, Run
+from livegp.runtime.state import State, StateFile
+from livegp.runtime.tally import Tally
 from livegp.tables import Table, TableError
 from livegp.tables.options import quoted
 

@@ -12,11 +12,11 @@ import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client, Future
 
-from livegp.feeds.address import is_mqtt
-from livegp.running.batch import Batch, Item
-from livegp.running.columns import Columns
-from livegp.running.order import is_newest_first
-from livegp.running.reading import BatchReader
+from livegp.connectors.address import is_mqtt
+from livegp.runtime.batch import Batch, Item
+from livegp.runtime.columns import Columns
+from livegp.runtime.order import is_newest_first
+from livegp.runtime.reading import BatchReader
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.options import quoted
 from livegp.tables.parquet import arrow_rows, parquet_files

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import dask
 from distributed import Client, default_client
 
-from livegp.checks import check_choice
 from livegp.cluster import tasks
 from livegp.cluster.fleet import FleetRun
-from livegp.running.columns import Request
-from livegp.running.run import Job
-from livegp.running.state import State, StateFile
-from livegp.running.tally import Tally
-from livegp.settings import ENGINES
+from livegp.core.checks import check_choice
+from livegp.runtime.columns import Request
+from livegp.runtime.run import Job
+from livegp.runtime.settings import ENGINES
+from livegp.runtime.state import State, StateFile
+from livegp.runtime.tally import Tally
 from livegp.tables import ReadOptions
 
 

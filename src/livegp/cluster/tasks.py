@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
 from livegp.cluster.parts import Part
-from livegp.prediction import Prediction, as_prediction
-from livegp.running.batch import Batch
-from livegp.running.results import Results, result_columns
-from livegp.running.sensor import RESULTS
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction, as_prediction
+from livegp.runtime.batch import Batch
+from livegp.runtime.results import Results, result_columns
+from livegp.runtime.sensor import RESULTS
 from livegp.tables.rows import Rejection
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
 from livegp.inference.exact import Fit, leave_one_out
-from livegp.linalg import Factor
-from livegp.prediction import Prediction
+from livegp.numerics.linalg import Factor
 
 
 def allowance(fit: Fit) -> tuple[float, float]:

@@ -7,18 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.climb import Summit, climb
-from livegp.evidence import Marginal
+from livegp.core.arrays import Array
+from livegp.core.parameters import Flat, Parameter, flatten, rebuild
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
 from livegp.kernels.base import Derivatives, on_diagonal
-from livegp.linalg import Factor
-from livegp.parameters import Flat, Parameter, flatten, rebuild
-from livegp.storage import storable
+from livegp.numerics.evidence import Marginal
+from livegp.numerics.linalg import Factor
+from livegp.numerics.scoring import Optimum, fisher_scoring
 
 
-@storable
 class Data(NamedTuple):
     """Training rows. `known` is each row's noise variance, NaN where the model's own applies."""
 
@@ -35,7 +33,6 @@ class Data(NamedTuple):
         return Data(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Prior:
     """What is believed before conditioning: ``y ~ N(offset, kernel + trend + noise)``, all bound to data.
@@ -121,9 +118,9 @@ class Fit(NamedTuple):
     converged: bool
 
     @classmethod
-    def of(cls, summit: Summit[Any], flat: Flat) -> "Fit":
+    def of(cls, optimum: Optimum[Any], flat: Flat) -> "Fit":
         """Describe where a climb over `flat` ended."""
-        model, found, converged = summit
+        model, found, converged = optimum
         return cls(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
 
@@ -136,12 +133,12 @@ def learn(
 ) -> Fit:
     """Learn the free hyperparameters, starting from their present values: pass a learned prior to start warm.
 
-    `build` makes the model, and may be an approximation that stands in for `Exact`. See `climb` for the rest.
+    `build` makes the model, and may be an approximation that stands in for `Exact`. See `fisher_scoring` for the rest.
     """
     flat = prior.flat()
     # A shortfall in the evidence costs each prediction about 1/n of it.
     tolerance = tolerance or 0.05 + 3e-4 * len(data.y)
-    return Fit.of(climb(lambda theta: build(prior.at(theta), data), flat, tolerance, rival), flat)
+    return Fit.of(fisher_scoring(lambda theta: build(prior.at(theta), data), flat, tolerance, rival), flat)
 
 
 def surprise(fit: Fit) -> float:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.inference.metric import label_columns, learned_metric
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
-from livegp.linalg import Factor, pivoted_cholesky
+from livegp.numerics.linalg import Factor, pivoted_cholesky
 
 _CANDIDATES = 6  # rows looked at for each point
 _ROUNDING = 1e-12  # a smaller share of the prior variance cannot be told from nothing

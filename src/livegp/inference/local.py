@@ -8,22 +8,20 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Exact, Prior
 from livegp.inference.posterior import Posterior
-from livegp.jit import compiled
 from livegp.kernels import Additive, Constant, Kernel, Stationary, Sum
 from livegp.kernels.fused import add_terms
-from livegp.linalg import stacked_cholesky
-from livegp.storage import storable
-from livegp.threads import runs, spread
+from livegp.numerics.jit import compiled
+from livegp.numerics.linalg import stacked_cholesky
 
 _CHUNK = 2**20  # covariances held by one thread
 _JOINT_ROWS = 3000
 _ROUNDING = 1e-14
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class LocalPosterior:
     """Answers as a `Posterior` does, by exact inference on the `count` rows of `data` nearest in `metric`."""

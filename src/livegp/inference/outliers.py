@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.scaling import standardized
 from livegp.inference.exact import Data, Fit, Prior, leave_one_out
 from livegp.inference.posterior import Posterior
-from livegp.scaling import standardized
-from livegp.sentinels import is_sentinel
+from livegp.numerics.sentinels import is_sentinel
 
 _FEWEST_ROWS = 8
 _IMPROBABLE = 8.0  # standard deviations

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.threads import spread
 from livegp.kernels import Kernel
-from livegp.linalg import Factor
-from livegp.storage import storable
-from livegp.threads import spread
+from livegp.numerics.linalg import Factor
 
 _ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
 _BLOCK = 2**17  # covariances held at once
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """A Gaussian process of mean ``offset + k(x,Z) weights`` and covariance ``scale · (k − φᵀφ + φᵀB⁻¹φ)``.

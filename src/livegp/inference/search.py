@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from livegp import kernels
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import Parameter, changed, fixed
+from livegp.core.scaling import Scaling, center_and_spread
 from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, surprise
 from livegp.inference.starts import revived, stretched, to_typical
 from livegp.inference.subsets import growing
 from livegp.kernels import Kernel
-from livegp.parameters import Parameter, changed, fixed
-from livegp.scaling import Scaling, center_and_spread
 
 MEANS = ("constant", "linear", "zero")
 SHORT_SPANS = (4, 16, 64)  # about how many rows lie within a short length scale

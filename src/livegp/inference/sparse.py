@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
+from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import Basis
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
-from livegp.linalg import Factor
-from livegp.threads import runs, spread
+from livegp.numerics.evidence import Evidence
+from livegp.numerics.linalg import Factor
 
 _CHUNK = 2**21  # covariances held by one thread
 _LEAST_NOISE = 1e-11  # as a share of the prior variance: sums weighted any more lose their digits

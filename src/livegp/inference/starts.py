@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.kernels import Additive, Kernel, Stationary
 
 

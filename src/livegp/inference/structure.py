@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from livegp.contrasts import Contrast
+from livegp.core.parameters import changed
 from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out, surprise
 from livegp.inference.search import (
     SHORT_SPANS,
@@ -19,7 +19,7 @@ from livegp.inference.search import (
     stages,
 )
 from livegp.kernels import RBF, Additive, Kernel, Leaf, Linear, Matern, Product, Sum
-from livegp.parameters import changed
+from livegp.numerics.contrasts import Contrast
 
 _CHOOSING_ROWS = 700
 _FEWEST_ROWS = 8

@@ -12,11 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import Parameter
 from livegp.inference.exact import Data
 from livegp.inference.subsets import drawn
-from livegp.parameters import Parameter
-from livegp.storage import storable
 
 # Below 3, the rows that are sound count for much less, and a prediction's std says little.
 _LEAST_DOF, _MOST_DOF = 3.0, 100.0
@@ -25,7 +24,6 @@ _STEPS = np.linspace(0.0, 1.0, 40)
 _FITTED_ROWS = 2000
 
 
-@storable
 class Tails(NamedTuple):
     """The noise's degrees of freedom; and for each row, its site's variance and whether it is suspect."""
 

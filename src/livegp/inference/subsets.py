@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.scaling import Scaling, standardized
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling, standardized
 
 _RUN = 48  # rows that stay together where there is fine structure
 _FEWEST, _MOST_VALUES = 300, 4_000_000  # of a table that is searched for it

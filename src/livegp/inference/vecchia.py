@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
+from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Prior, target_covariance
-from livegp.linalg import Factor, halved
-from livegp.threads import runs, spread
+from livegp.numerics.evidence import Evidence
+from livegp.numerics.linalg import Factor, halved
 
 _GROUP = 32
 _GIVEN = 96

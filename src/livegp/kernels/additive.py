@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import changed, fixed
+from livegp.core.scaling import Scaling
 from livegp.kernels import profiles
 from livegp.kernels.base import Derivatives, Leaf, Pullback
 from livegp.kernels.stationary import RBF, Matern, Stationary
 from livegp.kernels.terms import Terms
-from livegp.parameters import changed, fixed
-from livegp.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

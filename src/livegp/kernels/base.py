@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.parameters import Parameter, as_parameter, changed, fixed
-from livegp.scaling import Scaling
+from livegp.core.arrays import Array
+from livegp.core.parameters import Parameter, as_parameter, changed, fixed
+from livegp.core.scaling import Scaling
 from livegp.storage import Saveable
 
 Pullback = Callable[[Array], Array]

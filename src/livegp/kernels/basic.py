@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import fixed
+from livegp.core.scaling import Scaling
 from livegp.kernels.base import Leaf, Pullback
-from livegp.parameters import fixed
-from livegp.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

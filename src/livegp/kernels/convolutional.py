@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling
 from livegp.kernels import fused, profiles
 from livegp.kernels.base import Leaf, Pullback
-from livegp.linalg import mirrored
-from livegp.scaling import Scaling
+from livegp.numerics.linalg import mirrored
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import changed, flatten, rebuild
+from livegp.core.scaling import Scaling
 from livegp.kernels.base import Leaf, Pullback
-from livegp.parameters import changed, flatten, rebuild
-from livegp.scaling import Scaling
 
 _STEP = 1e-5
 

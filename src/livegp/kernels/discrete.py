@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import changed
+from livegp.core.scaling import Scaling
 from livegp.kernels.base import Leaf, Pullback
 from livegp.kernels.fused import correlate
 from livegp.kernels.profiles import MATERN52
-from livegp.linalg import spectrum
-from livegp.parameters import changed
-from livegp.scaling import Scaling
+from livegp.numerics.linalg import spectrum
 
 MOST_LABELS = 5000  # a table holds a number for each pair of labels
 _MOST_GAPS = 30

@@ -7,9 +7,9 @@ points and large offsets.
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import compiled, inner
+from livegp.core.arrays import Array
 from livegp.kernels.profiles import profile
+from livegp.numerics.jit import compiled, inner
 
 
 @inner

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import inner
+from livegp.core.arrays import Array
+from livegp.numerics.jit import inner
 
 SQUARED_EXPONENTIAL, MATERN12, MATERN32, MATERN52, RATIONAL_QUADRATIC = range(5)
 

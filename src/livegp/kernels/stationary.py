@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling
 from livegp.kernels import fused, profiles
 from livegp.kernels.base import Derivatives, Leaf, Pullback
 from livegp.kernels.terms import Terms
-from livegp.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False, repr=False)

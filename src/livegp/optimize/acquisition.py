@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import erfcx, log_ndtr
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.inference.posterior import Posterior
-from livegp.jit import compiled
 from livegp.kernels.profiles import decay
+from livegp.numerics.jit import compiled
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _EXACT = 1e-13  # the share of the prior variance left at a point whose value is taken as known

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize.bfgs import Score, ascend
 from livegp.optimize.candidates import LISTED, Taken, unused
 from livegp.optimize.space import Space

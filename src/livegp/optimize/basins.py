@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Surrogate
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import compiled
+from livegp.core.arrays import Array
+from livegp.numerics.jit import compiled
 from livegp.optimize.space import Space
 
 _STEPS = 20

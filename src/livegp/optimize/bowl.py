@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import compiled
+from livegp.core.arrays import Array
 from livegp.kernels import Leaf
 from livegp.kernels.base import Derivatives, Pullback
+from livegp.numerics.jit import compiled
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize.space import Space, SpaceExhausted
 
 _SAME = 1e-6  # continuous coordinates closer than this are one point

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.checks import is_number
+from livegp.core.arrays import Array
+from livegp.core.checks import is_number
 from livegp.storage import Saveable
 
 MOST_CHOICES = 1000

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from livegp.checks import is_number, whole
+from livegp.core.checks import is_number, whole
 from livegp.optimize.checkpoints import evaluations, restarted, resumed
 from livegp.optimize.optimizer import Optimizer
 from livegp.optimize.space import Params, SpaceExhausted

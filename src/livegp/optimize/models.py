@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize import acquisition
 from livegp.optimize.acquisition import Acquisition, Scenarios, Term, log_probability
 from livegp.optimize.ascent import maximise
 from livegp.optimize.basins import drains_to
 from livegp.optimize.candidates import Taken, candidates
-from livegp.optimize.history import FAILURE, OBJECTIVE, History
+from livegp.optimize.observations import FAILURE, OBJECTIVE, Observations
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Belief, Surrogate, objective_priors, unlearned, updated
 
@@ -33,7 +33,7 @@ _SAMPLED_POINTS = 400
 class Models:
     """The objective, the measured constraints and the chance of failure, conditioned on a history."""
 
-    def __init__(self, space: Space, history: History, beliefs: dict[str, Belief]) -> None:
+    def __init__(self, space: Space, history: Observations, beliefs: dict[str, Belief]) -> None:
         self.space, self.history, self.beliefs = space, history, beliefs
         surrogates = {name: Surrogate(beliefs[name], results) for name, results in history.results.items()}
         self.objective, self.failure = surrogates.pop(OBJECTIVE), surrogates.pop(FAILURE, None)
@@ -87,7 +87,7 @@ class Models:
         losses = np.where(inside, np.maximum(history.losses, level), history.losses)
         filled = results._replace(y=losses[~np.isnan(losses)])
         belief = updated(unlearned(objective_priors(self.space)[:1]), filled, warped=False)
-        history = History(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
+        history = Observations(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
         return Models(self.space, history, self.beliefs | {OBJECTIVE: belief})
 
     def _candidates(self, taken: Taken, rng: np.random.Generator) -> Array:

@@ -7,18 +7,18 @@ from typing import Any, overload
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.checks import check_choice, whole
+from livegp.core.arrays import Array
+from livegp.core.checks import check_choice, whole
+from livegp.core.prediction import Prediction
+from livegp.core.threads import one_thread
 from livegp.optimize.candidates import Taken, candidates, distances, farthest, unused
-from livegp.optimize.history import FEWEST_RESULTS, History
 from livegp.optimize.models import ACQUISITIONS, Models
+from livegp.optimize.observations import FEWEST_RESULTS, Observations
 from livegp.optimize.record import Record
 from livegp.optimize.rounding import MOST_ROUNDING
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
 from livegp.optimize.trials import Best, Trial, read_result, read_std
-from livegp.prediction import Prediction
 from livegp.storage import Saveable
-from livegp.threads import one_thread
 
 MOST_PENDING = 1000
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
@@ -90,7 +90,7 @@ class Optimizer(Saveable):
         record = state.pop("_record")
         return state | {"_trials": record.trials, "_beliefs": record.beliefs, "_modelled": record.modelled}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         parts = (vars(self).pop(name) for name in ("_trials", "_beliefs", "_modelled"))
         self._record = Record(self.space, _SIGNS[self.direction], *parts)
@@ -262,7 +262,7 @@ class Optimizer(Saveable):
             return False
         return True
 
-    def history(self) -> History:
+    def history(self) -> Observations:
         """Return the trials as arrays. Plots read from it which of them could be the `best`."""
         return self._record.history()
 

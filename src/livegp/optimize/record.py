@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize.candidates import Taken
-from livegp.optimize.history import FAILURE, FEWEST_RESULTS, OBJECTIVE, History
 from livegp.optimize.models import Models
+from livegp.optimize.observations import FAILURE, FEWEST_RESULTS, OBJECTIVE, Observations
 from livegp.optimize.rounding import rounding
 from livegp.optimize.space import Space
 from livegp.optimize.surrogate import Belief, failure_priors, objective_priors, unlearned, updated
@@ -40,9 +40,9 @@ class Record:
         latest = [trial.params for trial in self.trials[-_LATEST:]]
         return Taken(self._coordinates(), pending, rounding(self.space, latest))
 
-    def history(self, count: int | None = None) -> History:
+    def history(self, count: int | None = None) -> Observations:
         """Return the first `count` trials, or all, as arrays."""
-        return History.of(self.space, self.trials[:count], self._coordinates(count), self.sign)
+        return Observations.of(self.space, self.trials[:count], self._coordinates(count), self.sign)
 
     def _coordinates(self, count: int | None = None) -> Array:
         return np.array(self.points[:count]).reshape(-1, len(self.space))
@@ -85,7 +85,7 @@ class Record:
         return seen, models.believed_best(seen) if models else seen
 
 
-def _learned(space: Space, history: History, beliefs: dict[str, Belief]) -> dict[str, Belief]:
+def _learned(space: Space, history: Observations, beliefs: dict[str, Belief]) -> dict[str, Belief]:
     """Return `beliefs` brought up to date."""
     return {
         name: updated(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize.space import Constraint, Params, Space
 
 MOST_ROUNDING = 0.01  # as a share of each continuous range

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.spelling import nearest
+from livegp.core.arrays import Array
+from livegp.core.spelling import nearest
 
 _LONGEST = 2000
 _ROUNDING = 1e-12

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.optimize import rules
 from livegp.optimize.dimensions import Categorical, Real, as_dimension
-from livegp.storage import storable
 
 MOST_DIMENSIONS = 200
 _NEWTON_STEPS = 12
@@ -23,7 +22,6 @@ class SpaceExhausted(ValueError):
     """Every point that the constraints allow is finished or pending."""
 
 
-@storable
 class Space:
     """Named dimensions, and the constraints between them. ``U`` is ``(n, d)`` coordinates."""
 

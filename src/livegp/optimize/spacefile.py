@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from livegp.checks import is_number
+from livegp.core.checks import is_number
+from livegp.core.spelling import nearest
 from livegp.optimize.dimensions import Categorical, Dimension, Integer, Ordered, Real
-from livegp.spelling import nearest
 
 _DIRECTIONS = {"minimize": "minimize", "minimise": "minimize", "maximize": "maximize", "maximise": "maximize"}
 _OPTIONS = ("constraints", "acquisition", "n_initial", "noise_std", "repeats", "random_state")

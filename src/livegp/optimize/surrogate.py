@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp import kernels
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import Parameter, fixed
+from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Exact, Prior, learn, surprise
 from livegp.optimize.bowl import Bowl
 from livegp.optimize.space import Space
 from livegp.optimize.warping import Warp, quartile_gaps
-from livegp.parameters import Parameter, fixed
-from livegp.scaling import Scaling
-from livegp.storage import storable
 
 _REACHES = (30.0, 1.0, 0.03)  # nearly linear, gently bent, and nearly logarithmic
 _GROWTH = 0.04  # learning waits until the results have grown by this share
@@ -25,7 +24,6 @@ _FEWEST_TO_DOUBT = 12  # among fewer results, the best can agree by chance
 _LEAST_NOISE = 1e-10
 
 
-@storable
 class Belief(NamedTuple):
     """What learning carries from one result to the next.
 

@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from livegp.storage import storable
-
 _LARGEST = 1e150
 
 
-@storable
 @dataclass(frozen=True)
 class Trial:
     """One finished evaluation.

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 
 _FENCE = 12.0  # a result is modelled as at most this many times as bad as the upper quartile
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from livegp.extras import needs
+from livegp.core.extras import needs
 
 with needs("plot"):
     from matplotlib import dates, pyplot

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from livegp.batch.classifier import GPClassifier
-from livegp.batch.reliability import reliability_curve
+from livegp.batch.classification.model import GPClassifier
+from livegp.batch.classification.reliability import reliability_curve
 from livegp.batch.targets import check_length
-from livegp.checks import whole
+from livegp.core.checks import whole
 from livegp.plots.axes import labelled
 
 

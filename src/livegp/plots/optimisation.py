@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
 from livegp.optimize.dimensions import Choice, Real
 from livegp.optimize.optimizer import Optimizer
 from livegp.plots.axes import labelled, pyplot
-from livegp.prediction import Prediction
 
 _POINTS = 300  # along one input; a quarter as many along each of two
 

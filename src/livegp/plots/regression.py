@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.batch.regressor import GPRegressor
+from livegp.batch.regression.model import GPRegressor
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
 from livegp.plots.axes import concise_dates, labelled
-from livegp.prediction import Prediction
 
 
 class _Slice(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.prediction import Prediction
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
 from livegp.report.records import ALARM, SHIFT
 
 _WINDOWS, _LEAST_WINDOW_ROWS = 200, 50

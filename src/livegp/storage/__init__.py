@@ -1,8 +1,9 @@
 """Saving and loading: one versioned file, written atomically, with no pickle inside."""
 
-from livegp.storage.archive import FORMAT_VERSION, Archive, Saveable, is_archive, load, read_archive, write_archive
+from livegp.storage.archive import FORMAT_VERSION, Archive, is_archive, load, read_archive, write_archive
 from livegp.storage.atomic import atomic_write
 from livegp.storage.registry import StorageError, storable
+from livegp.storage.saveable import Saveable, unpickled
 
 __all__ = [
     "FORMAT_VERSION",
@@ -14,5 +15,6 @@ __all__ = [
     "load",
     "read_archive",
     "storable",
+    "unpickled",
     "write_archive",
 ]

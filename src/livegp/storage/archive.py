@@ -8,28 +8,11 @@ from typing import Any, BinaryIO
 
 from livegp.storage.atomic import atomic_write
 from livegp.storage.codec import Decoder, Encoder
-from livegp.storage.registry import StorageError, storable
+from livegp.storage.registry import StorageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "livegp.json"
 _ARRAYS = "arrays.bin"
-
-
-class Saveable:
-    """Gives `save`, and lets instances of every subclass be stored inside other saved objects.
-
-    What `__getstate__` returns is saved: by default, all attributes. Loading does not call `__init__`.
-    """
-
-    __slots__ = ()
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        storable(cls)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this object to one file, atomically. `livegp.load(path)` continues exactly where it stood."""
-        write_archive(path, self)
 
 
 @dataclass(frozen=True)

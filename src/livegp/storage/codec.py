@@ -6,22 +6,50 @@ A changeable value has an "id", and its later appearances refer to that, so shar
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from livegp.storage.registry import find_class, saved_name
+from livegp.storage.migrations import upgraded, version_of
+from livegp.storage.registry import StorageError, find_class, inherited_tag, own_tag, saved_name
 
+_CONTAINERS = (tuple, list, dict, deque, np.ndarray, np.recarray, np.memmap)
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
-class Encoder:
-    """Turns values into JSON trees, collecting their arrays' bytes in `data`."""
+class Current(dict):
+    """Attributes that the decoder has brought up to date, unlike those which an old pickle hands to `__setstate__`."""
 
-    def __init__(self) -> None:
-        self.data = bytearray()
+
+def restore(instance: Any, state: Any) -> None:
+    """Give a blank `instance` its up-to-date state."""
+    if state is not None and hasattr(instance, "__setstate__"):
+        instance.__setstate__(Current(state) if type(state) is dict else state)
+    else:
+        set_attributes(instance, state)
+
+
+def set_attributes(instance: Any, state: Any) -> None:
+    """Undo the default `__getstate__`, whose result is a pair where there are ``__slots__``."""
+    for attributes in state if isinstance(state, tuple) else [state]:
+        for name, value in (attributes or {}).items():
+            if name.startswith("__"):
+                raise ValueError(f"special attribute {name}")
+            object.__setattr__(instance, name, value)
+
+
+class Encoder:
+    """Turns values into JSON trees, collecting their arrays' bytes in `data`.
+
+    For a pickle, the list `foreign` collects what the tree only points to: values that are neither plain nor livegp's.
+    """
+
+    def __init__(self, foreign: list[Any] | None = None) -> None:
+        self.data, self._foreign = bytearray(), foreign
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that its id() is not reused
 
     def encode(self, value: Any) -> Any:
@@ -30,6 +58,8 @@ class Encoder:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"is": "float", "text": repr(value)}
+        if self._foreign is not None and kind not in _CONTAINERS and not inherited_tag(kind):
+            return self._pointer(value)
         if isinstance(value, np.generic):
             return {"is": "scalar", **self._array(np.asarray(value))}
         if isinstance(value, date):
@@ -45,7 +75,7 @@ class Encoder:
         if isinstance(value, Enum):
             return {"is": "enum", "class": saved_name(kind), "text": value.name}
         if isinstance(value, tuple):
-            return {"is": "record", "class": saved_name(kind), "fields": self.encode(value._asdict())}  # type: ignore[attr-defined]
+            return {"is": "record", **self._class(kind), "fields": self.encode(value._asdict())}  # type: ignore[attr-defined]
         if id(value) in self._seen:
             return {"is": "same", "id": self._seen[id(value)][0]}
         number = len(self._seen)
@@ -68,7 +98,16 @@ class Encoder:
             return {"is": "generator", "state": self.encode(value.bit_generator.state)}
         if kind is np.random.RandomState:
             return {"is": "legacy generator", "state": self.encode(value.get_state(legacy=False))}
-        return {"is": "object", "class": saved_name(kind), "state": self.encode(value.__getstate__())}
+        return {"is": "object", **self._class(kind), "state": self.encode(value.__getstate__())}
+
+    def _class(self, kind: type) -> dict[str, Any]:
+        name = saved_name(kind) if self._foreign is None or own_tag(kind) else self._pointer(kind)
+        return {"class": name, "version": version_of(inherited_tag(kind))}
+
+    def _pointer(self, value: Any) -> dict[str, Any]:
+        assert self._foreign is not None
+        self._foreign.append(value)
+        return {"is": "foreign", "index": len(self._foreign) - 1}
 
     def _each(self, values: Any) -> list[Any]:
         return [self.encode(value) for value in values]
@@ -92,8 +131,8 @@ class Encoder:
 class Decoder:
     """Rebuilds values from `Encoder`'s trees. A malformed tree raises an ordinary exception."""
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+    def __init__(self, data: bytes, foreign: Sequence[Any] = ()) -> None:
+        self._data, self._foreign = data, foreign
         self._position = 0
         self._seen: dict[int, Any] = {}
 
@@ -147,32 +186,31 @@ class Decoder:
                 generator.set_state(state)
                 return generator
             case "enum":
-                return find_class(node["class"]).__members__[node["text"]]  # type: ignore[attr-defined]
+                return find_class(node["class"])[0].__members__[node["text"]]  # type: ignore[attr-defined]
             case "record":
-                cls = find_class(node["class"])
-                if not issubclass(cls, tuple):
+                cls, tag, version = self._class(node)
+                if not issubclass(cls, tuple | SimpleNamespace):
                     raise ValueError(f"{cls.__name__} is not a named tuple")
-                return cls(**self.decode(node["fields"]))
+                return cls(**upgraded(tag, version, self.decode(node["fields"])))
             case "object":
-                return self._object(node)
+                cls, tag, version = self._class(node)
+                instance = self._seen[node["id"]] = cls() if cls is SimpleNamespace else object.__new__(cls)
+                restore(instance, upgraded(tag, version, self.decode(node["state"])))
+                return instance
+            case "foreign":
+                return self._foreign[node["index"]]
         raise ValueError(f"unknown kind of value {node['is']!r}")
 
     def _each(self, nodes: list[Any]) -> list[Any]:
         return [self.decode(node) for node in nodes]
 
-    def _object(self, node: dict[str, Any]) -> Any:
-        instance: Any = object.__new__(find_class(node["class"]))
-        self._seen[node["id"]] = instance
-        state = self.decode(node["state"])
-        if state is not None and hasattr(instance, "__setstate__"):
-            instance.__setstate__(state)
-            return instance
-        for attributes in state if isinstance(state, tuple) else [state]:  # a pair where there are __slots__
-            for name, value in (attributes or {}).items():
-                if name.startswith("__"):
-                    raise ValueError(f"special attribute {name}")
-                object.__setattr__(instance, name, value)
-        return instance
+    def _class(self, node: dict[str, Any]) -> tuple[Any, str | None, int]:
+        """Return a node's class, the tag whose migrations apply, and the version that was saved."""
+        named, version = self.decode(node["class"]), node.get("version", 1)
+        cls, tag = (named, inherited_tag(named)) if isinstance(named, type) else find_class(named)
+        if not 1 <= version <= version_of(tag):
+            raise StorageError(f"it holds version {version} of a {tag}, which this release lacks. Upgrade livegp.")
+        return cls, tag, version
 
     def _array(self, node: dict[str, Any]) -> np.ndarray:
         shape = tuple(node["shape"])

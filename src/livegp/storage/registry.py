@@ -1,16 +1,16 @@
 """The classes that a saved file may name. Nothing else is ever built or imported by loading."""
 
-import re
-from contextlib import suppress
 from importlib import import_module
+from types import SimpleNamespace
 from typing import TypeVar
 
-import livegp
+from livegp.storage.migrations.names import TAGS
+from livegp.storage.tags import HOMES
 
 Class = TypeVar("Class", bound=type)
 
-_CLASSES: dict[str, type] = {}
-_OWN_MODULE = re.compile(r"livegp(\.[a-z]\w*)+", re.ASCII)
+_TAG_AT = {f"livegp.{home}": tag for tag, home in HOMES.items()}
+_USERS_CLASSES: dict[str, type] = {}
 
 
 class StorageError(ValueError):
@@ -19,42 +19,50 @@ class StorageError(ValueError):
 
 def storable(cls: Class) -> Class:
     """Class decorator that lets instances be saved. It does not pass to subclasses; `Saveable` does."""
-    _CLASSES[_name(cls)] = cls
+    if not _path(cls).startswith("livegp."):
+        _USERS_CLASSES[_path(cls)] = cls
     return cls
 
 
+def own_tag(cls: type) -> str | None:
+    """Return the tag of one of livegp's saved classes, and None for any other class."""
+    return _TAG_AT.get(_path(cls))
+
+
+def inherited_tag(cls: type) -> str | None:
+    """Return the tag whose versions and migrations apply to `cls`: its own, or that of its nearest base."""
+    return next(filter(None, map(own_tag, cls.__mro__)), None)
+
+
 def saved_name(cls: type) -> str:
-    """The name under which instances of `cls` are saved."""
-    if _name(cls) not in _CLASSES:
+    """Return the name under which instances are saved: a tag, or ``module:name`` for a user's class."""
+    if own_tag(cls) is None and _path(cls) not in _USERS_CLASSES:
         raise TypeError(
             f"Cannot save a {cls.__module__}.{cls.__qualname__}. Keep plain values and arrays, "
             "or let the class inherit livegp.storage.Saveable."
         )
-    return _name(cls)
+    return own_tag(cls) or _path(cls)
 
 
-def find_class(name: str) -> type:
-    """The class saved as `name`, or the only one of that name if it has since moved to another module."""
+def find_class(name: str) -> tuple[type, str | None]:
+    """Return the class saved as `name`, and the tag whose migrations apply. A user's class may have moved."""
+    tag = TAGS.get(name, name)
+    if tag in HOMES:
+        module, _, bare_name = HOMES[tag].partition(":")
+        return getattr(import_module(f"livegp.{module}"), bare_name), tag
+    if name in TAGS:
+        return SimpleNamespace, tag
     module, _, bare_name = name.partition(":")
-    if name not in _CLASSES and _OWN_MODULE.fullmatch(module):
-        with suppress(ModuleNotFoundError):
-            import_module(module)
-    if name in _CLASSES:
-        return _CLASSES[name]
-    if _is_own(name):
-        for public_name in livegp.__all__:  # every class of ours is imported by some public name
-            with suppress(ImportError):
-                getattr(livegp, public_name)
-    moved = [key for key in _CLASSES if key.partition(":")[2] == bare_name and _is_own(key) == _is_own(name)]
-    if len(moved) == 1:
-        return _CLASSES[moved[0]]
-    remedy = "Upgrade livegp." if _is_own(name) else "Import the module that defines it before loading."
-    raise StorageError(f"it holds a {bare_name} from {module}, which is not known here. {remedy}")
+    if not bare_name or module.startswith("livegp."):
+        raise StorageError(f"it holds a {name}, which is not known here. Upgrade livegp.")
+    found = [name] if name in _USERS_CLASSES else [path for path in _USERS_CLASSES if path.endswith(f":{bare_name}")]
+    if len(found) != 1:
+        raise StorageError(
+            f"it holds a {bare_name} from {module}, which is not known here. "
+            "Import the module that defines it before loading."
+        )
+    return _USERS_CLASSES[found[0]], inherited_tag(_USERS_CLASSES[found[0]])
 
 
-def _name(cls: type) -> str:
+def _path(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def _is_own(name: str) -> bool:
-    return name.startswith("livegp.")

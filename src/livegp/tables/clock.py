@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables.numbers import Problems, is_number
 from livegp.tables.options import TableError, quoted
 from livegp.tables.rows import Rows

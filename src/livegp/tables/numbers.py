@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables.options import TableError, quoted
 
 Problems = dict[int, str]  # by position in a block: why that cell cannot be read

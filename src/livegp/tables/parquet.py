@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables.options import TableError
 from livegp.tables.rows import BLOCK_ROWS, Contents, Rows
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables.options import TableError
 
 BLOCK_ROWS = 16_384

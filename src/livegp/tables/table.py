@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables import names as naming
 from livegp.tables.numbers import NumberReader, Problems, decimal_mark, is_number
 from livegp.tables.options import ReadOptions, TableError, quoted

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.tables.clock import TimeReader
 from livegp.tables.names import split_list
 from livegp.tables.numbers import Problems

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.progress import stage
 from livegp.inference.exact import Data, Fit, Prior, learn
 from livegp.inference.large.rows import copies, sampled
 from livegp.inference.large.solution import Solution, rmse
@@ -15,7 +16,6 @@ from livegp.inference.metric import learned_metric
 from livegp.inference.search import moved
 from livegp.inference.structure import best_smoothness
 from livegp.inference.vecchia import Vecchia, groups
-from livegp.progress import stage
 
 GROUPS = 192  # of the likelihood's factors that stand for all
 _COUNTS = (32, 64, 128, 256)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from livegp.core.scaling import standardized
 from livegp.inference.exact import Data
 from livegp.inference.large.solution import Solution
 from livegp.inference.posterior import Posterior
-from livegp.scaling import standardized
 
 _CANDIDATES, _NEIGHBOURS = 100, 8
 _GROSS = 6.0  # times the usual error

@@ -7,10 +7,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from livegp.core.progress import counted
+from livegp.core.threads import runs
 from livegp.inference.exact import Data
 from livegp.inference.subsets import drawn
-from livegp.progress import counted
-from livegp.threads import runs
 
 T = TypeVar("T")
 

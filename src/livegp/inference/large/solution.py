@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.inference.calibration import matched
 from livegp.inference.exact import Prior
 from livegp.inference.local import LocalPosterior

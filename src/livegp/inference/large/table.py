@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.progress import stage
 from livegp.inference.exact import Data, Fit, Prior, learn
 from livegp.inference.inducing import Basis, greedy_points, kmeans_points
 from livegp.inference.large.neighbourhoods import GROUPS, Neighbourhoods, local_posterior
@@ -23,7 +24,6 @@ from livegp.inference.posterior import Posterior
 from livegp.inference.sparse import Approximation, Sparse, Sums, optimised_points
 from livegp.inference.subsets import drawn
 from livegp.inference.vecchia import Vecchia, groups
-from livegp.progress import stage
 
 PILOT_ROWS, JUDGED_ROWS = 1500, 2000
 _LEARNING_WORK, _PASS_WORK = 2e9, 1e12  # rows times points squared

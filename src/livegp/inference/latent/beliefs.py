@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.inference.latent.softmax import independent, log_chances, mean_log_chances
 from livegp.inference.posterior import Posterior
-from livegp.linalg import Factor
-from livegp.storage import storable
+from livegp.numerics.linalg import Factor
 
 
 def shared_covariance(coupling: Factor, pulls: list[Array]) -> Array:
@@ -17,7 +16,6 @@ def shared_covariance(coupling: Factor, pulls: list[Array]) -> Array:
     return white @ white.transpose(0, 2, 1)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Gaussian:
     """One posterior per function.
@@ -59,7 +57,6 @@ class Gaussian:
         return mean_log_chances(mean, variance if shared is None else variance + independent(shared))
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Sampled:
     """Draws of the functions at the training rows, each of which extends to a Gaussian process.

@@ -5,12 +5,12 @@ from operator import iadd
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
 from livegp.inference.latent.beliefs import Gaussian, shared_covariance
 from livegp.inference.latent.softmax import Softmax, independent, mean_log_chances
 from livegp.inference.latent.solvers import Dense
-from livegp.linalg import Factor, less_products, mirrored
+from livegp.numerics.evidence import Evidence
+from livegp.numerics.linalg import Factor, less_products, mirrored
 
 _MOST_STEPS = 100
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.climb import climb
-from livegp.evidence import Evidence, effective_count
+from livegp.core.arrays import Array
+from livegp.core.parameters import Flat, flatten, rebuild
 from livegp.kernels import Kernel
-from livegp.linalg import Factor
-from livegp.parameters import Flat, flatten, rebuild
+from livegp.numerics.evidence import Evidence, effective_count
+from livegp.numerics.linalg import Factor
+from livegp.numerics.scoring import fisher_scoring
 
 Infer = Callable[[Kernel, Any], Any]  # from a kernel and the state of an earlier fit, or None, to a fit
 _WIDTHS = (0.25, 0.5, 1.0, 2.0)
@@ -81,7 +81,7 @@ def _coordinates(guess: Guess) -> tuple[Flat, Array, Any]:
 
 
 def learn(guess: Guess, infer: Infer, tolerance: float, start: Any = None, rival: float = np.inf) -> Learned:
-    """Climb from a guess. `start` is the state of a fit to the same rows, and `rival` is as in `climb`."""
+    """Climb from a guess. `start` is the state of a fit to the same rows, and `rival` is as in `fisher_scoring`."""
     flat, jacobian, tied = _coordinates(guess)
     parameters, best = list(guess.kernel.parameters().values()), np.inf
     if not flat.free.any():
@@ -96,7 +96,7 @@ def learn(guess: Guess, infer: Infer, tolerance: float, start: Any = None, rival
             start, best = fit.state, fit.loss
         return _Point(fit, kernel, jacobian)
 
-    point, found, converged = climb(at, flat, tolerance, rival)
+    point, found, converged = fisher_scoring(at, flat, tolerance, rival)
     guess = guess._replace(kernel=point.kernel)
     freedom = effective_count(flat, found.curvature[np.ix_(flat.free, flat.free)])
     widest = _best_width(found, _coordinates(guess)[0], tied) if tied.any() else 0.0

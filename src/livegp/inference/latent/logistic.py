@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import compiled, inner
+from livegp.core.arrays import Array
+from livegp.numerics.jit import compiled, inner
 
 _DEEPEST = 30.0  # standard deviations; the normal tail underflows soon after
 

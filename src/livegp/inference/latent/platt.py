@@ -6,14 +6,12 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from livegp.arrays import Array
-from livegp.storage import storable
+from livegp.core.arrays import Array
 
 _SLOPE_DOUBT = 0.5  # prior width of the log slope, which alone restrains it on separable rows
 _FLOOR = -50.0  # approximations are not to be trusted further into a tail
 
 
-@storable
 class Calibration(NamedTuple):
     """``p ← softmax(slope · log p + intercepts)``. The default changes nothing."""
 

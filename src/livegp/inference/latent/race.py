@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.jit import compiled, inner
+from livegp.core.arrays import Array
+from livegp.numerics.jit import compiled, inner
 
 # Weights, means and variances, fitted to the Gumbel density by maximum likelihood. The cdf is within 0.005.
 _NOISE = np.array([[0.4539, 0.4476, 0.0985], [-0.2463, 0.9598, 2.6343], [0.4083, 0.9049, 2.6861]])

@@ -11,13 +11,12 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import ndtri
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.progress import counted, stage
 from livegp.inference.latent.beliefs import Sampled
 from livegp.inference.latent.sites import SiteFit
 from livegp.inference.posterior import Posterior
-from livegp.linalg import Factor
-from livegp.progress import counted, stage
-from livegp.storage import storable
+from livegp.numerics.linalg import Factor
 
 CHAINS = 8
 MIXED = 1.05  # an R̂ below which the chains agree
@@ -25,7 +24,6 @@ _THINNING = (8, 32, 96)  # steps per draw, tried in turn; each run warms up the 
 _JITTER = 1e-9
 
 
-@storable
 class Convergence(NamedTuple):
     """How well the chains agree.
 

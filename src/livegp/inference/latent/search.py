@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.progress import stage
+from livegp.core.scaling import Scaling
 from livegp.inference.inducing import greedy_points
 from livegp.inference.latent.laplace import Laplace
 from livegp.inference.latent.learning import Guess, Learned, learn
@@ -16,8 +18,6 @@ from livegp.inference.latent.solvers import Dense, Inducing
 from livegp.inference.starts import stretched, stretches
 from livegp.inference.subsets import Fine, fair_order, growing
 from livegp.kernels import Additive, Constant, Kernel, Leaf, Linear, Matern, Product, Stationary, Sum
-from livegp.progress import stage
-from livegp.scaling import Scaling
 
 RULES: dict[str, Any] = {
     "ep": Propagation,
@@ -89,7 +89,7 @@ def fit_classes(problem: Problem, kernel: Kernel | None, scaling: Scaling, label
         if all(parameter.fixed for parameter in guess.kernel.parameters().values()):
             return _settled(problem, Learned(guess, None, 0.0), None)
         first, *later = _stages(problem, _CHOOSING_ROWS if guess.tied else _STARTING_ROWS, fine)
-        best = min(_loosened(first, _first_climb(first, guess)), key=first.score)
+        best = min(_loosened(first, _first_fit(first, guess)), key=first.score)
     last = first
     for last in later:
         stage(f"Learning from {len(last.X):,} rows")
@@ -136,7 +136,7 @@ def _guess(kernel: Kernel, scaling: Scaling) -> Guess:
     return Guess(bound, tuple(tied))
 
 
-def _first_climb(problem: Problem, guess: Guess, near: Any = None) -> Learned:
+def _first_fit(problem: Problem, guess: Guess, near: Any = None) -> Learned:
     """Climb from the best of several length scales. `near` is the state of a fit under a similar kernel."""
     starts = [guess._replace(kernel=stretched(guess.kernel, by)) for by in stretches(guess.kernel, problem.X)]
     if len(starts) == 1:
@@ -165,7 +165,7 @@ def _chosen(problem: Problem, scaling: Scaling, labels: list[Leaf]) -> tuple[Lea
     """
     interaction = Product.of(Matern(), *labels)
     plain = problem.given(_guess(interaction + Constant(), scaling))
-    tied = _first_climb(problem, _guess(interaction + Linear() + Constant(), scaling), plain.fit.state)
+    tied = _first_fit(problem, _guess(interaction + Linear() + Constant(), scaling), plain.fit.state)
     tuned = min(_loosened(problem, tied), key=problem.score)
     if 1 < problem.X.shape[1] <= _MOST_ADDITIVE:
         guess = _guess(interaction + Linear() + Constant() + Sum.of(Additive(), *labels), scaling)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
+from livegp.core.progress import tick
 from livegp.inference.latent.beliefs import Gaussian
 from livegp.inference.latent.softmax import mean_log_chances
 from livegp.inference.latent.solvers import Dense, DenseGiven, Inducing, InducingGiven, Sites
-from livegp.progress import tick
+from livegp.numerics.evidence import Evidence
 
 _MOST_SWEEPS = 100
 

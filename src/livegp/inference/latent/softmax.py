@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
 from livegp.inference.latent import logistic, race
 
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
+from livegp.core.parameters import fixed
+from livegp.core.threads import runs
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import Basis
 from livegp.inference.posterior import Posterior
 from livegp.inference.sparse import Sparse
 from livegp.kernels import Kernel
-from livegp.linalg import Factor, halved, less_products, symmetric_times
-from livegp.parameters import fixed
-from livegp.threads import runs
+from livegp.numerics.evidence import Evidence
+from livegp.numerics.linalg import Factor, halved, less_products, symmetric_times
 
 _WEAKEST = 1e-10  # the least precision of a site, relative to the prior's
 _CURVED_FUNCTIONS = 3  # the curvature only steers the climb, so a few functions may stand for all

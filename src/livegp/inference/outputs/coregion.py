@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import Flat, Parameter, flatten, rebuild
 from livegp.kernels import Kernel
-from livegp.linalg import block_diagonal, spectrum
-from livegp.parameters import Flat, Parameter, flatten, rebuild
-from livegp.storage import storable
+from livegp.numerics.linalg import block_diagonal, spectrum
 
 
-@storable
 class Term(NamedTuple):
     """A bound kernel and its matrix between the outputs, ``B = loadings·loadingsᵀ + diag(own)``."""
 
@@ -55,7 +53,6 @@ class Term(NamedTuple):
         return block_diagonal(in_loadings, np.diag(np.maximum(gradient.diagonal() * self.own.value, 0.0)))
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Coregion:
     """The prior of standardised outputs: its terms, and each output's noise variance."""

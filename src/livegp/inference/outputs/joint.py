@@ -7,23 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.parameters import fixed
+from livegp.core.progress import counted
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import greedy_points
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.model import Model
 from livegp.inference.sparse import Approximation
 from livegp.kernels import Constant, Kernel, Sum
-from livegp.linalg import Factor, halved, spectrum
-from livegp.parameters import fixed
-from livegp.progress import counted
-from livegp.storage import storable
+from livegp.numerics.linalg import Factor, halved, spectrum
 
 # An output seen only in one region has a mean unlike its true one, so each has an unknown offset of this variance.
 OFFSET = 10.0
 
 
-@storable
 class View(NamedTuple):
     """What is seen of one output: its values at `Z`, or the sums ``mixᵀ f(Z)`` of them."""
 
@@ -39,7 +37,6 @@ def _terms(prior: Coregion) -> list[tuple[Kernel, Array]]:
     return [*((term.kernel, term.B) for term in prior.terms), (Constant(fixed(OFFSET)), np.eye(len(prior.noise.value)))]
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class JointPosterior:
     """Outputs given their `views`, whose covariance has this `factor`. The interface is `KroneckerPosterior`'s."""

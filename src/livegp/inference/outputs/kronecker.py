@@ -10,18 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
+from livegp.core.arrays import Array
+from livegp.core.progress import counted
+from livegp.core.threads import runs
 from livegp.inference.inducing import Basis
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.model import Model
 from livegp.kernels import Kernel
-from livegp.linalg import spectrum
-from livegp.progress import counted
-from livegp.storage import storable
-from livegp.threads import runs
+from livegp.numerics.linalg import spectrum
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class KroneckerPosterior:
     """Outputs of mean ``k(x,Z) weights``. `U` and `mixing` = B T lead to coordinates of these `precisions`."""

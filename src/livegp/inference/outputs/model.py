@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.evidence import Evidence
+from livegp.core.arrays import Array
 from livegp.inference.outputs.coregion import Coregion
-from livegp.linalg import block_diagonal
+from livegp.numerics.evidence import Evidence
+from livegp.numerics.linalg import block_diagonal
 
 
 class Model(ABC):
@@ -51,7 +51,7 @@ class Model(ABC):
         """Return the posterior of the outputs."""
 
     def evidence(self) -> Evidence:
-        """Return the loss with its gradient and the average information, as `livegp.evidence.Marginal` does."""
+        """Return the loss with its gradient and the average information, as `Marginal` does."""
         (in_terms, in_noise), noise = self.traces(), self.prior.noise.value
         alpha = self.rotated(self.alpha)
         traces, moves, bends = [], [], []  # the trace of A⁻¹∂A, and ∂A α, for each hyperparameter

@@ -4,13 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.climb import Summit, climb
-from livegp.evidence import Evidence, with_prior
+from livegp.core.arrays import Array
+from livegp.core.parameters import Flat
 from livegp.inference.outputs.coregion import Coregion
 from livegp.inference.outputs.kronecker import Kronecker
-from livegp.linalg import Factor
-from livegp.parameters import Flat
+from livegp.numerics.evidence import Evidence, with_prior
+from livegp.numerics.linalg import Factor
+from livegp.numerics.scoring import Optimum, fisher_scoring
 
 
 class _Profile:
@@ -19,7 +19,7 @@ class _Profile:
     def __init__(self, prior: Coregion, X: Array, Y: Array, size: int, tolerance: float) -> None:
         flat, first = prior.flat(), Kronecker(prior, X, Y)
         self.size, self.rest = size, flat._replace(free=flat.free & (np.arange(len(flat.free)) >= size))
-        self.model, found, _ = climb(lambda theta: first.remixed(prior.at(theta)), self.rest, tolerance)
+        self.model, found, _ = fisher_scoring(lambda theta: first.remixed(prior.at(theta)), self.rest, tolerance)
         self.model.holds_kernel, self.loss = False, found.loss
         self.theta = self.model.prior.flat().theta
 
@@ -36,8 +36,8 @@ class _Profile:
         return Evidence(self.loss, gradient[own], curvature[own, own] - following.T @ following)
 
 
-def climb_profile(prior: Coregion, X: Array, Y: Array, tolerance: float, rival: float) -> Summit[Kronecker]:
-    """Return what `climb` would for a `Kronecker` model."""
+def profile_scoring(prior: Coregion, X: Array, Y: Array, tolerance: float, rival: float) -> Optimum[Kronecker]:
+    """Return what `fisher_scoring` would for a `Kronecker` model."""
     flat, size = prior.flat(), sum(p.value.size for p in prior.terms[0].kernel.parameters().values())
     best: _Profile | None = None
 
@@ -47,5 +47,5 @@ def climb_profile(prior: Coregion, X: Array, Y: Array, tolerance: float, rival: 
         best = point if best is None or point.loss < best.loss else best
         return point
 
-    point, _, converged = climb(at, Flat(*(values[:size] for values in flat)), tolerance, rival)
-    return Summit(point.model, with_prior(point.whole, flat, point.theta), converged)
+    point, _, converged = fisher_scoring(at, Flat(*(values[:size] for values in flat)), tolerance, rival)
+    return Optimum(point.model, with_prior(point.whole, flat, point.theta), converged)

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from livegp.arrays import Array
-from livegp.climb import climb
-from livegp.evidence import effective_count
+from livegp.core.arrays import Array
+from livegp.core.parameters import Parameter
+from livegp.core.progress import stage
 from livegp.inference.exact import Fit
 from livegp.inference.outputs.coregion import Coregion, Term
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
-from livegp.inference.outputs.profile import climb_profile
+from livegp.inference.outputs.profile import profile_scoring
 from livegp.inference.starts import revived, stretched, stretches
 from livegp.inference.structure import along_smoothness, smoothed
 from livegp.inference.subsets import Fine, fair_order, growing
 from livegp.kernels import Kernel
-from livegp.parameters import Parameter
-from livegp.progress import stage
+from livegp.numerics.evidence import effective_count
+from livegp.numerics.scoring import fisher_scoring
 
 _FIRST_ROWS, _FIRST_VALUES = 270, 800
 _CHEAP_ROWS = 150  # up to here, an eigendecomposition costs less than the climb that would spare it
@@ -37,8 +37,8 @@ def _model(prior: Coregion, X: Array, Y: Array) -> Any:
 def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
     flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
     if is_separable(len(prior.terms), Y) and len(Y) > _CHEAP_ROWS:
-        return Fit.of(climb_profile(prior, X, Y, tolerance, rival), flat)
-    return Fit.of(climb(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival), flat)
+        return Fit.of(profile_scoring(prior, X, Y, tolerance, rival), flat)
+    return Fit.of(fisher_scoring(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival), flat)
 
 
 def _freedom(fit: Fit) -> float:

@@ -1,0 +1,359 @@
+"""Gaussian process regression on a table."""
+
+import warnings
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from livegp.batch.base import TableModel, covering, is_lazy, read_inputs, threads_for
+from livegp.batch.inputs import is_one_row
+from livegp.batch.regression.diagnosis import examine, listed
+from livegp.batch.regression.fitting import Fitting
+from livegp.batch.regression.lognormal import LogNormalPrediction
+from livegp.batch.regression.methods import check_rows, extended, left_out
+from livegp.batch.regression.tails import observed, suspects_sign
+from livegp.batch.targets import read_rows
+from livegp.core.arrays import Array
+from livegp.core.checks import noise_variances, whole
+from livegp.core.health import Health
+from livegp.core.prediction import Prediction
+from livegp.core.threads import cores
+from livegp.inference.exact import Data
+from livegp.inference.large.rows import sampled
+from livegp.inference.large.table import JUDGED_ROWS
+from livegp.inference.outliers import newly_gross
+from livegp.inference.student import judge
+from livegp.inference.subsets import drawn
+from livegp.kernels import Kernel, Matern
+from livegp.numerics.linalg import Factor
+
+_MOST_DRAWS = 10**8
+
+
+class OutlierWarning(UserWarning):
+    """Rows were left out of a fit as gross errors."""
+
+
+def warn_of_outliers(where: list[str]) -> None:
+    """Tell the caller of a fit about the values that it left out, if any."""
+    if where:
+        message = f"Left out as gross outliers, counting from 0: {listed(where)}. To keep them, pass outliers='keep'."
+        warnings.warn(message, OutlierWarning, stacklevel=3)
+
+
+class Gradient(NamedTuple):
+    """The slopes of a prediction's `mean` and `std` in each input, both of shape ``(rows, inputs)``."""
+
+    mean: Array
+    std: Array
+
+
+class GPRegressor(RegressorMixin, TableModel):
+    """Gaussian process regression (kriging) that needs no scaling, encoding or tuning.
+
+    Parameters
+    ----------
+    kernel
+        None chooses one by evidence.
+    method
+        ``"exact"``; ``"vfe"`` or ``"fitc"`` on inducing points; ``"vecchia"`` on nearest neighbours; or ``"auto"``,
+        which is exact up to 3,000 rows and then takes the approximation that predicts best.
+    noise_std
+        None learns the noise, a number fixes it, and a `Parameter` gives it a start, bounds or a prior.
+    likelihood, dof
+        ``"student-t"`` gives the noise heavy tails, with `dof` degrees of freedom (None learns them). No row is
+        then left out: wild ones get little weight, and `suspects_` names them.
+    mean
+        ``"constant"`` or ``"linear"``, learned with its uncertainty; or ``"zero"``.
+    log_target
+        Model the logarithm of a positive target. Predictions are log-normal, in the target's own units;
+        `noise_std` and the kernel's variances are on the log scale.
+    prior_strength
+        Multiplies the log prior of the hyperparameters; 0 is maximum likelihood.
+    outliers
+        ``"drop"`` leaves out gross errors in the target and names their rows; ``"keep"`` trusts every row.
+    n_inducing, n_neighbors
+        The number of inducing points, or of neighbours. None chooses it.
+    inducing, optimize_inducing
+        Place the points by ``"greedy"`` selection or ``"kmeans"``; and whether to move them to raise the evidence.
+    random_state
+        Seeds the subsets that learning starts on, and `sample`.
+
+    Attributes
+    ----------
+    method_
+        The method taken.
+    outliers_
+        The positions of the rows left out.
+    prior_, posterior_, data_
+        The learned `Prior`, its `Posterior`, and all rows given, on the modelled scale. Of a Dask array, `data_`
+        holds only a sample: the rows at the positions `rows_`, out of `n_rows_`.
+
+    Examples
+    --------
+    >>> X = np.linspace(0, 6, 30)[:, None]
+    >>> GPRegressor().fit(X, np.sin(X[:, 0])).predict([[1.5]]).round(3)
+    array([0.997])
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        method: str = "auto",
+        *,
+        noise_std: Any = None,
+        likelihood: str = "gaussian",
+        dof: float | None = None,
+        mean: str = "constant",
+        log_target: bool = False,
+        prior_strength: float = 1.0,
+        outliers: str = "drop",
+        n_inducing: int | None = None,
+        inducing: str = "greedy",
+        optimize_inducing: bool = False,
+        n_neighbors: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.method = method
+        self.noise_std = noise_std
+        self.likelihood = likelihood
+        self.dof = dof
+        self.mean = mean
+        self.log_target = log_target
+        self.prior_strength = prior_strength
+        self.outliers = outliers
+        self.n_inducing = n_inducing
+        self.inducing = inducing
+        self.optimize_inducing = optimize_inducing
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
+        """Learn the kernel and condition on the rows.
+
+        `noise_std` is each row's known error, in the target's units; NaN leaves a row to the model's own noise.
+        A Dask array is read in blocks where it lies, and fitted on inducing points.
+        """
+        fitting = Fitting(self, X, y, noise_std)
+        fitted, count = fitting.run(), fitting.rows.count
+        warn_of_outliers([f"row {row}" for row in fitted.outliers])
+        self.method_, self.prior_, self.posterior_, self.dof_ = fitted[:4]
+        self.converged_, self.outliers_, self.log_evidence_, self.tails_ = fitted[4:]
+        self.data_, self.n_rows_, self.n_learned_ = fitting.data, count, count - len(fitted.outliers)
+        self.rows_ = sampled(count) if len(fitting.data.y) < count else None
+        self.logged_, self.columns_ = bool(self.log_target), fitting.columns
+        return self
+
+    def partial_fit(self, X: Any, y: Any, noise_std: Any = None) -> Self:
+        """Condition on more rows, with the present method and hyperparameters. The first call is `fit`."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, noise_std)
+        columns = self.columns_.seeing(X)
+        new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
+        data, posterior, tails = self.data_.joined(new), self.posterior_, self.tails_
+        if self.method_ == "exact":
+            check_rows(len(data.y), remedy="Call fit on all rows with method='auto', which takes an approximation.")
+        out, positions = np.zeros(len(new.y), bool), self.n_rows_ + np.arange(len(new.y))
+        with self._threads(len(new.y)):
+            if tails is not None:
+                mean, variance = posterior.moments(new.X)
+                judged = judge(new.y - mean, variance, self.prior_.noise_of(new.known), tails.dof)
+                new, tails = new._replace(known=judged.sites), tails.joined(judged)
+            elif self.outliers == "drop":
+                out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
+            if not out.all():
+                posterior = extended(self.method_, posterior, self.prior_, self._kept(), new.take(~out))
+        warn_of_outliers([f"row {row}" for row in positions[out]])
+        self.outliers_, self.n_rows_ = np.append(self.outliers_, positions[out]), self.n_rows_ + len(new.y)
+        self.rows_ = None if self.rows_ is None else np.append(self.rows_, positions)
+        self.data_, self.posterior_, self.tails_, self.columns_ = data, posterior, tails, columns
+        return self
+
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """Return the mean; with it, if asked, the standard deviation or the covariance of new observations.
+
+        On a Dask array, the mean and the standard deviation are Dask arrays, not yet computed.
+        """
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both: the covariance's diagonal is std².")
+        if is_lazy(X) and not return_cov:
+            from livegp.batch.regression.lazy import predicted
+
+            self._require_fit()
+            lazy = predicted(partial(self.predict, return_std=return_std), X, 1 + return_std)
+            return (lazy[0], lazy[1]) if return_std else lazy[0]
+        inputs = self._encode(X)
+        if not (return_std or return_cov or self.logged_):
+            with self._threads(len(inputs)):
+                return self.posterior_.mean(inputs)
+        prediction = self._distribution(*self._moments(inputs), self._noise(np.nan))
+        if return_cov:
+            return prediction.mean, self.covariance(X, noise=True)
+        return (prediction.mean, prediction.std) if return_std else prediction.mean
+
+    def predict_dist(self, X: Any, noise_std: Any = None) -> Prediction:
+        """Return the distribution of new observations. `noise_std` is their error, if known, as in `fit`."""
+        mean, variance = self._moments(self._encode(X))
+        known = noise_variances(noise_std, len(mean))
+        moments = mean, variance, self._noise(known / np.exp(2 * mean) if self.logged_ else known)
+        return self._distribution(*(float(values[0]) if is_one_row(X) else values for values in moments))
+
+    def covariance(self, X: Any, noise: bool = False) -> Array:
+        """Return the covariance of the function between the rows of `X`; with `noise`, that of new observations."""
+        inputs = self._encode(X)
+        check_rows(len(inputs), "A joint covariance", "Ask for fewer rows, or use predict_dist.")
+        covariance = self.posterior_.covariance(inputs)
+        covariance.flat[:: len(inputs) + 1] += noise * self._noise(np.nan)
+        if not self.logged_:
+            return covariance
+        mean = self.predict(X)
+        return np.outer(mean, mean) * np.expm1(covariance)
+
+    def predict_gradient(self, X: Any) -> Gradient:
+        """Return the slopes of `mean` and `std` in each input: per second for a date, and 0 for a label."""
+        inputs = self._encode(X)
+        mean, variance, mean_slope, variance_slope = self.posterior_.gradients(inputs)
+        found = self._distribution(mean[:, None], variance[:, None], self._noise(np.nan))
+        if not isinstance(found, LogNormalPrediction):
+            return Gradient(mean_slope, variance_slope / (2 * found.std))
+        relative = mean_slope + variance_slope / 2
+        return Gradient(
+            found.mean * relative, found.std * (relative - variance_slope / 2 / np.expm1(-(found.log.std**2)))
+        )
+
+    def sample(self, X: Any, n: int = 1, prior: bool = False, random_state: Any = None) -> Array:
+        """Return `n` draws of the function at the rows of `X`, as ``(n, rows)``.
+
+        With `prior`, they come from the learned kernel alone; before `fit`, from the kernel's starting values.
+        """
+        n = whole("n", n, 1, _MOST_DRAWS)
+        if prior and not self.__sklearn_is_fitted__():
+            given = self.kernel or Matern()
+            columns, inputs, scaling = read_inputs(X, given)
+            kernel, offset, logged = covering(given, columns, scaling).bind(scaling, 1.0), 0.0, self.log_target
+        else:
+            inputs = self._encode(X)
+            kernel, offset, logged = self.prior_.kernel, self.prior_.offset, self.logged_
+        check_rows(len(inputs), "A joint sample", "Ask for fewer rows.")
+        covariance = kernel.matrix(inputs, inputs) if prior else self.posterior_.covariance(inputs)
+        root = Factor.of(covariance, np.full(len(inputs), kernel.diag(inputs).max() or 1.0)).L
+        rng = np.random.default_rng(self.random_state if random_state is None else random_state)
+        draws = (offset if prior else self.posterior_.mean(inputs)) + rng.standard_normal((n, len(root))) @ root.T
+        return np.exp(draws) if logged else draws
+
+    def loo(self) -> Prediction:
+        """Return the prediction of each training row from all the others, in closed form."""
+        self._require_fit()
+        data, out = self.data_, self._held_outliers()
+        kept = np.delete(np.arange(len(data.y)), out)
+        mean, variance = np.empty((2, len(data.y)))
+        error, total = self._left_out(seen := self._kept(), np.arange(len(kept)))
+        mean[kept], variance[kept] = data.y[kept] - error, self._latent(total, seen.known)
+        mean[out], variance[out] = self.posterior_.moments(data.X[out])
+        return self._distribution(mean, variance, self._noise(data.known))
+
+    def relevance(self) -> dict[str, float]:
+        """Return, for each input, the share of the fitted function's variance that involves it (total Sobol index)."""
+        self._require_fit()
+        return self._relevance(self.posterior_.mean, self.data_.X)
+
+    def health(self) -> Health:
+        """Return diagnostics, each with advice."""
+        self._require_fit()
+        data, added = self._kept(), self.n_rows_ - len(self.outliers_) - self.n_learned_
+        rows = drawn(len(data.y), len(data.y) if self.method_ == "exact" else JUDGED_ROWS, np.random.default_rng(0))
+        error, total = self._left_out(data, rows)
+        inside = error**2 <= 1.96**2 * self.posterior_.scale * total
+        if self.tails_ is not None:  # a row's own site widens with its error, so the model's band must judge it
+            noise = self._noise(self.data_.known[rows])
+            band = observed(0.0, self._latent(total, data.known[rows]), noise, self.dof_, self.tails_).interval()[1]
+            inside = (np.abs(error) <= band)[~self.tails_.suspect[rows]]
+        findings = (error, total), inside, self.jitter_, self.outliers_, self.converged_
+        health = examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
+        return health if self.tails_ is None else Health([*health, suspects_sign(self.suspects_)])
+
+    def to_stream(self, time: Any = None, **options: Any) -> Any:
+        """Return a `StreamGP` that starts from the learned kernel and has learned this model's rows, bar outliers.
+
+        `time` is the input that holds the time, by name or position, or else each row's time. By default it is
+        the column of dates, or failing that the rows' order. `options` are those of `StreamGP`.
+        """
+        from livegp.batch.regression.warm import warmed
+
+        self._require_fit()
+        X, y, known = self.data_
+        y, known = (np.exp(y), known * np.exp(2 * y)) if self.logged_ else (y.copy(), known)
+        y[self._held_outliers()] = y[self.suspects_] = np.nan
+        return warmed(self.columns_, None if self.logged_ else self.prior_, Data(X, y, known), time, options)
+
+    @property
+    def suspects_(self) -> Any:
+        """Under Student-t noise, the positions of the rows that lie far from what the others predict."""
+        return np.zeros(0, int) if self.tails_ is None else np.flatnonzero(self.tails_.suspect)
+
+    @property
+    def kernel_(self) -> Kernel:
+        """The learned kernel. Pass it to another model to start from it."""
+        return self.prior_.kernel
+
+    @property
+    def jitter_(self) -> float:
+        """The share of the covariance's diagonal that was added so that it factors."""
+        return 0.0 if self.method_ == "vecchia" else self.posterior_.factor.jitter
+
+    @property
+    def noise_std_(self) -> float:
+        """The learned noise; where every row had a known error, their median."""
+        known = self.data_.known
+        return float(np.sqrt(self.prior_.noise.value if self._own_noise() else np.median(known)))
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The learned values by name, in the user's units."""
+        noise = {"noise_std": self.noise_std_} | ({"dof": self.tails_.dof} if self.tails_ else {})
+        return self.kernel_.parameter_values() | noise
+
+    def _held_outliers(self) -> Any:
+        """Return the outliers' positions in `data_`."""
+        return self.outliers_ if self.rows_ is None else np.flatnonzero(np.isin(self.rows_, self.outliers_))
+
+    def _kept(self) -> Data:
+        """Return the rows as the posterior has seen them."""
+        if self.tails_ is not None:
+            return self.data_._replace(known=self.tails_.sites)
+        return self.data_.take(np.delete(np.arange(len(self.data_.y)), self._held_outliers()))
+
+    def _threads(self, rows: int) -> AbstractContextManager[Any]:
+        """Return the use of the cores that suits work on this many new rows."""
+        if self.method_ == "exact":
+            return threads_for(len(self.posterior_.Z))
+        return cores() if rows > 256 else threads_for(rows)
+
+    def _left_out(self, kept: Data, rows: Any) -> tuple[Array, Array]:
+        with self._threads(len(rows)):
+            return left_out(self.method_, self.posterior_, self.prior_, kept, rows)
+
+    def _latent(self, total: Array, known: Array) -> Array:
+        """Return the function's part of leave-one-out variances."""
+        return self.posterior_.scale * np.maximum(total - self.prior_.noise_of(known), 0.0)
+
+    def _own_noise(self) -> bool:
+        """Return whether the noise parameter was given by the user or learned from some row."""
+        return self.prior_.noise.fixed or bool(np.isnan(self.data_.known[: self.n_learned_]).any())
+
+    def _noise(self, known: Any) -> Any:
+        """Return the noise variance of new observations. Learned noise shares the allowance of the function."""
+        learned = self._own_noise() and not self.prior_.noise.fixed
+        return np.where(np.isnan(known), self.noise_std_**2 * (self.posterior_.scale if learned else 1.0), known)
+
+    def _moments(self, inputs: Array) -> tuple[Array, Array]:
+        with self._threads(len(inputs)):
+            return self.posterior_.moments(inputs)
+
+    def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:
+        prediction = observed(mean, variance, noise, self.dof_, self.tails_)
+        return LogNormalPrediction(prediction) if self.logged_ else prediction

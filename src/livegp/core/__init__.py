@@ -1,0 +1,1 @@
+"""What every part uses: checks of input, hyperparameters, scales, dates, predictions and health."""

@@ -1,0 +1,1 @@
+"""Backtests: score a model beside simple baselines on the same rows."""

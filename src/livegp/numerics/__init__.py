@@ -1,0 +1,1 @@
+"""Mathematics on plain arrays: compilation, linear algebra, the evidence and Fisher scoring."""

@@ -1,0 +1,101 @@
+"""Maximise a penalised evidence in few evaluations, by Newton steps on its approximate curvature."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.parameters import Flat
+from livegp.core.progress import tick
+from livegp.numerics.evidence import Evidence, with_prior
+from livegp.numerics.linalg import Factor
+
+_LARGEST_MOVE = 4.0
+
+
+class Point(Protocol):
+    """A model at one setting of its hyperparameters. Derivatives are asked for only where a step is kept."""
+
+    loss: float
+
+    def evidence(self) -> Evidence: ...
+
+
+P = TypeVar("P", bound=Point)
+
+
+class Optimum(NamedTuple, Generic[P]):
+    """Where a climb ended. `found` includes the prior."""
+
+    point: P
+    found: Evidence
+    converged: bool
+
+
+def fisher_scoring(
+    at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float = np.inf, steps: int = 80
+) -> Optimum[P]:
+    """Climb from `flat.theta` until a step promises to lower the loss by less than `tolerance`.
+
+    Parameters
+    ----------
+    at
+        Builds the model at a flat vector of hyperparameters.
+    rival
+        The loss of a competing model. The climb is abandoned once it plainly will not get there.
+    steps
+        The most that are taken.
+    """
+    theta, radius = flat.theta, 2.0
+    point = at(theta)
+    found = with_prior(point.evidence(), flat, theta)
+    curvature, gained = found.curvature, np.inf
+    for _ in range(steps):
+        step = scoring_step(found._replace(curvature=curvature), flat, theta, radius) - theta
+        promised = -float((found.gradient + 0.5 * curvature @ step) @ step)
+        hopeless = found.loss - 8 * max(promised, gained) > rival
+        if hopeless or (abs(promised) < tolerance and (gained == np.inf or gained < 4 * tolerance)):
+            return Optimum(point, found, True)
+        tick()
+        trial = at(theta + step)
+        gain = found.loss - trial.loss - flat.penalty(theta + step)
+        if gain > 0:
+            theta, point, before, gained = theta + step, trial, found, gain
+            found = with_prior(point.evidence(), flat, theta)
+            curvature = _secant(found.curvature, step, (found.gradient - before.gradient) * flat.free)
+            radius = min(radius * 1.5, _LARGEST_MOVE) if gain > 0.6 * promised else radius * 0.75
+        else:
+            radius, gained = min(radius, np.abs(step).max()) / 3, 0.0
+            if radius < 1e-3:
+                return Optimum(point, found, True)
+    return Optimum(point, found, False)
+
+
+def scoring_step(found: Evidence, flat: Flat, theta: Array, radius: Array | float) -> Array:
+    """Return the next parameters: a Newton step within the bounds, damped until none moves more than `radius`.
+
+    The curvature can be too small, and then steps overshoot: shrink `radius` when they do.
+    """
+    blocked = ((theta <= flat.low) & (found.gradient > 0)) | ((theta >= flat.high) & (found.gradient < 0))
+    moving = flat.free & ~blocked
+    step = np.zeros_like(theta)
+    if moving.any():
+        gradient, curvature = found.gradient[moving], found.curvature[np.ix_(moving, moving)]
+        # Damping each parameter by its own gradient bounds its move without slowing the settled ones.
+        damping = np.abs(found.gradient) / radius
+        step[moving] = -Factor.of(curvature + np.diag(damping[moving] + 1e-9)).solve(gradient)
+        step /= max(1.0, np.abs(step / radius).max())
+    return np.where(flat.free, np.clip(theta + step, flat.low, flat.high), theta)
+
+
+def _secant(curvature: Array, step: Array, change: Array) -> Array:
+    """Correct the curvature along the last step to what the gradient did there (a damped BFGS update)."""
+    expected = curvature @ step
+    assumed, seen = expected @ step, change @ step
+    if not assumed > 0:
+        return curvature
+    if seen < 0.3 * assumed:
+        share = 0.7 * assumed / (assumed - seen)
+        change, seen = share * change + (1 - share) * expected, 0.3 * assumed
+    return curvature + np.outer(change, change / seen) - np.outer(expected, expected / assumed)

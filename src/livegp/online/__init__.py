@@ -1,0 +1,1 @@
+"""Models that learn one row at a time, and what they share."""

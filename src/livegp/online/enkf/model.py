@@ -1,0 +1,242 @@
+"""The public GP-EnKF model."""
+
+import warnings
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
+from livegp.kernels import Kernel
+from livegp.numerics.linalg import Factor
+from livegp.online.base import StreamingModel
+from livegp.online.enkf import hyperparameters, loop
+from livegp.online.enkf.filter import Filter, unread
+from livegp.online.enkf.options import Options
+from livegp.online.enkf.paths import joint_prediction
+from livegp.online.enkf.upkeep import Upkeep
+from livegp.online.faults.readings import new_gate
+from livegp.online.features.columns import Inputs
+
+MOST_SAMPLE_ROWS = 5_000
+_MOST_CELLS = 10_000_000  # members times inducing points
+
+
+class EnKFGP(StreamingModel):
+    """GP-EnKF: a streaming Gaussian process whose function values and hyperparameters are an ensemble.
+
+    Each member holds the function at the inducing points and its own log length scales, variance and noise.
+    An ensemble Kalman analysis moves them at every row. The interface is that of `livegp.StreamGP`.
+
+    Parameters
+    ----------
+    variant
+        ``"joint"``, ``"dual"``, ``"liu-west"`` or ``"resample"``: how the members' hyperparameters are updated.
+    n_members
+        By default twice the state, and at least 100.
+    inducing
+        An array of points that never move, a count, or None for as many as are needed, up to 96.
+        Points that the model places follow the inputs.
+    kernel
+        Any stationary kernel, or sum or product of them. By default the evidence chooses among Matérn and RBF.
+    analysis
+        ``"sqrt"`` for the square-root form, ``"perturbed"`` for perturbed observations.
+    placement
+        ``"greedy"``, ``"grid"``, ``"quantile"`` (one input) or ``"kmeans"``. By default greedy for automatic points,
+        and for a count a grid on one input and k-means on several.
+    neighbors
+        How many remembered rows correct each prediction for what the inducing points miss. By default as many as
+        help with automatic points, and otherwise none, as in the published method.
+    noise_std
+        None learns it, a number fixes it, and a `livegp.Parameter` gives a start and bounds.
+    mean
+        The prior mean. None learns a constant.
+    process_noise
+        The variance that the function gains per unit of time (per row without times, per second with dates), until it
+        reaches the prior's. One number, one per inducing point, or None to learn it.
+    random_walk
+        The standard deviation of a log hyperparameter's step per row: one number, or a dict with any of
+        ``"lengthscale"`` (0.001), ``"variance"`` (0.02) and ``"noise"`` (0.02).
+    pull
+        The share of the way back to their start that the hyperparameters move at each row.
+    discount
+        Liu and West's δ, for the ``"liu-west"`` variant and the jitter of ``"resample"``.
+    resample_interval
+        Rows between resamplings, for the ``"resample"`` variant.
+    inflation
+        The factor on the ensemble's spread at each step. It never takes the spread past the prior's.
+    localization
+        The radius, in length scales, of a Gaussian taper on the gain. By default none, unless the members are
+        too few to span the state.
+    evidence
+        Whether to refit the hyperparameters now and then to remembered rows. Without it they learn slowly.
+    alarm_rate
+        The share of ordinary rows that may raise an alarm.
+    random_state
+        The seed.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).uniform(0, 6, 200)
+    >>> model = EnKFGP()
+    >>> _ = model.learn_many(x, np.sin(x))
+    >>> round(model.predict_one(1.0).mean, 2)
+    0.84
+    """
+
+    _LONG_CALL = 1_000
+
+    def __init__(
+        self,
+        variant: str = "joint",
+        n_members: int | None = None,
+        inducing: Any = None,
+        kernel: Kernel | None = None,
+        *,
+        analysis: str = "sqrt",
+        placement: str | None = None,
+        neighbors: int | None = None,
+        noise_std: Any = None,
+        mean: float | None = None,
+        process_noise: Any = None,
+        random_walk: Any = None,
+        pull: float = 0.0,
+        discount: float = 0.95,
+        resample_interval: int = 5,
+        inflation: float = 1.0,
+        localization: float | None = None,
+        evidence: bool = True,
+        alarm_rate: float = 5e-4,
+        random_state: int = 0,
+    ) -> None:
+        super().__init__(random_state)
+        new_gate(alarm_rate)  # refuses a bad rate now, not at the first row
+        self.alarm_rate = alarm_rate
+        self.options = options = Options(
+            variant=variant,
+            n_members=n_members,
+            inducing=inducing,
+            kernel=kernel,
+            analysis=analysis,
+            placement=placement,
+            neighbors=neighbors,
+            noise_std=noise_std,
+            mean=mean,
+            process_noise=process_noise,
+            random_walk=random_walk,
+            pull=pull,
+            discount=discount,
+            resample_interval=resample_interval,
+            inflation=inflation,
+            localization=localization,
+            evidence=evidence,
+        )
+        if options.members * options.capacity > _MOST_CELLS:
+            raise ValueError(
+                f"n_members times the inducing points may be at most {_MOST_CELLS:,}. Use fewer of either."
+            )
+        if options.members < 1.5 * (options.capacity + 2):
+            warnings.warn(
+                f"{options.members} members are few for {options.capacity} inducing points, and the band may be too "
+                f"narrow. Use {2 * (options.capacity + 2)}, or leave n_members out.",
+                stacklevel=2,
+            )
+
+    def __repr__(self) -> str:
+        options = self.options
+        points = f"<{options.capacity} points>" if options.points_given else options.inducing
+        return f"EnKFGP({options.variant!r}, n_members={options.members}, inducing={points})"
+
+    def _start(self, inputs: Inputs, dated: bool) -> None:
+        self.options.check_inputs(inputs.count or 1)
+        self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._monitor, self.random_state)
+        self._upkeep = Upkeep(self._filter, self._paths)
+
+    def _predict(self, X: Array, t: Array) -> Array:
+        return self._filter.predict(X, unread(t))
+
+    def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
+        return self._upkeep.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((7, len(y))))
+
+    def _predict_row(self, x: Array, t: float) -> Prediction:
+        return Prediction(*self._filter.predict(x[None], np.array((t, nan, nan))[:, None]).ravel().tolist())
+
+    def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
+        results = self._upkeep.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((7, 1)))
+        mean, std, latent_std, dof, z, alarm, shift = results.ravel().tolist()
+        return Prediction(mean, std, latent_std, dof, z, alarm > 0, shift > 0)
+
+    def _covariance(self, X: Array, t: Array) -> Array:
+        members, residual, noise = joint_prediction(self._filter, X, t)
+        return np.cov(members, rowvar=False) + residual + np.diag(noise)
+
+    def learn_batch(self, X: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
+        """Learn several readings in one analysis, and return the predictions made before any of them.
+
+        The arguments are those of `learn_many`; `noise_std` may give each reading its own error. The readings'
+        errors are independent, so taking them in turn with no forecast step between equals the joint analysis.
+        """
+
+        def learn(X: Array, y: Array, t: Array, noise: Array) -> Array:
+            readings = np.array([t, y, noise])
+            results = np.vstack([self._filter.predict(X, readings), np.empty((3, len(y)))])
+            return self._upkeep.learn(loop.BATCH, X, readings, results)
+
+        return self._learn_with(learn, X, y, t, noise_std)
+
+    def sample(self, X: Any = None, t: Any = None) -> Array:
+        """Return each member as a function sample at these rows, ``(n_members, rows)``, without noise.
+
+        A draw of what the inducing points miss is added, so the samples vary as much as `latent_std` everywhere.
+        """
+        model, table, times = self._query(X, t)
+        if not 1 <= len(table) <= MOST_SAMPLE_ROWS:
+            raise ValueError(f"sample takes 1 to {MOST_SAMPLE_ROWS:,} rows, got {len(table):,}. Use a coarser grid.")
+        members, residual, _ = joint_prediction(model._filter, table, times)
+        draws = np.random.default_rng(self.random_state).standard_normal(members.shape)
+        return members + draws @ Factor.of(residual).L.T
+
+    def _learned(self) -> Filter:
+        if self._inputs is None:
+            raise ValueError("The ensemble is drawn at the first row. Learn one first.")
+        return self._filter
+
+    @property
+    def n_members(self) -> int:
+        """The ensemble's size."""
+        return self.options.members
+
+    @property
+    def inducing_points(self) -> Array:
+        """The present inducing points, ``(M, inputs)``."""
+        return self._learned().Z.copy()
+
+    @property
+    def learned_kernel(self) -> Kernel:
+        """The kernel at the members' mean hyperparameters."""
+        return self._learned().estimate().kernel
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The members' mean hyperparameters and the drift, in the user's units; empty before the first row."""
+        if self._inputs is None:
+            return {}
+        prior, given = self._filter.estimate(), self.options.process_noise
+        drift = 2 * prior.variance * prior.rate if given is None else given.copy()[()]
+        level = 2 * prior.level_variance * prior.level_rate
+        return hyperparameters.named(prior) | {"process_noise": drift, "level_process_noise": level}
+
+    @property
+    def member_hyperparameters(self) -> dict[str, Array]:
+        """Each member's own hyperparameters, one member per row."""
+        prior, eta = self._learned().prior, self._filter.ensemble.eta
+        members = [hyperparameters.named(hyperparameters.shifted(prior, offsets)) for offsets in eta.T]
+        return {name: np.array([member[name] for member in members]) for name in members[0]}
+
+    def member_scores(self) -> Array:
+        """Return each member's RMSE over about the latest 1,000 rows learned, each predicted beforehand.
+
+        Their spread shows how much the members disagree where it matters; if it vanishes, they have collapsed.
+        """
+        return np.sqrt(self._learned().member_errors / max(self._filter.control["scored"], 1.0))

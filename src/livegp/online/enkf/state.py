@@ -1,0 +1,155 @@
+"""The records that Python and the compiled loop share."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.core.arrays import Array, Record
+from livegp.kernels import Kernel
+from livegp.kernels.lowering import covariance, embed
+from livegp.kernels.profiles import decay
+from livegp.numerics.jit import compiled, inner
+from livegp.numerics.linalg import Factor
+from livegp.online.enkf.options import VARIANTS, Options
+from livegp.online.enkf.terms import program_of
+
+NUGGET = 1e-10  # the least noise, as a share of the kernel's variance
+NEVER = 2**62
+JOINT, DUAL, RESAMPLE = map(VARIANTS.index, ("joint", "dual", "resample"))
+VARIANCE_ROW, NOISE_ROW = -2, -1  # of η
+
+DRIFT_FIELDS = ("rate", "level_variance", "level_rate", "level_roughness")
+PRIOR_FIELDS = ("variance", "noise", "center", "constant", *DRIFT_FIELDS)
+
+CONTROL = np.dtype(
+    [("seed", np.uint64)]
+    # The options.
+    + [(name, np.int64) for name in ("variant", "perturbed", "neighbors", "resample_interval", "timed", "learning")]
+    + [(name, float) for name in ("pull", "shrinkage", "inflation", "localization")]
+    + [(name, float) for name in PRIOR_FIELDS]
+    # The time that the members describe, and the jumps and shifts until then.
+    + [(name, float) for name in ("epoch", "wear", "regime")]
+    # A forecast is due this long after the epoch, Python at this row, new points after `patience` novel rows.
+    + [("lifetime", float), ("appointment", np.int64), ("novelty", float), ("patience", np.int64)]
+    # Rows learned and stored; the rows from which a refit is wanted and allowed; where surprises began, or -1.
+    + [(name, np.int64) for name in ("rows", "stored", "wanted", "rest", "onset", "novel_rows", "suspects")]
+    # A fading mean of z², the last row at which it was ordinary, and the weight of the members' scores.
+    + [("unrest", float), ("calm", np.int64), ("scored", float)]
+    + [("usual", float)]  # a fading mean of the log predicted variance
+    + [("stretch", float)]  # on the band, which keeps its coverage when the errors are not normal
+)
+# One record per row of η: its bounds, start, random step and largest standard deviation.
+LIMIT = np.dtype([(name, float) for name in ("low", "high", "start", "walk", "widest")])
+
+
+def new_controls(options: Options, timed: bool, seed: int) -> Record:
+    """Return a one-element array of `CONTROL`, for a filter that has seen no row. `timed` makes time the input."""
+    controls, crowded = np.zeros(1, CONTROL), options.members <= options.capacity + 2
+    fields = {
+        "seed": seed,
+        "variant": VARIANTS.index(options.variant),
+        "perturbed": options.analysis == "perturbed",
+        "neighbors": options.neighbor_count,
+        "resample_interval": options.resample_interval,
+        "timed": timed,
+        "pull": options.pull,
+        "shrinkage": (3 * options.discount - 1) / (2 * options.discount),
+        "inflation": options.inflation,
+        "localization": options.localization or (2.0 if crowded else np.inf),
+        "appointment": 1,
+        "wanted": NEVER,
+        "onset": -1,
+        "unrest": 1.0,
+        "stretch": 1.0,
+    }
+    for name, value in fields.items():
+        controls[name] = value
+    return controls
+
+
+@inner(forceinline=True)
+def level_correlation(age: float, roughness: float) -> float:
+    """Blend the Matérn 1/2 and 3/2 correlations, `age` e-folds apart."""
+    return (1 + (1 - roughness) * min(age, 200.0)) * decay(age)
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The reference hyperparameters, in the user's units. Two readings have the covariance
+
+    ``kernel(x, x′)·exp(−rate·|Δt| − |Δwear|) + level_variance·level(|Δt|) + constant·[same regime]``,
+
+    plus `noise` for a reading with itself, about the mean `center`. `step` is the usual interval between rows,
+    and `target_variance` the scale of the default bounds.
+    """
+
+    kernel: Kernel
+    noise: float
+    center: float
+    constant: float
+    step: float
+    target_variance: float
+    rate: float = 0.0
+    level_variance: float = 0.0
+    level_rate: float = 0.0
+    level_roughness: float = 1.0
+
+    @property
+    def variance(self) -> float:
+        """The kernel's variance."""
+        columns = max(max(leaf.columns) for leaf in self.kernel.leaves())
+        return float(self.kernel.diag(np.zeros((1, columns + 1)))[0])
+
+
+class Basis(NamedTuple):
+    """The inducing points under the reference kernel."""
+
+    factors: Record
+    axes: Record
+    metric: Array  # inverse length scales, for choosing neighbours
+    points: Array  # embedded, (axes, M)
+    slopes: Array  # of K(Z, Z)
+    factor: Array  # L
+    whitener: Array  # L⁻ᵀ, which whitens rows from the right
+    rotation: Array  # L⁻¹ K^½, whose columns are local to one point each; empty unless needed
+    rates: Array  # of drift at each point; empty if all are the same
+
+
+class Ensemble(NamedTuple):
+    """The members, one per column."""
+
+    V: Array
+    eta: Array
+    limits: Record
+    log_weights: Array  # since the last resampling
+    squared_errors: Array  # fading sums
+
+
+@inner
+def _embed_once(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
+    points = embed(axes, X)
+    K, slopes = covariance(factors, axes, points, points)
+    return points, K, slopes
+
+
+@compiled
+def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
+    return _embed_once(factors, axes, X)  # through an inner function, to share the loop's compiled code
+
+
+def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> Basis:
+    """Factor the kernel at the inducing points `Z`."""
+    factors, axes = program_of(prior.kernel, Z[0])
+    points, K, slopes = _embedded(factors, axes, np.array(Z.T, order="C"))
+    factor = Factor.of(K + NUGGET * K[0, 0] * np.eye(len(Z)))
+    metric = np.zeros(Z.shape[1])
+    np.maximum.at(metric, axes["column"], axes["scale"] * (axes["frequency"] == 0))
+    rates = process_noise / (2 * K[0, 0]) if np.ndim(process_noise) else np.empty(0)
+    rotation = np.empty((0, 0))
+    if localized or len(rates):
+        left, _, right = np.linalg.svd(factor.L)
+        rotation = right.T @ left.T
+    return Basis(
+        factors, axes, metric, points, slopes, factor.L, np.ascontiguousarray(factor.whitener().T), rotation, rates
+    )

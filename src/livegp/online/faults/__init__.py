@@ -1,0 +1,1 @@
+"""What not to learn: spikes, fault codes, stuck sensors and wild inputs."""

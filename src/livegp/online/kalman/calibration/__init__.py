@@ -1,0 +1,1 @@
+"""Correct the filter's mean and band by its own errors, at each horizon."""

@@ -1,0 +1,1 @@
+"""The Kalman filter over a Gaussian process of inputs and time."""

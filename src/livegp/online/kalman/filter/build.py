@@ -1,0 +1,103 @@
+"""Build a filter, at its prior, from bound kernel terms and inducing points."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling
+from livegp.kernels import Kernel
+from livegp.kernels.lowering import embedded, lower
+from livegp.online.kalman.filter.belief import aligned_zeros, padded
+from livegp.online.kalman.filter.dynamics import StateSpace, fading_rate
+from livegp.online.kalman.filter.state import CLOCKS, WINDOW, Filter
+from livegp.online.kalman.learning.terms import Terms, total
+
+
+class Basis(NamedTuple):
+    """Inducing points, the inverse of their covariance's factor, and how many places to keep free."""
+
+    points: Array
+    whitener: Array
+    spare: int
+    anchored: int = 0  # the first so many must stay
+
+    @classmethod
+    def empty(cls, inputs: int) -> "Basis":
+        """Return no points."""
+        return cls(np.empty((0, inputs)), np.empty((0, 0)), 0)
+
+
+def pair(terms: Terms, name: str) -> Any:
+    """Return a drifting term's kernel over inputs and its rate of drift; None and 0 if there is no such term."""
+    if name not in terms:
+        return None, 0.0
+    kernel, drift = terms[name].parts  # type: ignore[attr-defined]
+    return kernel, fading_rate(drift)
+
+
+def lengthscales(terms: Terms, scaling: Scaling) -> Array:
+    """Return, for each input, how far it must move to matter, by the variance that a small move adds."""
+    kernel, inputs = pair(terms, "function")[0], len(scaling.center) - 1
+    if kernel is None:
+        return np.empty(0)
+    return scaling.spread[:inputs] / np.sqrt(_sensitivity(kernel, scaling, 0.1) + 1e-300)
+
+
+def _sensitivity(kernel: Kernel, scaling: Scaling, spreads: float) -> Array:
+    """Return the prior variance of the change in the function when each input in turn moves by so many spreads."""
+    center = scaling.center[None]
+    moved = (center + np.diag(spreads * scaling.spread))[:-1]
+    return np.maximum(kernel.diag(center) + kernel.diag(moved) - 2 * kernel.matrix(center, moved)[0], 0.0)
+
+
+def doubt_costs(terms: Terms, scaling: Scaling) -> Array:
+    """Return the variance that each input adds to a prediction when nothing is known of it."""
+    kernels = [pair(terms, name)[0] for name in ("function", "linear") if name in terms]
+    return sum((_sensitivity(kernel, scaling, 1.0) for kernel in kernels), np.zeros(len(scaling.center) - 1))
+
+
+def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copies: int) -> Filter:
+    """Return a filter at its prior."""
+    points, whitener, spare, anchored = basis
+    inputs = len(scaling.center) - 1
+    (function, rate), (linear, linear_rate) = pair(terms, "function"), pair(terms, "linear")
+    M = padded(max(len(points) + spare, 1)) if inputs else 0
+    slopes = (
+        linear.features(scaling.center + scaling.spread[None])[0] / scaling.spread[:-1] if linear else [0.0] * inputs
+    )
+    space = StateSpace([1.0] * M + list(slopes), [rate] * M + [linear_rate] * inputs)
+    for name in sorted(terms.keys() - {"noise", "function", "linear"}, key=lambda name: (name != "offset", name)):
+        space.add(terms[name])
+    n = padded(max(len(space.rates), 1)) + (WINDOW if inputs else 0)
+    loading, rates = aligned_zeros(2, n)
+    loading[: len(space.rates)], rates[: len(space.rates)] = space.loading, space.rates
+    program = lower(function, scaling.center)
+    places, square = aligned_zeros(copies, len(program.axes), M), aligned_zeros(copies, M, M)
+    if len(points):
+        places[:, :, : len(points)] = embedded(program.axes, np.array(points.T, order="C"))
+        square[:, : len(points), : len(points)] = whitener
+    noise, prior = (
+        float(terms[name].diag(scaling.center[None])[0]) if name in terms else 0.0 for name in ("noise", "function")
+    )
+    return Filter(
+        program=program,
+        basis=places,
+        whitener=square,
+        center=scaling.center[:-1].copy(),
+        reach=1e3 * scaling.spread[:-1],
+        loading=loading.copy(),
+        rates=rates.copy(),
+        shears=np.array(space.shears, np.int64).reshape(-1, 2),
+        waves=np.array(space.waves, float).reshape(-1, 3),
+        doubt_cost=doubt_costs(terms, scaling),
+        anchored=min(max(anchored, M // 3), 3 * M // 4),
+        mean=float(mean),
+        prior=prior,
+        noise=noise,
+        nugget=1e-4 * noise + 1e-12 * total(terms).diag(scaling.center[None])[0] + (1e-15 * mean) ** 2,
+        beliefs=aligned_zeros(copies, n + 1, n),
+        slot_inputs=np.zeros((copies, len(program.axes), WINDOW)),
+        slot_rows=aligned_zeros(copies, WINDOW, M + WINDOW),
+        clocks=np.zeros((copies, CLOCKS)),
+    )

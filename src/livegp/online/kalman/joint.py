@@ -1,0 +1,23 @@
+"""The joint covariance of future readings, for questions about whole paths."""
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.kernels import Kernel
+from livegp.numerics.linalg import mirrored
+from livegp.numerics.pinned import Pinned
+from livegp.online.kalman import loop
+from livegp.online.kalman.filter.state import BACK, FILLED
+from livegp.online.kalman.predict import Engine
+
+
+def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array:
+    """Return ``K + H D Hᵀ`` for the `prior` kernel `K` with noise, and the rows' loadings `H` on the live states."""
+    n, pinned = len(engine.filter.rates), Pinned(engine)
+    H, design = np.empty((len(t), n)), np.column_stack([X, t])
+    for i in range(len(t)):
+        loop.run_row(pinned, X[i], np.nan, t[i], np.nan)
+        H[i], design[i, :-1] = engine.scratch.vectors[BACK, :n], engine.scratch.vectors[FILLED, : X.shape[1]]
+    K = prior.evaluate(design)[0] + H @ mirrored(engine.filter.beliefs[0, :n]) @ H.T
+    K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.doubt_cost
+    return K

@@ -1,0 +1,1 @@
+"""Hyperparameters and inducing points, renewed from remembered rows between the filter's steps."""

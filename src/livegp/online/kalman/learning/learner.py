@@ -1,0 +1,124 @@
+"""Learn hyperparameters from samples of remembered rows, one scoring step at a time."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.parameters import flatten, rebuild
+from livegp.kernels.base import Derivatives, on_diagonal
+from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
+from livegp.numerics.scoring import scoring_step
+from livegp.online.kalman.learning.memory import JUMPS, NOISE, Y
+from livegp.online.kalman.learning.terms import Terms, total, with_parameters
+
+_RADIUS = 1.5  # the most that a step changes a logarithm
+_RUN, _NEWEST = 8, 32
+_GROUP = 6
+
+
+def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> Array:
+    """Return about `size` of `count` positions: the newest, runs of neighbours, and loners.
+
+    The runs' ages are uniform numbers to the power `recency`.
+    """
+    if count <= size:
+        return np.arange(count)
+    run, newest, loners = _RUN, _NEWEST, size // 8
+    runs = (size - newest - loners) // run
+    slots = (count - newest) // run
+    ages = ((np.arange(runs) + rng.random(runs)) / runs) ** recency * (slots - runs)
+    ends = count - newest - run * (ages.astype(int) + np.arange(runs))
+    parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
+    return np.unique(np.concatenate([*parts, rng.integers(count, size=loners)]))
+
+
+def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
+    """Return `groups` rows of positions of close points. Only such points tell fine structure from noise."""
+    anchors = points[rng.integers(len(points), size=groups)]
+    distances = np.einsum("ij,ij->i", points, points) - 2 * anchors @ points.T
+    return np.argpartition(distances, _GROUP, axis=1)[:, :_GROUP]
+
+
+def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[Array, Derivatives]:
+    """Return the lower triangle of remembered rows' covariance, with their own noise and the level's jumps."""
+    jumps = rows[:, JUMPS] - rows[0, JUMPS]
+    K = np.minimum.outer(jumps, jumps) if jumps[-1] > 0 else np.zeros((len(rows), len(rows)))
+    rest = total({name: term for name, term in terms.items() if name != "noise"}).accumulate(design, K)
+    noise, unknown = terms["noise"].diag(design), np.isnan(rows[:, NOISE])
+    K.flat[:: len(K) + 1] += doubt + np.where(unknown, noise, rows[:, NOISE] + 1e-6 * noise)
+    # The noise is the first parameter.
+    return K, lambda W, alpha: np.concatenate([on_diagonal(noise * unknown, W, alpha), rest(W, alpha)])
+
+
+def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float, names: list[str]) -> list[float]:
+    """Return the log score, summed over predicting each row from those before, that each named term adds."""
+    K, y = covariance(terms, design, rows, doubt)[0], rows[:, Y] - mean
+    whole = loss(K, y)
+    return [loss(K - terms[name].matrix(design, design), y) - whole for name in names]
+
+
+@dataclass
+class Learner:
+    """The hyperparameters, with a fading quadratic summary of the samples that led to them."""
+
+    terms: Terms
+    summary: Evidence | None = None
+    radius: Array = field(default_factory=lambda: np.empty(0))
+    last_step: Array = field(default_factory=lambda: np.empty(0))
+
+    def free(self) -> bool:
+        """Whether there is anything to learn."""
+        return not all(parameter.fixed for parameter in total(self.terms).parameters().values())
+
+    def adopt(self, terms: Terms, warm: bool) -> None:
+        """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over."""
+        old = total(self.terms).parameters() if warm else {}
+        new = total(terms).parameters()
+        # A trend as long as the stream grows with it, as its prior does.
+        trend = old.get("trend.lengthscale")
+        growing = trend is not None and trend.prior is not None and trend.value > 0.1 * trend.prior[0]
+        carried = []
+        for name, parameter in new.items():
+            before = old.get(name)
+            if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
+                assert before.prior is not None and parameter.bounds is not None
+                learned = np.abs(before.value / before.prior[0] - 1) > 0.05
+                value = np.where(learned, before.value, parameter.value)
+                if growing and name.startswith("trend.") and parameter.prior:
+                    value = before.value / before.prior[0] * parameter.prior[0]
+                parameter = parameter.at(np.minimum(np.maximum(value, parameter.bounds[0]), parameter.bounds[1]))
+            carried.append(parameter)
+        self.terms = with_parameters(terms, carried)
+        if list(old) != list(new):
+            self.forget()
+
+    def consider(self, starts: list[Terms], design: Array, rows: Array, doubt: Array, mean: float) -> None:
+        """Start again from one of `starts` if it explains a sample better: steps alone cannot leave a poor optimum."""
+        losses = [loss(covariance(t, design, rows, doubt)[0], rows[:, Y] - mean) for t in (self.terms, *starts)]
+        if best := int(np.argmin(losses)):
+            self.terms = starts[best - 1]
+            self.forget()
+
+    def forget(self) -> None:
+        """Drop the summary, so that the next samples alone decide."""
+        size = sum(parameter.value.size for parameter in total(self.terms).parameters().values())
+        self.summary, self.radius, self.last_step = None, np.full(size, _RADIUS), np.zeros(size)
+
+    def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> float:
+        """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
+        parameters = total(self.terms).parameters().values()
+        flat = flatten(parameters)
+        found = Marginal(partial(covariance, self.terms, design, rows, doubt), rows[:, Y] - mean).evidence()
+        if self.summary is not None:
+            found = Evidence(
+                0.0, found.gradient + keep * self.summary.gradient, found.curvature + keep * self.summary.curvature
+            )
+        posterior = with_prior(found, flat, flat.theta)
+        step = scoring_step(posterior, flat, flat.theta, self.radius) - flat.theta
+        self.summary = Evidence(0.0, found.gradient + found.curvature @ step, found.curvature)
+        self.radius = np.clip(self.radius * np.where(step * self.last_step < 0, 0.5, 1.5), 0.3, _RADIUS)
+        self.last_step = step
+        self.terms = with_parameters(self.terms, rebuild(parameters, flat.theta + step))
+        return -0.5 * float(posterior.gradient @ step)

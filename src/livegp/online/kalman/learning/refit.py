@@ -1,0 +1,254 @@
+"""Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.scaling import Scaling, center_and_spread
+from livegp.core.threads import one_thread
+from livegp.online.kalman.filter.build import build_filter, doubt_costs, lengthscales
+from livegp.online.kalman.learning import hindsight as screening
+from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
+from livegp.online.kalman.learning.memory import (
+    ERROR,
+    HELD,
+    INPUTS,
+    JUMPS,
+    NOISE,
+    NUMBER,
+    RING,
+    TIME,
+    TIME_PART,
+    Memory,
+    Y,
+    elsewhere,
+    learned,
+    levels,
+    table,
+)
+from livegp.online.kalman.learning.placement import place
+from livegp.online.kalman.learning.schedule import EARLY
+from livegp.online.kalman.learning.starts import contrast_starts, finer_starts, informed_start
+from livegp.online.kalman.learning.successor import Successor
+from livegp.online.kalman.learning.terms import Extent, Recipe, Terms
+from livegp.online.kalman.seasons.blocks import BlockMeans, usual_step
+from livegp.online.kalman.seasons.search import CALENDAR, Season
+
+_MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
+_SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
+_RECENCY = 4.0
+_AWAY = 64  # rows of a sample from regions that the inputs have left
+_CROWDED = 300  # rows before a sample needs close neighbours picked for it
+_STILL = 8  # equal readings that put a refit off
+_FEWEST = 8  # rows before they can suggest a start
+_STALE = 50.0  # rows of age for which an old row's missed variance counts once more
+_SETTLED = 0.5  # a step that gains fewer nats than this is the last
+
+
+@dataclass
+class Refit:
+    """The state of learning between the filter's rows."""
+
+    recipe: Recipe
+    dated: bool
+    scaling: Scaling
+    memory: Memory
+    learner: Learner
+    rng: np.random.Generator
+    history: BlockMeans = field(default_factory=BlockMeans)
+    seasons: list[Season] = field(default_factory=list)
+    varying: Any = True  # per input. One that never varied has taught nothing, so its absence costs nothing
+    mean: float = 0.0
+    variance: float = 1.0
+    step: float = 1.0
+    upset: int = -1
+    calm: Terms = field(default_factory=dict)  # the kernel before that upset
+    struck: bool = False  # whether rows that the live filter learned have been struck out
+    tasks: list[str] = field(default_factory=list)
+    successor: Successor | None = None
+
+    def begin(self, upset: int) -> None:
+        """Start a refit, which answers an `upset` at that row unless it is -1."""
+        if upset != self.upset:
+            self.upset, self.calm = upset, self.learner.terms if upset >= 0 else {}
+        self.tasks = ["review"] * self.recipe.adaptive + ["bind"]
+
+    def must_wait(self, rows: int) -> bool:
+        """Whether the latest readings are all one value. A stuck sensor would teach that nothing ever varies."""
+        return self.recipe.adaptive and rows > _STILL and not np.ptp(self.memory.rows(rows, rows - _STILL)[:, Y])
+
+    def advance(self, rows: int) -> Successor | None:
+        """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
+        try:
+            with one_thread():
+                ready = self._TASKS[self.tasks[0]](self, rows)
+        except np.linalg.LinAlgError:  # rounding defeated this task; the stream must go on, and the next refit retries
+            ready = None
+            if self.tasks[0] == "build":
+                self.tasks[1:] = []
+        del self.tasks[0]
+        return ready
+
+    def shelve(self, rows: int) -> None:
+        """Archive what is worth keeping of a full ring."""
+        fresh = self.memory.ring[max(self.memory.first - (rows - RING), 0) :]  # a full ring is in order
+        if self.recipe.adaptive:
+            self._strike_out(fresh)
+        self.history.extend(fresh)
+        self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
+
+    def _design(self, rows: Array) -> tuple[Array, Array]:
+        """Return the inputs and time of rows, with missing inputs at their means, and the variance that those add."""
+        design = table(rows)
+        missing = np.isnan(design)
+        if not missing.any():
+            return design, np.zeros(len(rows))
+        costs = doubt_costs(self.learner.terms, self.scaling) * self.varying
+        return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
+
+    def _strike_out(self, rows: Array) -> Array:
+        """Hold the rows that hindsight shows to be faults, and return their numbers."""
+        faults = np.concatenate([screening.spikes(rows), screening.stuck(rows), screening.misdated(rows, self.step)])
+        self.struck |= not self.memory.ring[faults.astype(int) % RING, HELD].all()
+        self.memory.hold(faults, True)
+        return faults
+
+    def _review(self, stop: int) -> None:
+        if stop < 4:
+            return
+        if 16 <= stop <= EARLY:
+            self.memory.ring[:stop, INPUTS:][screening.wild_inputs(self.memory.ring[:stop])] = np.nan
+        rows = self.memory.rows(stop, stop - RING)
+        if len(faults := self._strike_out(rows)):
+            rows = rows[~np.isin(rows[:, NUMBER], faults)]
+        self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
+        self.memory.hold(screening.too_common(rows, self.variance**0.5), False)
+        before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
+        if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
+            before = before[sample(len(before), 128, _RECENCY, self.rng)]
+            both = np.vstack([before, after])
+            design, doubt = self._design(both)
+            if screening.broke(covariance(self.calm, design, both, doubt)[0], both[:, Y] - self.mean, len(before)):
+                self.memory.first, self.learner.terms = self.upset, self.calm
+                self.memory.hold(after[:, NUMBER], False)
+
+    def _measure(self, stop: int) -> Array:
+        """Take the scales from the remembered rows, and return those with rare shifts removed from their time part."""
+        rows = learned(self.memory.rows(stop))
+        self.scaling = Scaling.of(table(rows), self.scaling.names)
+        self.varying = np.fmax.reduce(rows[:, INPUTS:]) > np.fmin.reduce(rows[:, INPUTS:])
+        offsets = levels(rows)[1]
+        rows[:, TIME_PART] -= offsets
+        center, spread = center_and_spread(rows[:, Y] - offsets)
+        spread = max(spread, 1e-12 * np.abs(rows[:, Y]).max())  # below this it is rounding
+        self.mean = float(center) if self.recipe.adaptive else 0.0
+        self.variance = float(spread**2 if self.recipe.adaptive or not center else np.mean(rows[:, Y] ** 2))
+        self.step = usual_step(rows[:, TIME]) or self.step
+        return rows
+
+    def _bind(self, stop: int) -> None:
+        rows, before = self._measure(stop), [season.period for season in self.seasons]
+        latest = rows[rows[:, NUMBER] >= stop - RING]
+        if self.recipe.periods != [] and len(latest):
+            self.seasons = self.history.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated, before)
+        extent = Extent(self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), 10 * self.step))
+        terms = self.recipe.terms(extent, self.seasons)
+        self.learner.adopt(terms, warm=stop > 8)
+        if self.upset >= 0:
+            self.learner.forget()
+        many = self.scaling.center.size > _MANY_INPUTS + 1
+        if starts := self._starts(rows, terms, stop > EARLY and (self.upset >= 0 or many)):
+            design, chosen, doubt, _ = self._sample(stop)
+            self.learner.consider(starts, design, chosen, doubt, self.mean)
+        if len(rows) > 4 and self.learner.free():
+            self.tasks += ["learn"] * (5 if self.learner.summary is None or many else 3)
+        if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
+            self.tasks.append("confirm")
+        self.tasks += ["build", "replay"]
+
+    def _starts(self, rows: Array, defaults: Terms, afresh: bool) -> list[Terms]:
+        """Return other hyperparameters that are worth a look, given the remembered `rows`."""
+        terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-1024:]  # the first error is in no units
+        starts = finer_starts(terms, defaults, ring[self._neighbours(ring, 24), ERROR])
+        if len(latest) > _FEWEST and "function" in terms:
+            design = self._design(latest)[0]
+            starts += contrast_starts(terms, design[-512:, :-1], latest[-512:, Y], latest[-512:, ERROR])
+            starts += [informed_start(defaults, design, latest[:, Y])] if afresh else []
+        return starts
+
+    def _neighbours(self, rows: Array, groups: int) -> Array:
+        """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
+        if len(rows) < _CROWDED or "function" not in self.learner.terms:
+            return np.empty((0, 1), int)
+        points = (rows[:, INPUTS:] - self.scaling.center[:-1]) / lengthscales(self.learner.terms, self.scaling)
+        return neighbours(np.where(np.isnan(points), 0.0, points), groups, self.rng)
+
+    def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
+        """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
+        rows = learned(self.memory.rows(stop))
+        size, near = min(144 + 2 * len(self.scaling.center), 320), self._neighbours(rows, 6).ravel()
+        recency = _RECENCY if "function" in self.learner.terms else 2.0  # slow variation in time needs older rows
+        picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)
+        if len(away := elsewhere(rows, stop)) > _AWAY:  # the hyperparameters must go on suiting those regions too
+            picked = np.union1d(picked, self.rng.choice(away, _AWAY, replace=False))
+        shifts, offsets = levels(rows)
+        chosen = rows[picked]
+        chosen[:, Y] -= offsets[picked]
+        chosen[:, JUMPS] = self.variance * shifts[picked]  # each level is known only roughly
+        design, doubt = self._design(chosen)
+        return design, chosen, doubt, len(rows)
+
+    def _learn(self, stop: int) -> None:
+        design, rows, doubt, count = self._sample(stop)
+        keep = 1 - 1 / np.clip(count / len(rows), 1, _SAMPLES_KEPT)
+        gain = self.learner.step(design, rows, doubt, self.mean, keep)
+        if gain < _SETTLED:
+            self.tasks[1:] = [task for task in self.tasks[1:] if task != "learn"]
+
+    def _confirm(self, stop: int) -> None:
+        """Drop the seasons that do not help to predict a sample."""
+        design, rows, doubt, _ = self._sample(stop)
+        gains = gain_of(self.learner.terms, design, rows, doubt, self.mean, [season.name for season in self.seasons])
+        dropped = {season.name for season, gain in zip(self.seasons, gains, strict=True) if gain < 0}
+        if dropped:
+            self.seasons = [season for season in self.seasons if season.name not in dropped]
+            self.learner.terms = {name: term for name, term in self.learner.terms.items() if name not in dropped}
+            self.learner.forget()
+
+    def _build(self, stop: int) -> None:
+        terms, rows = self.learner.terms, learned(self.memory.rows(stop))
+        old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
+        basis = place(terms, self.scaling, self._design(rows)[0], old, self.recipe.inducing, self.step, self.rng)
+        filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
+        filter.doubt_cost[:] *= self.varying
+        known = rows[-256:, NOISE]
+        if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
+            filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
+        self.successor = Successor.before(rows[0], filter, self.step)
+
+    def _replay(self, stop: int) -> Successor | None:
+        successor = self.successor
+        assert successor is not None
+        waiting = learned(self.memory.rows(stop, successor.next_row))
+        if len(rows := waiting[: successor.appetite]):
+            design, doubt = self._design(rows)
+            # Rows that dwelt in one place share what the features miss there, so together they say less than it seems.
+            stale = (stop - rows[:, NUMBER]) / _STALE * (self.upset >= 0)
+            successor.learn(rows, design[:, :-1].copy(), doubt, stale)
+        if len(rows) < len(waiting):
+            self.tasks.append("replay")
+            return None
+        self.successor = None
+        return successor
+
+    # By the names under which they are saved.
+    _TASKS: ClassVar[dict[str, Any]] = {
+        "review": _review,
+        "bind": _bind,
+        "learn": _learn,
+        "confirm": _confirm,
+        "build": _build,
+        "replay": _replay,
+    }

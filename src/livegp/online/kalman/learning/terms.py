@@ -1,0 +1,108 @@
+"""The kernel that StreamGP assumes, term by term, over a table of the inputs followed by the time."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livegp.core.parameters import Parameter, fixed
+from livegp.core.scaling import Scaling
+from livegp.kernels import Constant, Kernel, Linear, Matern, Product, Sum, White
+from livegp.online.kalman.loop import LIFETIMES
+from livegp.online.kalman.seasons.harmonics import Harmonics
+from livegp.online.kalman.seasons.search import Season
+
+Terms = dict[str, Kernel]
+
+
+class Extent(NamedTuple):
+    """The scales of the remembered rows, from which every prior is taken."""
+
+    scaling: Scaling
+    variance: float  # of the target
+    step: float
+    span: float  # of time
+
+
+def total(terms: Terms) -> Sum:
+    """Return the sum of the terms."""
+    return Sum(tuple(terms.values()))
+
+
+def with_parameters(terms: Terms, parameters: list[Parameter]) -> Terms:
+    """Return the terms with other hyperparameters, in the order of their sum's."""
+    return dict(zip(terms, total(terms).with_parameters(parameters).parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user chose. The rest is default."""
+
+    kernel: Kernel | None
+    time_kernel: Kernel | None
+    noise_std: float | None
+    inducing: Any
+    periods: list[float] | None
+    adaptive: bool
+
+    @property
+    def copies(self) -> int:
+        """How many copies of its state a filter keeps."""
+        return 1 + len(LIFETIMES) * self.adaptive
+
+    def terms(self, extent: Extent, seasons: list[Season]) -> Terms:
+        """Return the bound terms. ``function`` and ``linear`` are pairs: a kernel over inputs, times its drift."""
+        scaling, variance, step, span = extent
+        time = len(scaling.center) - 1
+        on_time = replace(scaling, default_columns=(time,))
+
+        def share(typical: float, start: float, width: float = 3.0) -> Parameter:
+            return Parameter(start * variance, (1e-10 * variance, 1e6 * variance), (typical * variance, width))
+
+        def over_time(name: str, nu: float, size: Any, typical: float, width: float) -> Kernel:
+            length = Parameter(typical, (0.3 * step, max(1e10 * step, typical)), (typical, width))
+            return Matern(length, nu=nu, variance=size, name=name).bind(on_time, None)
+
+        def drifting(kernel: Kernel, name: str, typical: float) -> Kernel:
+            if not self.adaptive:
+                return Product((kernel, Constant(name=name).bind(on_time, None)))
+            return Product((kernel, over_time(name, 0.5, None, typical, 2.5)))
+
+        noise = share(0.03, 0.1) if self.noise_std is None else fixed(max(self.noise_std**2, 1e-12 * variance))
+        terms: Terms = {"noise": White(noise, name="noise").bind(on_time, variance)}
+        kernel, time_kernel = (self.kernel, self.time_kernel) if time else (None, self.kernel or self.time_kernel)
+        if time:
+            on_inputs = replace(scaling, default_columns=tuple(range(time)))
+            function = kernel or Matern(nu=2.5, name="function")
+            terms["function"] = drifting(function.bind(on_inputs, 0.5 * variance), "drift", 1e4 * span)
+            if any(time in leaf.columns for leaf in terms["function"].leaves()[:-1]):
+                raise ValueError(f"{kernel!r} reads the time. Put kernels over time in time_kernel.")
+        if time and self.adaptive:
+            lengths = Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0))
+            linear = Linear(lengths, variance=share(0.3, 0.3), name="linear").bind(on_inputs, variance)
+            terms["linear"] = drifting(linear, "linear_drift", 3e3 * span)
+        if time_kernel is not None:
+            terms["time"] = time_kernel.bind(on_time, variance)
+            if any(leaf.columns != (time,) for leaf in terms["time"].leaves()):
+                raise ValueError(f"The kernel over time reads an input: {time_kernel!r}. Leave its columns out.")
+        elif self.adaptive or not time:
+            size = 0.03 if time else 0.2
+            terms["level"] = over_time("level", 0.5, share(size, size), 30 * step, 2.0)
+            terms["smooth"] = over_time("smooth", 1.5, share(size / 3, size / 2), 6 * step, 1.5)
+            if not time:  # so long a scale makes a slowly bending line, steep enough to explain all the spread
+                terms["trend"] = over_time("trend", 1.5, share(600, 600, 2.0), 10 * span, 1.0)
+        for season in seasons:
+            name, period = season.name, season.period
+            size = season.variances.sum() / variance
+            bounds = period * np.exp([-4 * season.doubt, 4 * season.doubt])
+            waves = Harmonics(
+                Parameter(period, tuple(bounds), (period, season.doubt)) if season.doubt else fixed(period),
+                season.multiples,
+                season.variances / season.variances.sum(),
+                variance=share(size, size, 1.5),
+                name=name,
+            )
+            terms[name] = drifting(waves.bind(on_time, variance), f"{name}_drift", max(30 * period, span))
+        if self.adaptive:
+            terms["offset"] = Constant(fixed(variance), name="offset").bind(on_time, variance)
+        return terms

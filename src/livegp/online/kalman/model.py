@@ -1,0 +1,200 @@
+"""`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
+
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import numba
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
+from livegp.core.scaling import Scaling
+from livegp.kernels import Kernel
+from livegp.numerics.pinned import Pinned
+from livegp.online.base import StreamingModel
+from livegp.online.faults.readings import new_gate
+from livegp.online.features.columns import Inputs
+from livegp.online.kalman import loop
+from livegp.online.kalman.describe import named_values, path_of
+from livegp.online.kalman.engine import install, new_engine, settle
+from livegp.online.kalman.filter.belief import realigned
+from livegp.online.kalman.filter.build import Basis, build_filter
+from livegp.online.kalman.filter.state import new_scratch
+from livegp.online.kalman.joint import joint_covariance
+from livegp.online.kalman.learning.learner import Learner
+from livegp.online.kalman.learning.memory import RING, Memory
+from livegp.online.kalman.learning.refit import Refit
+from livegp.online.kalman.learning.schedule import EARLY, Schedule
+from livegp.online.kalman.learning.terms import Extent, total
+from livegp.online.kalman.options import as_list, read_period, read_recipe
+from livegp.online.kalman.predict import Engine
+
+_NEVER = 2**62
+_CHUNK = 1 << 14  # rows between chances for Python to see Ctrl-C
+
+
+class StreamGP(StreamingModel):
+    """A Gaussian process over inputs and time that learns one row at a time, hyperparameters included.
+
+    Parameters
+    ----------
+    kernel
+        The kernel over the inputs, or over time if there are none. By default a Matérn 5/2.
+    time_kernel
+        Replaces the default terms in time. Sums of Matérn, periodic and constant kernels run exactly.
+    noise_std
+        Fixes the noise. By default it is learned.
+    inducing
+        The most inducing points, or the points themselves. By default 64 to 256, by the number of inputs.
+    periods
+        Seasons, as numbers in the units of `t` or durations such as ``"1d"``. None finds them; ``[]`` uses none.
+    adaptive
+        Whether to add drift, a linear term, an offset, spike and shift handling, and bands calibrated on the stream.
+        Without, the model is the plain zero-mean process of its kernels. By default it is on, unless the kernels'
+        hyperparameters and the noise are all fixed.
+    alarm_rate
+        The share of ordinary rows that may raise an alarm.
+
+    Examples
+    --------
+    >>> model = StreamGP()
+    >>> for x in range(50):
+    ...     _ = model.learn_one({"valve": x % 7}, 2.0 * (x % 7))
+    >>> round(model.predict_one({"valve": 3}).mean, 1)
+    6.0
+    """
+
+    _LONG_CALL = 20_000
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        *,
+        time_kernel: Kernel | None = None,
+        noise_std: float | None = None,
+        inducing: Any = None,
+        periods: Any = None,
+        adaptive: bool | None = None,
+        alarm_rate: float = 5e-4,
+        random_state: int = 0,
+    ) -> None:
+        super().__init__(random_state)
+        self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
+        self._gate = new_gate(alarm_rate)
+        self._durations = any(read_period(period)[1] for period in as_list(periods))
+
+    def __repr__(self) -> str:
+        shown = {name: value for name, value in vars(self._recipe).items() if value is not None and value is not True}
+        if isinstance(self._recipe.inducing, np.ndarray):
+            shown["inducing"] = f"<{len(self._recipe.inducing)} points>"
+        return f"StreamGP({', '.join(f'{name}={value}' for name, value in shown.items())})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        for name in "_pinned", "_run_row":
+            state.pop(name, None)
+        if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
+            state["_engine"] = {
+                name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")
+            }
+        return state
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        if self._inputs is not None:
+            own = self.__dict__["_engine"]
+            filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
+            shared = self._gate, own["guard"], self._monitor, self._refit.memory.ring
+            self._use(Engine(own["status"], *shared, filter, corrector, new_scratch(filter)))
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        """The current values, in the user's units; empty before the first row. Times of dates are in seconds."""
+        return named_values(self._terms) if self._inputs and self._engine.status["rows"][0] else {}
+
+    def _start(self, inputs: Inputs, dated: bool) -> None:
+        recipe, count = self._recipe, inputs.count
+        if self._durations and not dated:
+            raise ValueError(
+                "A period given as a duration needs dates for t. Pass dates, or give the period as a number."
+            )
+        if isinstance(recipe.inducing, np.ndarray) and recipe.inducing.shape[1] != count:
+            raise ValueError(
+                f"The inducing points have {recipe.inducing.shape[1]} columns, but there are {count} inputs."
+            )
+        if not count and recipe.kernel is not None and recipe.time_kernel is not None:
+            raise ValueError(
+                "Without inputs, kernel and time_kernel are both over time. Pass their sum as one of them."
+            )
+        scaling = Scaling(np.zeros(count + 1), np.ones(count + 1), (*(inputs.names or range(count)), "time"))
+        learner = Learner(recipe.terms(Extent(scaling, 1.0, 1.0, 1.0), []))
+        filter = build_filter(learner.terms, scaling, 0.0, Basis.empty(count), recipe.copies)
+        self._refit = Refit(
+            recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
+        )
+        self._schedule = Schedule(credit=min(8 + count // 2, 18))  # more inputs have more ways to change
+        self._terms = learner.terms  # the live filter's, which a refit runs ahead of
+        self._use(new_engine(recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter))
+
+    def _use(self, engine: Engine) -> None:
+        self._engine, self._pinned = engine, Pinned(engine)
+
+    def _work(self) -> None:
+        """Do what is due between two rows, and tell the loop when to hand back next."""
+        status, refit, schedule = self._engine.status[0], self._refit, self._schedule
+        rows = int(status["rows"])
+        if rows % RING == 0:
+            refit.shelve(rows)
+        if status["upset"] >= 0 and not (refit.tasks or status["urgent"] or schedule.can_spare(rows)):
+            settle(self._engine)
+        if not refit.tasks and rows >= self._refit_due():
+            if refit.must_wait(rows):
+                schedule.resume = rows + 16
+            else:
+                refit.begin(schedule.begin(rows, int(status["upset"]), bool(status["urgent"])))
+        while refit.tasks:
+            if successor := refit.advance(rows):
+                self._use(install(self._engine, successor, refit))
+                schedule.hasten(rows, successor.rows_learned)
+                self._terms = refit.learner.terms
+                self._paths.record(*path_of(self._terms))
+            if rows > EARLY:
+                break
+        status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)
+
+    def _refit_due(self) -> int:
+        status = self._engine.status[0]
+        if status["known_prior"] and not status["roving"] and self._schedule.regular > 1:
+            return _NEVER  # nothing could change, and the filter is exact as it is
+        return max(self._schedule.due(status["upset"] >= 0), self._schedule.resume)
+
+    def _predict(self, X: Array, t: Array) -> Array:
+        nothing = np.full(len(t), nan)
+        return self._learn(X, nothing, t, nothing)[:4]
+
+    def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
+        out, done = np.empty((7, len(t))), 0
+        while done < len(t):
+            done, due = loop.run_rows(self._pinned, X, y, t, noise, out, done, min(done + _CHUNK, len(t)))
+            if due:
+                self._work()
+        return out
+
+    @cached_property
+    def _run_row(self) -> Any:
+        """The compiled entry itself, as Numba's dispatch costs a fifth of a prediction."""
+        return loop.run_row.compile((numba.typeof(self._pinned), numba.float64[::1], *[numba.float64] * 3))
+
+    def _predict_row(self, x: Array, t: float) -> Prediction:
+        mean, std, latent_std, dof, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
+        return Prediction(mean, std, latent_std, dof)
+
+    def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
+        mean, std, latent_std, dof, z, alarm, shift, due = self._run_row(self._pinned, x, y, t, noise)
+        if due:
+            self._work()
+        return Prediction(mean, std, latent_std, dof, z, alarm, shift)
+
+    def _covariance(self, X: Array, t: Array) -> Array:
+        return joint_covariance(self._engine, total(self._terms), X, t)

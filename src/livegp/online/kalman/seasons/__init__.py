@@ -1,0 +1,1 @@
+"""Find the seasons of a stream, and give each a kernel."""

@@ -1,0 +1,98 @@
+"""What a streaming model records of its own predictions, in fixed memory, and the running scores that follow."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.core.arrays import Array, Record
+from livegp.core.prediction import Prediction
+from livegp.numerics.jit import inner
+
+RECENT = 2048
+UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
+_SIZES, _SHAPES = 96, 16
+
+MONITOR = np.dtype(
+    [
+        ("rows", np.int64),
+        ("covered", np.int64),
+        ("squares", float),
+        ("surprise", float),  # negative log densities, less the constants that depend on the shape alone
+        # Student's CRPS is slow, and smooth in |z| and 1/dof. Rows are pooled in cells of those two,
+        # each with its count and sums of 1/dof, std and |error|, and are scored at the cell's mean.
+        ("cells", float, (_SHAPES, _SIZES, 4)),
+        ("recent", np.float32, (RECENT, 4)),  # a ring of z, whether covered, gain and novelty
+    ],
+    align=True,
+)
+
+
+def new_monitor() -> np.ndarray:
+    """Return an empty monitor: an array of one record, of which `observe` takes element 0."""
+    return np.zeros(1, MONITOR)
+
+
+@inner
+def observe(monitor: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float) -> None:
+    """Record a reading `y`, which must not be NaN, beside the prediction made before it.
+
+    `gain` is the share of this row's error by which the prediction here moves, and `novelty` is the
+    share of the prior variance that the inducing points miss here.
+    """
+    error = abs(y - mean)
+    size, v = min(error / std, 1e30), 1 / min(dof, 1e15)
+    # Student's 97.5% point as a series in 1/dof (Abramowitz and Stegun, 26.7.5).
+    quantile = 1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))
+    covered = size * size <= quantile * quantile * (1 - 2 * v)
+    monitor["squares"] += error * error
+    monitor["surprise"] += math.log(std) + 0.5 * (1 / v + 1) * math.log1p(size * size * v / (1 - 2 * v))
+    monitor["covered"] += covered
+    i, k = min(int(2 * _SHAPES * v), _SHAPES - 1), int((_SIZES - 1) * size / (2 + size))
+    cells, recent, slot = monitor["cells"], monitor["recent"], monitor["rows"] % RECENT
+    cells[i, k, 0] += 1
+    cells[i, k, 1] += v
+    cells[i, k, 2] += std
+    cells[i, k, 3] += error
+    recent[slot, 0] = size if y > mean else -size
+    recent[slot, 1] = covered
+    recent[slot, 2] = gain
+    recent[slot, 3] = novelty
+    monitor["rows"] += 1
+
+
+class Scores(NamedTuple):
+    """Means over every reading so far, each predicted before it was learned.
+
+    `rmse` and `crps` are in the target's units, `nlpd` is the negative log density in nats, and
+    `coverage` is the share of readings inside the 95% interval.
+    """
+
+    rows: int
+    rmse: float
+    nlpd: float
+    crps: float
+    coverage: float
+
+
+def running_scores(monitor: np.ndarray) -> Scores:
+    """Return the scores of all rows recorded, NaN if there are none."""
+    record = monitor[0]
+    rows = int(record["rows"])
+    if not rows:
+        return Scores(0, math.nan, math.nan, math.nan, math.nan)
+    count, shape, std, error = record["cells"][record["cells"][..., 0] > 0].T
+    standard = Prediction(0.0, 1.0, 1.0, count / shape)
+    return Scores(
+        rows,
+        math.sqrt(record["squares"] / rows),
+        float(record["surprise"] - count @ standard.logpdf(0.0)) / rows,
+        float(std @ standard.crps(error / std)) / rows,
+        int(record["covered"]) / rows,
+    )
+
+
+def recent_rows(monitor: np.ndarray) -> Array:
+    """Return ``(4, n)`` for the latest rows, oldest first: z, whether covered, gain and novelty."""
+    rows = int(monitor["rows"][0])
+    return monitor["recent"][0][np.arange(max(rows - RECENT, 0), rows) % RECENT].T.astype(float)

@@ -1,0 +1,164 @@
+"""The health of a streaming model, judged on its latest rows. Limits widen by sampling error when rows are few."""
+
+from math import nan, sqrt
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.health import Sign
+from livegp.online.trends import Pace, Paths
+
+_FEWEST = 50
+_EARLY = "Too few rows to tell yet."
+_SPIKE = 6.0
+_ROW_SIGNS = (
+    "residual_mean",
+    "residual_sd",
+    "autocorrelation",
+    "coverage",
+    "spread_over_error",
+    "gain",
+    "inducing_coverage",
+)
+
+
+def _sign(name: str, value: float, healthy: str, *faults: tuple[bool, str]) -> Sign:
+    """Return a sign with the advice of the first fault that holds."""
+    advice = next((text for found, text in faults if found), None)
+    return Sign(name, value, advice is None, advice or healthy)
+
+
+def row_signs(recent: Array) -> list[Sign]:
+    """Judge the rows from `livegp.online.scores.recent_rows`."""
+    if recent.shape[1] < _FEWEST:
+        return [Sign(name, nan, True, _EARLY) for name in _ROW_SIGNS]
+    z, covered, gain, novelty = recent
+    ordinary = np.abs(z) < _SPIKE
+    if ordinary.mean() > 0.95:  # a few spikes are the sensor's fault, not the model's
+        z, covered, gain = z[ordinary], covered[ordinary], gain[ordinary]
+    return [*_residual_signs(z), *_band_signs(z, covered), _gain_sign(z, gain), _inducing_sign(novelty)]
+
+
+def _residual_signs(z: Array) -> list[Sign]:
+    chance = 3 / sqrt(len(z))
+    mean, sd = z.mean(), z.std()
+    correlation = np.mean((z[1:] - mean) * (z[:-1] - mean)) / sd**2 if sd > 0 else 0.0
+    follow = "Let the model drift faster, or add the input that explains it."
+    return [
+        _sign(
+            "residual_mean",
+            mean,
+            "The errors show no bias.",
+            (abs(mean) > 0.15 + chance, f"Predictions run too {'low' if mean > 0 else 'high'}. {follow}"),
+        ),
+        _sign(
+            "residual_sd",
+            sd,
+            "The errors are as large as predicted.",
+            (sd > 1.2 + chance, "The errors are larger than predicted. If you fixed the noise, raise it or free it."),
+            (sd < 0.8 - chance, "The errors are smaller than predicted. If you fixed the noise, lower it or free it."),
+        ),
+        _sign(
+            "autocorrelation",
+            correlation,
+            "One error says little about the next.",
+            (correlation > 0.2 + chance, f"Errors come in runs, so the model lags. {follow}"),
+            (correlation < -0.2 - chance, "Errors alternate in sign, so the model chases noise. Let it drift less."),
+        ),
+    ]
+
+
+def _band_signs(z: Array, covered: Array) -> list[Sign]:
+    coverage, slack = covered.mean(), max(0.02, 3 * sqrt(0.95 * 0.05 / len(z)))
+    spread, chance = 1 / max(sqrt(np.mean(z * z)), 1e-9), 2 / sqrt(len(z))
+    widen = "Let the noise be learned, and allow drift."
+    narrow = "Lower the noise, drift or inflation that you set."
+    return [
+        _sign(
+            "coverage",
+            coverage,
+            "The 95% interval holds about 95% of the readings.",
+            (coverage < 0.95 - slack, f"The 95% interval misses too many readings. {widen}"),
+            (coverage > 0.95 + slack, f"The 95% interval is wider than it need be. {narrow}"),
+        ),
+        _sign(
+            "spread_over_error",
+            spread,
+            "The predicted spread matches the error.",
+            (spread < 0.5, f"The spread has collapsed: do not trust the band. {widen}"),
+            (spread > 2, f"The spread is over-inflated, or the sensor is stuck. {narrow}"),
+            (spread < 0.8 - chance, f"The model is overconfident. {widen}"),
+            (spread > 1.2 + chance, f"The model is too cautious. {narrow}"),
+        ),
+    ]
+
+
+def _gain_sign(z: Array, gain: Array) -> Sign:
+    typical = float(np.median(gain))
+    return _sign(
+        "gain",
+        typical,
+        "The model responds to its errors as much as they call for.",
+        (
+            typical < 0.02 and np.mean(z * z) > 2.25,
+            "The model has stopped learning although its errors are high. Allow drift, or start a new model.",
+        ),
+    )
+
+
+def _inducing_sign(novelty: Array) -> Sign:
+    share = float(np.mean(novelty[-256:] < 0.5))
+    return _sign(
+        "inducing_coverage",
+        share,
+        "The inducing points cover the recent inputs.",
+        (
+            share < 0.8,
+            "Many recent inputs lie far from every inducing point, where little can be remembered. "
+            "Use more points, let the model place them, or drop inputs that do not matter.",
+        ),
+    )
+
+
+def path_sign(paths: Paths, calibrated: bool) -> Sign:
+    """Judge the hyperparameters, which may stand still only if the band is `calibrated`.
+
+    The value is the largest factor by which one moved lately.
+    """
+    if len(paths.values) < 8:
+        return Sign("hyperparameters", nan, True, _EARLY if paths.names or not paths.values else "All are fixed.")
+    values = np.array(paths.values)
+    late = values[-len(values) // 2 :]
+    moved, level = np.ptp(late, axis=0), np.median(late, axis=0)
+
+    def fault(found: Array, advice: str) -> tuple[bool, str]:
+        return bool(found.any()), advice.format(", ".join(np.array(paths.names)[found]))
+
+    return _sign(
+        "hyperparameters",
+        np.exp(moved.max(initial=0.0)),
+        "The hyperparameters have settled." if paths.names else "All are fixed.",
+        fault(
+            np.minimum(level - paths.low, paths.high - level) < 0.05,
+            "Pinned to a bound: {}. Widen the bounds, or check the data for a stuck sensor.",
+        ),
+        fault(
+            np.full(len(paths.names), not calibrated and moved.max(initial=0.0) < 0.1),
+            "Frozen although the band is wrong: {}. Let them take a random walk, or fix them if that is what you mean.",
+        ),
+        fault(
+            moved > np.log(10),
+            "Not settled: {}. That is usual early on and after a change. If it lasts, bound or fix them.",
+        ),
+    )
+
+
+def pace_sign(pace: Pace) -> Sign:
+    """Judge the time per row. The value is the recent time over the earlier one."""
+    growth = pace.growth()
+    return _sign(
+        "time_per_step",
+        growth,
+        _EARLY if np.isnan(growth) else "The time per row is flat.",
+        (growth > 2, "Rows take longer than they did. Check the machine's load, or use fewer inducing points."),
+    )

@@ -1,0 +1,77 @@
+"""Rows that have been read and checked, ready for a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.tables.rows import Rejection
+
+
+@dataclass
+class Batch:
+    """Consecutive rows. Without a time column `t` and `stamps` are None, and so is `keys` without a key.
+
+    Attributes
+    ----------
+    t
+        Floats or ``datetime64[us]``.
+    stamps
+        The times as they are written to the results.
+    is_unfinished
+        Whether this is a file's last row, which has no line end.
+    """
+
+    X: Array
+    y: Array
+    t: np.ndarray | None
+    stamps: list[str] | None
+    keys: list[str] | None
+    is_unfinished: bool = False
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def where(self, keep: np.ndarray) -> "Batch":
+        """The rows for which `keep` is true."""
+        if keep.all():
+            return self
+        return self._taken(np.flatnonzero(keep))
+
+    def reversed(self) -> "Batch":
+        """The rows from last to first."""
+        return self._taken(np.arange(len(self))[::-1])
+
+    def _taken(self, rows: np.ndarray) -> "Batch":
+        stamps, keys = (texts and [texts[row] for row in rows.tolist()] for texts in (self.stamps, self.keys))
+        return Batch(self.X[rows], self.y[rows], None if self.t is None else self.t[rows], stamps, keys)
+
+    def groups(self) -> dict[str | None, np.ndarray]:
+        """The positions of each key's rows, with keys in order of appearance."""
+        if self.keys is None:
+            return {None: np.arange(len(self))} if len(self) else {}
+        codes = {key: code for code, key in enumerate(dict.fromkeys(self.keys))}
+        coded = np.fromiter(map(codes.__getitem__, self.keys), np.int32, len(self))
+        return dict(zip(codes, np.split(coded.argsort(kind="stable"), np.bincount(coded).cumsum()[:-1]), strict=False))
+
+    def float_times(self) -> Array:
+        """The times as numbers, dates in microseconds since 1970; NaN without a time column."""
+        return np.full(len(self), np.nan) if self.t is None else self.t.astype(float)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """All the rows of one or more batches."""
+        first = batches[0]
+        if len(batches) == 1:
+            return first
+        return cls(
+            np.concatenate([batch.X for batch in batches]),
+            np.concatenate([batch.y for batch in batches]),
+            None if first.t is None else np.concatenate([batch.t for batch in batches if batch.t is not None]),
+            None if first.stamps is None else [stamp for batch in batches for stamp in batch.stamps or ()],
+            None if first.keys is None else [key for batch in batches for key in batch.keys or ()],
+        )
+
+
+Item = tuple[Batch, list[Rejection]]  # the good rows of a block, and the lines of the others

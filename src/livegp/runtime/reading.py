@@ -1,0 +1,142 @@
+"""How a table's rows become batches."""
+
+import re
+from collections.abc import Iterable, Iterator, Sized
+
+import numpy as np
+
+from livegp.core.arrays import LARGEST
+from livegp.runtime.batch import Batch, Item
+from livegp.runtime.columns import Columns, Request
+from livegp.runtime.order import in_time_order
+from livegp.runtime.tally import Tally
+from livegp.runtime.zones import LocalClock
+from livegp.tables import ReadOptions, Table, TableError, open_table
+from livegp.tables.clock import TimeReader
+from livegp.tables.names import clean, unknown_column
+from livegp.tables.numbers import Problems
+from livegp.tables.options import quoted
+from livegp.tables.rows import Rejection, Rows, refuse_rejected
+
+_ZONED = re.compile("T.*[-+Z]")
+_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
+_MOST_STRAY_MESSAGES = 1000
+
+
+def choose_columns(table: Table, request: Request, tally: Tally) -> Columns:
+    """The columns of a new run, from the first rows that hold data. Messages before those are bad rows."""
+    while (name := request.awaited(table)) and tally.bad + len(table.sample) < _MOST_STRAY_MESSAGES:
+        strays = [(line, f"it has no field {quoted(name)}") for line in table.sample.lines]
+        tally.reject(table, sorted(table.sample.rejected + strays))
+        if not table.next_sample():
+            raise unknown_column(name, table.names, table.source)
+    if not len(table.sample):
+        raise TableError(f"{table.source} has no rows of data.{first_fault(table.sample.rejected)}")
+    return Columns.choose(table, request)
+
+
+def first_fault(rejected: Iterable[Rejection]) -> str:
+    """A sentence on the first bad line, if there is one."""
+    return next((f" Line {line}: {reason}." for line, reason in rejected), "")
+
+
+class BatchReader:
+    """Turns one table's rows into batches. It records in `columns` what it settles about the times.
+
+    If the table `may_grow`, a last row that seems half written is bad.
+    """
+
+    def __init__(self, table: Table, columns: Columns, may_grow: bool = False) -> None:
+        self._table, self._columns, self._may_grow = table, columns, may_grow
+        self._numeric = [table.locate(name, may_come=True) for name in (columns.target, *columns.inputs)]
+        self._key = None if columns.key is None else table.locate(columns.key, may_come=True)
+        self._clock = LocalClock(columns.time_zone) if columns.time_zone else None
+        self._times = None
+        if columns.time:
+            positions = [table.locate(name, may_come=True) for name in columns.time]
+            self._times = times = TimeReader(table, positions, columns.date_order, columns.is_dated)
+            if columns.is_dated not in (None, times.is_dated):
+                now, before = ("dates", "numbers") if times.is_dated else ("numbers", "dates")
+                raise TableError(f"The times in {table.source} are {now}, but were {before}.")
+            if len(table.sample):
+                columns.is_dated, columns.date_order = times.is_dated, times.date_order or columns.date_order
+        if self._clock and not columns.is_dated:
+            raise TableError("--time-zone needs dates. Name their column with --time, or leave it out.")
+
+    def __iter__(self) -> Iterator[Item]:
+        """Yield the blocks as they stand in the table."""
+        return map(self._read, self._table)
+
+    def oldest_first(self) -> Iterator[Item]:
+        """Yield the blocks in the order in which they are to be learned."""
+        return in_time_order(iter(self), self._table) if self._times else iter(self)
+
+    def _read(self, rows: Rows) -> Item:
+        faults: Problems = {}
+
+        def note(name: str, problems: Problems) -> None:
+            for row, problem in problems.items():
+                faults.setdefault(row, f"in column {quoted(name)}, {problem}")
+
+        if rows.seems_cut and self._may_grow and len(rows):
+            faults[0] = "it seems half written, with too few decimals and no line end"
+        t = stamps = keys = None
+        if self._times:
+            t, texts, problems = self._times.read(rows)
+            stamps = list(texts)
+            note(",".join(self._columns.time), problems)
+            if t.dtype.kind == "f":
+                note(self._columns.time[0], _too_large(t))
+        values = np.empty((len(rows), len(self._numeric)))
+        for position, column in enumerate(self._numeric):
+            values[:, position], problems = self._table.read_numbers(rows, column)
+            note(self._table.names[column], problems)
+        if (np.abs(values) > LARGEST).any():
+            for position, column in enumerate(self._numeric):
+                note(self._table.names[column], _too_large(values[:, position]))
+        if self._key is not None:
+            cells = rows.cells(self._key)
+            cleaned = {cell: clean(cell) for cell in set(cells)}
+            keys = list(map(cleaned.__getitem__, cells))
+            if "" in cleaned.values():
+                note(self._table.names[self._key], {row: "it is empty" for row, key in enumerate(keys) if not key})
+        keep = np.ones(len(rows), bool)
+        keep[list(faults)] = False
+        batch = Batch(values[:, 1:].copy(), values[:, 0].copy(), t, stamps, keys, rows.is_unfinished).where(keep)
+        if batch.stamps and self._columns.is_dated:
+            has_zone = bool(_ZONED.search(batch.stamps[0]))
+            self._columns.is_zoned = has_zone or self._clock is not None
+            if self._clock and not has_zone:
+                batch = self._clock.in_utc(batch)
+        return batch, sorted(rows.rejected + [(rows.lines[row], fault) for row, fault in faults.items()])
+
+
+def _too_large(values: np.ndarray) -> Problems:
+    return dict.fromkeys(np.flatnonzero(np.abs(values) > LARGEST).tolist(), f"the value is beyond ±{LARGEST:g}")
+
+
+def gathered(items: Iterator[Item], sensors: Sized) -> Iterator[Item]:
+    """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
+    for batch, rejected in items:
+        batches, count = [batch], len(batch)
+        wanted = min(_ROWS_PER_CALL * len(sensors), _MOST_GATHERED)
+        while count + len(rejected) < wanted and (item := next(items, None)):
+            batches.append(item[0])
+            count, rejected = count + len(item[0]), rejected + item[1]
+        if batches[-1].is_unfinished and len(batches) > 1:
+            yield Batch.joined(batches[:-1]), rejected
+            batches, rejected = batches[-1:], []
+        yield Batch.joined(batches), rejected
+
+
+def read_stream(path: str, options: ReadOptions, request: Request) -> tuple[Columns, Batch]:
+    """Read all of a file, with columns chosen as for a run. A bad row is an error."""
+    with open_table(path, options, request.names()) as table:
+        columns = Columns.choose(table, request)
+        batches = []
+        for batch, rejected in BatchReader(table, columns).oldest_first():
+            refuse_rejected(table.source, rejected)
+            batches += [batch] if len(batch) else []
+    if not batches:
+        raise TableError(f"{table.source} has no rows of data.")
+    return columns, Batch.joined(batches)

@@ -1,0 +1,84 @@
+"""One key's model, with the rows that await their labels and the paths of its hyperparameters."""
+
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.storage import Saveable
+
+MOST_WAITING = 50_000
+RESULTS = ("mean", "std", "latent_std", "dof", "z", "alarm", "shift")
+
+_MOST_SNAPSHOTS = 400
+
+
+class Sensor(Saveable):
+    """Feeds one model.
+
+    Attributes
+    ----------
+    rows
+        How many rows it has been given.
+    snapshots
+        Times (as in `Batch.float_times`, or else row numbers), each with the hyperparameters at that point.
+    is_adopted
+        Whether the model was made elsewhere, so that its inputs may be in another order.
+    """
+
+    def __init__(self, model: Any, is_adopted: bool = False) -> None:
+        self.model = model
+        self.is_adopted = is_adopted
+        self.rows = 0
+        self.snapshots: list[tuple[float, dict[str, Any]]] = []
+        self._waiting: OrderedDict[float, bytes] = OrderedDict()
+
+    def __getstate__(self) -> dict[str, Any]:
+        waiting = np.array(list(self._waiting), float), np.frombuffer(b"".join(self._waiting.values()))
+        return {**self.__dict__, "_waiting": waiting}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        times, inputs = state["_waiting"]
+        rows = inputs.reshape(len(times), -1) if len(times) else []
+        self.__dict__.update(state, _waiting=OrderedDict(zip(times.tolist(), map(bytes, rows), strict=True)))
+
+    def learn(self, names: list[str], X: Array, y: Array, t: np.ndarray | None, keeps_paths: bool) -> Array:
+        """Return ``(7, n)``, the `RESULTS` for rows of inputs called `names`."""
+        if t is not None and names:
+            X = self._with_late_inputs(X, y, t.astype(float))
+        results, start = np.empty((len(RESULTS), len(y))), 0
+        while start < len(y):
+            # Snapshots thin out as rows add up: 32 for each doubling.
+            interval = max(8, 1 << max(0, self.rows.bit_length() - 6))
+            end = min(len(y), start + interval - self.rows % interval) if keeps_paths else len(y)
+            part = slice(start, end)
+            inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
+            prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
+            results[:, part] = [getattr(prediction, name) for name in RESULTS]
+            self.rows, start = self.rows + end - start, end
+            if keeps_paths and self.rows % interval == 0:
+                time = self.rows if t is None else t[end - 1].astype(float)
+                self.snapshots.append((float(time), self.current_hyperparameters()))
+                if len(self.snapshots) > _MOST_SNAPSHOTS:
+                    del self.snapshots[1 : _MOST_SNAPSHOTS // 2 : 2]
+        return results
+
+    def current_hyperparameters(self) -> dict[str, Any]:
+        """The model's numeric hyperparameters, as plain floats and lists."""
+        arrays = {name: np.asarray(value) for name, value in self.model.hyperparameters.items()}
+        return {name: array.tolist() for name, array in arrays.items() if array.dtype.kind in "fiu"}
+
+    def _with_late_inputs(self, X: Array, y: Array, times: Array) -> Array:
+        """Remember the inputs of rows without a target, and lend them to a late label that lacks its own."""
+        gaps = np.column_stack([np.isnan(y), np.isnan(X).any(axis=1)])
+        rows = np.flatnonzero(gaps[:, 0] | gaps[:, 1])
+        X, waiting = X.copy(), self._waiting
+        for row, time, (waits, lacks) in zip(rows.tolist(), times[rows].tolist(), gaps[rows].tolist(), strict=True):
+            if lacks and time in waiting:
+                X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[time]), X[row])
+            if waits:
+                waiting[time] = X[row].tobytes()
+                if len(waiting) > MOST_WAITING:
+                    waiting.popitem(last=False)
+        return X

@@ -1,0 +1,156 @@
+"""The account of a run's rows, its messages and its progress bar. All of it goes to standard error."""
+
+import math
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from livegp.core.prediction import Prediction
+from livegp.runtime.batch import Batch
+from livegp.runtime.columns import Columns
+from livegp.tables import Table
+from livegp.tables.names import listing
+from livegp.tables.options import quoted
+from livegp.tables.rows import Rejection
+
+if TYPE_CHECKING:
+    from livegp.online.scores import Scores
+    from livegp.runtime.state import State
+
+_MOST_FILE_MESSAGES = 20
+
+
+def headed(lines: Iterable[tuple[str, str]]) -> str:
+    """Texts beside their headings, less the empty ones."""
+    return "\n".join(f"{name:10}{text}" for name, text in lines if text)
+
+
+def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
+    """Rows, RMSE, CRPS and coverage over several models' readings."""
+    table = np.array([(s.rows, s.rmse**2, s.crps, s.coverage) for s in scores if s.rows]).reshape(-1, 4)
+    if not len(table):
+        return 0, math.nan, math.nan, math.nan
+    squares, crps, coverage = np.average(table[:, 1:], axis=0, weights=table[:, 0]).tolist()
+    return int(table[:, 0].sum()), math.sqrt(squares), crps, coverage
+
+
+class Tally:
+    """Every row read is learned, only predicted, repeated from an earlier run, or bad."""
+
+    def __init__(self, shows_progress: bool) -> None:
+        self.learned = self.predicted = self.repeated = self.bad = 0
+        self.recovered = self.alarms = self.shifts = 0
+        self.source = ""
+        self.is_live = False
+        self._latest_shift = ""
+        self._description: list[tuple[str, str]] = []
+        self._shows_progress = shows_progress
+        self._bar: Any = None
+        self._began = time.perf_counter()
+
+    @property
+    def rows(self) -> int:
+        """All rows read."""
+        return self.learned + self.predicted + self.repeated + self.bad
+
+    def say(self, message: str) -> None:
+        """Write a line, above the progress bar."""
+        if self._bar is None:
+            print(message, file=sys.stderr, flush=True)
+        else:
+            self._bar.write(message, file=sys.stderr)
+
+    def begin(self, table: Table, columns: Columns) -> None:
+        """Note the table now being read."""
+        if self.source:
+            self.say(f"{table.source} was replaced. Reading the new file.")
+            return
+        self.source, self.is_live, self._began = table.source, table.is_live, time.perf_counter()
+        used = {table.locate(name) for name in columns.names()}
+        unused = [name for column, name in enumerate(table.names) if column not in used]
+        remark = f" ({columns.date_order})" if columns.date_order else ""
+        if columns.is_dated is False:
+            remark = " (plain numbers, not dates)"
+        dated = [] if columns.time else [name for name in unused[:20] if table.kind(table.names.index(name)) == "time"]
+        if dated:
+            remark = f" (to use the dates, give --time {quoted(dated[0])})"
+        self._description = [
+            ("Target", columns.target),
+            ("Time", (", ".join(columns.time) or "the row count") + remark),
+            ("Inputs", ", ".join(columns.inputs) or "none"),
+            ("Key", columns.key or ""),
+            ("Not used", "; ".join([listing(unused), *table.notes] if unused else table.notes)),
+        ]
+        if table.is_live:
+            self.say(f"Predicting {columns.target} from {', '.join([*columns.inputs, 'time'])}.")
+            if not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
+                self.say(f"No row has a value for {quoted(columns.target)} yet. Rows are predicted until one does.")
+        if table.is_live and (blank := [name for name in unused if table.kind(table.names.index(name)) == "empty"]):
+            self.say(f"Left out, being empty so far: {listing(blank)}. To use a column, name it with --inputs.")
+        if absent := [name for name in table.awaited if name in columns.inputs]:
+            self.say(f"No row of {table.source} has {listing(absent)} so far, which counts as no reading.")
+        if self._shows_progress:
+            from tqdm import tqdm
+
+            layout = (
+                "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]" if table.share_read else "{desc} [{elapsed}]"
+            )
+            self._bar = tqdm(total=1.0, bar_format=layout, leave=False, dynamic_ncols=True, miniters=0)
+
+    def reject(self, table: Table, rejected: Iterable[Rejection]) -> None:
+        """Report bad rows: all of a feed's, and the first of a file's."""
+        for line, reason in rejected:
+            self.bad += 1
+            if table.is_live or self.bad <= _MOST_FILE_MESSAGES:
+                self.say(f"Skipped line {line} of {table.source}: {reason}.")
+            elif self.bad == _MOST_FILE_MESSAGES + 1:
+                self.say("Further bad rows are only counted.")
+
+    def count(self, batch: Batch, prediction: Prediction) -> None:
+        """Count rows that went through a model."""
+        for row in np.flatnonzero(prediction.shift).tolist():
+            self.shifts += 1
+            when = batch.stamps[row] if batch.stamps else f"result {self.learned + self.predicted + row + 1}"
+            self._latest_shift = f"at {when}" + (f" in {quoted(batch.keys[row])}" if batch.keys else "")
+            if self.is_live:
+                self.say(f"Lasting shift {self._latest_shift}.")
+        unlabelled = int(np.isnan(batch.y).sum())
+        self.predicted += unlabelled
+        self.learned += len(batch) - unlabelled
+        self.alarms += int(prediction.alarm.sum())
+
+    def advance(self, table: Table) -> None:
+        """Move the progress bar."""
+        if self._bar is not None:
+            self._bar.set_description_str(f"{self.rows:,} rows, {self.alarms:,} alarms", refresh=False)
+            self._bar.update(max(0.0, min(table.share_read(), 1.0) - self._bar.n) if table.share_read else 0)
+
+    def close(self) -> None:
+        """Clear the progress bar."""
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def summary(self, state: "State") -> str:
+        """The closing summary. Its scores cover all that the models have learned, in earlier runs too."""
+        seconds = time.perf_counter() - self._began
+        parts = {"without a target": self.predicted, "already learned": self.repeated, "bad and skipped": self.bad}
+        account = [f"{self.learned:,} learned", *(f"{count:,} {name}" for name, count in parts.items() if count)]
+        lines = [*self._description, ("Rows", f"{self.rows:,} read: {', '.join(account)}")]
+        if self.recovered:
+            lines.append(("Recovered", f"{self.recovered:,} rows from the journal of an interrupted run"))
+        if state.columns and state.columns.key:
+            lines.append(("Models", f"{len(state.sensors):,}"))
+        rows, rmse, crps, coverage = pooled(sensor.model.scores() for sensor in state.sensors.values())
+        if rows:
+            is_resumed = sum(sensor.rows for sensor in state.sensors.values()) > self.learned + self.predicted
+            span = " (earlier runs included)" if is_resumed else ""
+            lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))
+            lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
+        shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""
+        lines.append(("Alarms", f"{self.alarms:,}{shifts}"))
+        lines.append(("Speed", f"{self.rows / seconds:,.0f} rows per second ({seconds:.1f} s)"))
+        return headed(lines)

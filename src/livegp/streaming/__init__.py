@@ -1,1 +1,0 @@
-"""What the streaming models share: their interface, clock, input checks and diagnostics."""
