@@ -7,9 +7,9 @@ from scipy import integrate, optimize
 from livegp import Optimizer
 from livegp.inference.exact import Data, Exact
 from livegp.optimize.acquisition import log_expected_improvement
-from livegp.optimize.bfgs import ascend
+from livegp.optimize.ascent import ascend
 from livegp.optimize.space import Space
-from livegp.optimize.surrogate import objective_priors
+from livegp.optimize.surrogates import objective_priors
 from livegp.optimize.warping import Warp
 
 SPACE = {"a": (0, 1), "k": ["x", "y"], "b": (0, 1)}
@@ -21,7 +21,7 @@ def models(noise=0.0, troubled=False):
         value = np.sin(7 * point["a"]) * np.cos(5 * point["b"]) + (point["k"] == "x") + noise * rng.normal()
         failed = troubled and point["a"] > 0.8
         optimizer.tell(point, np.nan if failed else value, [np.sin(9 * point["b"])] if troubled else None)
-    return optimizer._record.models()
+    return optimizer._log.models()
 
 
 @pytest.mark.parametrize("z", [30, 2, 0, -1, -10, -24.9, -25.1, -300, -1e6])
@@ -59,7 +59,7 @@ def test_with_pending_points_the_score_is_the_gain_in_batch_expected_improvement
 
 
 @pytest.mark.parametrize("prior", objective_priors(Space(SPACE)))
-def test_the_evidence_of_each_rival_kernel_has_the_right_gradient(prior):
+def test_the_evidence_of_each_candidate_kernel_has_the_right_gradient(prior):
     rng = np.random.default_rng(0)
     data = Data(Space(SPACE).snap(rng.random((15, 3))), rng.normal(size=15), np.full(15, np.nan))
     theta, free = prior.flat().theta, prior.flat().free

@@ -3,6 +3,7 @@
 import math
 import threading
 import zlib
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -21,8 +22,8 @@ with needs("optuna"):
 Distributions = dict[str, BaseDistribution]
 
 _CLAIM = "livegp:point"  # a trial's system attribute: its whole point, before the objective has asked for each part
-_MOST_WAITING = 8
-_ATTEMPTS = 4
+_MOST_WAITING = 8  # workers choosing at once whose points are allowed for; each costs a suggestion
+_ATTEMPTS = 4  # to find a point that no other worker claimed meanwhile
 _LATEST = 10  # trials in which to count the changes of a range
 _LOCK = threading.Lock()  # here and not in the sampler, which must stay picklable
 
@@ -58,11 +59,10 @@ class LiveGPSampler(BaseSampler):
         self._options: dict[str, Any] = options | {"n_initial": n_startup_trials}
         # Building an optimiser checks the arguments now, and not in the middle of a study.
         self._seed = Optimizer({"x": (0, 1)}, random_state=seed, **self._options).random_state
-        self._searches: dict[tuple[str, ...], _Search] = {}  # by the names in a group
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A sampler pickled before there were groups learns again from its study.
-        self._options, self._seed, self._searches = state["_options"], state["_seed"], state.get("_searches", {})
+    @cached_property
+    def _searches(self) -> dict[tuple[str, ...], _Search]:
+        return {}  # by the names in a group
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Distributions:
         if len(study.directions) > 1:

@@ -1,7 +1,7 @@
-"""How much an evaluation is worth, as a logarithm with its gradient, so that it never underflows.
+"""The utility of an evaluation, as a logarithm with its gradient, so that it never underflows.
 
 Pending points, and noisy results that may be the best, have unknown true values. These are sampled jointly, and
-given each sample the candidate is Gaussian, so its worth has a closed form. The average over the samples is what
+given each such fantasy the candidate is Gaussian, so its utility has a closed form. The average over them is what
 the candidate adds to the batch's expected improvement: Monte Carlo q-EI, one point at a time.
 """
 
@@ -20,11 +20,11 @@ from livegp.numerics.jit import compiled
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 _EXACT = 1e-13  # the share of the prior variance left at a point whose value is taken as known
-_OPTIMISM = 2.0
-_SMALL_GAIN = 1e-3
+_SMALL_GAIN = 1e-3  # in standard deviations of the results; below it, the logarithm of a bound turns linear
+_TAIL = -25  # from this z down, four terms of the asymptotic series are as exact as φ + zΦ, which cancels
 
-# From the gain in the mean and the standard deviation: a log worth, and its slopes in those two.
-Worth = Callable[[Array, Array], tuple[Array, Any, Any]]
+# From the gain in the mean and the standard deviation: a log utility, and its slopes in those two.
+Utility = Callable[[Array, Array], tuple[Array, Any, Any]]
 
 
 @compiled
@@ -34,7 +34,7 @@ def log_expected_improvement(gain: Array, std: Array) -> tuple[Array, Array, Arr
     for i in range(gain.shape[0]):
         for s in range(gain.shape[1]):
             z = gain[i, s] / std[i, 0]
-            if z > -25:
+            if z > _TAIL:
                 factored, density, cdf = 0.0, math.exp(-0.5 * z * z - _LOG_ROOT_TWO_PI), 0.5 * math.erfc(-z * 0.5**0.5)
                 h = density + z * cdf
             else:  # φ is about to underflow, so it is factored out, which leaves an asymptotic series
@@ -53,25 +53,20 @@ def log_probability(gain: Array, std: Array) -> tuple[Array, Array, Array]:
     return log_ndtr(z), slope, -z * slope
 
 
-def log_bound(gain: Array, std: Array, optimism: float = _OPTIMISM) -> tuple[Array, Array, Array]:
-    """The confidence bound's gain, through ``asinh``: a logarithm that goes on below zero."""
-    hoped = gain + optimism * std
-    slope = 1 / np.hypot(hoped, _SMALL_GAIN)
-    return np.arcsinh(hoped / _SMALL_GAIN), slope, optimism * slope
+def log_bound(gain: Array, std: Array, stds: float = 2.0) -> tuple[Array, Array, Array]:
+    """The gain at `stds` standard deviations beyond the mean, through ``asinh``: a logarithm that passes zero."""
+    bound = gain + stds * std
+    slope = 1 / np.hypot(bound, _SMALL_GAIN)
+    return np.arcsinh(bound / _SMALL_GAIN), slope, stds * slope
 
 
-def log_gain(gain: Array, std: Array) -> tuple[Array, Array, Array]:
-    """The gain alone, for a mean that is itself a sample of the function."""
-    return log_bound(gain, std, 0.0)
-
-
-class Scenarios:
+class Fantasies:
     """A posterior that is also given, for each column of `normals`, sampled true values at the `anchors`.
 
     Attributes
     ----------
     values
-        The samples, as ``(anchors, scenarios)``.
+        The samples, as ``(anchors, fantasies)``.
     """
 
     def __init__(self, posterior: Posterior, anchors: Array, normals: Array) -> None:
@@ -87,7 +82,7 @@ class Scenarios:
             self.weights[:n] += posterior.weights[:, None]
 
     def at(self, U: Array) -> tuple[Array, Array, Callable[[Array, Array], Array]]:
-        """Return the means ``(n, scenarios)``, the standard deviation ``(n, 1)``, and their pullback to `U`."""
+        """Return the means ``(n, fantasies)``, the standard deviation ``(n, 1)``, and their pullback to `U`."""
         cross, prior = self.kernel.matrix(U, self.Z), self.kernel.diag(U)
         white = self.factor.whiten(cross.T)
         std = np.sqrt(np.maximum(prior - np.vecdot(white.T, white.T), 0.1 * _EXACT * prior))[:, None]
@@ -103,16 +98,16 @@ class Scenarios:
 
 
 class Term(NamedTuple):
-    """One factor of the acquisition: the worth of a modelled quantity falling below `limit`."""
+    """One factor of the acquisition: the utility of a modelled quantity falling below `limit`."""
 
-    scenarios: Scenarios
-    worth: Worth
+    fantasies: Fantasies
+    utility: Utility
     limit: Any
 
 
 @dataclass(frozen=True)
 class Acquisition:
-    """The logarithm of the product of the terms, averaged over the scenarios."""
+    """The logarithm of the product of the terms, averaged over the fantasies."""
 
     terms: list[Term]
 
@@ -120,12 +115,12 @@ class Acquisition:
         """Return the value at each row, and a function that gives its gradient."""
         total: Any = 0.0
         slopes = []
-        for scenarios, worth, limit in self.terms:
-            mean, std, pullback = scenarios.at(U)
-            value, by_gain, by_std = worth(limit - mean, std)
+        for fantasies, utility, limit in self.terms:
+            mean, std, pullback = fantasies.at(U)
+            value, by_gain, by_std = utility(limit - mean, std)
             total = total + value
             slopes.append((pullback, by_gain, by_std))
-        value, shares = _averaged(total)
+        value, shares = _log_mean_exp(total)
 
         def gradient() -> Any:
             return sum(pullback(-shares * by_gain, shares * by_std) for pullback, by_gain, by_std in slopes)
@@ -134,7 +129,7 @@ class Acquisition:
 
 
 @compiled
-def _averaged(logs: Array) -> tuple[Array, Array]:
+def _log_mean_exp(logs: Array) -> tuple[Array, Array]:
     """Return the logarithm of each row's mean of ``exp(logs)``, and each entry's share of it."""
     value, shares = np.empty(len(logs)), np.empty(logs.shape)
     for i in range(len(logs)):

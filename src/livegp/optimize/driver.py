@@ -1,20 +1,22 @@
-"""`minimize`: the ask-and-tell loop in one call."""
+"""`minimize`: the ask-and-tell loop in one call, with checkpoints."""
 
 import math
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from livegp.core.checks import is_number, whole
-from livegp.optimize.checkpoints import evaluations, restarted, resumed
 from livegp.optimize.optimizer import Optimizer
 from livegp.optimize.space import Params, SpaceExhausted
 from livegp.optimize.trials import Trial
+from livegp.storage import load
 
-_CALM_STEPS = 3  # one low estimate of the headroom can be a fluke
+_PATIENCE = 3  # one low estimate of the headroom can be a fluke
 
 
 def minimize(
@@ -59,13 +61,13 @@ def minimize(
         optimizer.tell(*result)
     optimizer.past_rows = frozenset(range(len(optimizer.trials)))
     if checkpoint is not None and os.path.exists(checkpoint):
-        optimizer = resumed(checkpoint, optimizer)
+        optimizer = _resumed(checkpoint, optimizer)
     try:
         if checkpoint is not None:
             optimizer.save(checkpoint)  # a path that cannot be written must not cost an evaluation
             optimizer = _retried(f, optimizer, budget)
             optimizer.save(checkpoint)
-        done = len(evaluations(optimizer))
+        done = len(_evaluations(optimizer))
         with tqdm(total=budget, initial=done, disable=not progress, unit="trial") as bar:
             _search(f, optimizer, budget - done, tolerance, checkpoint, bar)
     except BaseException as stop:  # such as Ctrl-C, hours into the search
@@ -78,7 +80,7 @@ def minimize(
 def _search(
     f: Callable[[Params], Any], optimizer: Optimizer, count: int, tolerance: float | None, checkpoint: Any, bar: Any
 ) -> None:
-    calm, first_error = 0, None
+    stalled, first_error = 0, None
     for _ in range(count):
         try:
             params = optimizer.ask()
@@ -94,8 +96,8 @@ def _search(
                 bar.write(f"Recorded as a failure, as later exceptions will be: {trial.error}", sys.stderr)
             bar.set_postfix_str(_status(optimizer), refresh=False)
         bar.update()
-        calm = calm + 1 if tolerance is not None and optimizer.headroom() < tolerance else 0
-        if calm == _CALM_STEPS:
+        stalled = stalled + 1 if tolerance is not None and optimizer.headroom() < tolerance else 0
+        if stalled == _PATIENCE:
             break
     _check_any_result(optimizer, first_error)
 
@@ -111,10 +113,10 @@ def _evaluate(f: Callable[[Params], Any], optimizer: Optimizer, params: Params) 
 
 def _retried(f: Callable[[Params], Any], saved: Optimizer, budget: int) -> Optimizer:
     """Return the search to go on with. If all its evaluations failed, `f` may have been at fault, so try one again."""
-    made = evaluations(saved)
+    made = _evaluations(saved)
     if not made or not all(trial.failed for trial in made):
         return saved
-    fresh = restarted(saved)
+    fresh = _restarted(saved)
     again, error = _evaluate(f, fresh, made[0].params)
     kinds = {(trial.error or "").partition(":")[0] for trial in (again, made[0])}
     if not again.failed or len(kinds) > 1:
@@ -134,3 +136,52 @@ def _status(optimizer: Optimizer) -> str:
     best = pick((trial.value for trial in trials if trial.feasible), default=math.nan)
     counts = {"failed": sum(t.failed for t in trials), "surprising": sum(t.surprising for t in trials)}
     return ", ".join([f"best {best:.6g}", *(f"{count} {name}" for name, count in counts.items() if count)])
+
+
+def _resumed(path: str | os.PathLike[str], wanted: Optimizer) -> Optimizer:
+    """Load a checkpoint of the same problem, and give it the options of `wanted` and the past results that it lacks."""
+    saved = load(path)
+    problem = attrgetter("space.dimensions", "direction")
+    if not isinstance(saved, Optimizer) or problem(saved) != problem(wanted):
+        raise ValueError(f"{path} holds something other than a search of this space and direction. Use another file.")
+    for name, value in _options(wanted).items():
+        setattr(saved, name, value)
+    rows, past = defaultdict(list), set(saved.past_rows)
+    for row, trial in enumerate(saved.trials):
+        rows[_identity(saved, trial)].append(row)
+    for trial in wanted.trials:
+        if same := rows[_identity(saved, trial)]:
+            past.add(same.pop(0))
+        else:
+            past.add(len(saved.trials))
+            _tell(saved, trial)
+    saved.past_rows = frozenset(past)
+    return saved
+
+
+def _evaluations(optimizer: Optimizer) -> list[Trial]:
+    """Return the trials that count towards the budget."""
+    return [trial for row, trial in enumerate(optimizer.trials) if row not in optimizer.past_rows]
+
+
+def _restarted(saved: Optimizer) -> Optimizer:
+    """Return a search like `saved` that holds its past results, and none of its evaluations."""
+    fresh = Optimizer(saved.space.dimensions, saved.direction, saved.random_state, **_options(saved))
+    trials = saved.trials
+    for row in sorted(saved.past_rows):
+        _tell(fresh, trials[row])
+    fresh.past_rows = frozenset(range(len(saved.past_rows)))
+    return fresh
+
+
+def _options(optimizer: Optimizer) -> dict[str, Any]:
+    names = "constraints", "acquisition", "n_initial", "noise_std", "repeats"
+    return {name: getattr(optimizer, name) for name in names}
+
+
+def _tell(optimizer: Optimizer, trial: Trial) -> None:
+    optimizer.tell(trial.params, trial.value, trial.constraints, trial.noise_std)
+
+
+def _identity(optimizer: Optimizer, trial: Trial) -> tuple[Any, ...]:
+    return *optimizer.space.encode(trial.params), repr(trial.value)  # as text, NaN equals itself

@@ -11,16 +11,17 @@ from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, whole
 from livegp.core.prediction import Prediction
 from livegp.core.threads import one_thread
-from livegp.optimize.candidates import Taken, candidates, distances, farthest, unused
+from livegp.optimize.candidates import Visited, candidates, distances, farthest, unused
 from livegp.optimize.models import ACQUISITIONS, Models
 from livegp.optimize.observations import FEWEST_RESULTS, Observations
-from livegp.optimize.record import Record
 from livegp.optimize.rounding import MOST_ROUNDING
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
+from livegp.optimize.trial_log import TrialLog
 from livegp.optimize.trials import Best, Trial, read_result, read_std
 from livegp.storage import Saveable
 
 MOST_PENDING = 1000
+_SPREAD_CANDIDATES = 32  # for a space-filling point: the farthest of very many would always be a corner
 _SIGNS = {"minimize": 1.0, "maximize": -1.0}
 
 
@@ -83,22 +84,22 @@ class Optimizer(Saveable):
         seed = np.random.default_rng().integers(2**63) if random_state is None else random_state
         self.random_state = whole("random_state", seed, 0, 2**64)
         self._pending: list[Params] = []
-        self._record = Record(self.space, _SIGNS[direction], [], {}, 0)
+        self._log = TrialLog(self.space, _SIGNS[direction], [], {}, 0)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
-        record = state.pop("_record")
-        return state | {"_trials": record.trials, "_beliefs": record.beliefs, "_modelled": record.modelled}
+        log = state.pop("_log")
+        return state | {"_trials": log.trials, "_selections": log.selections, "_modelled": log.modelled}
 
     def _restore(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        parts = (vars(self).pop(name) for name in ("_trials", "_beliefs", "_modelled"))
-        self._record = Record(self.space, _SIGNS[self.direction], *parts)
+        parts = (vars(self).pop(name) for name in ("_trials", "_selections", "_modelled"))
+        self._log = TrialLog(self.space, _SIGNS[self.direction], *parts)
 
     @property
     def trials(self) -> list[Trial]:
         """The finished evaluations, in the order told."""
-        return list(self._record.trials)
+        return list(self._log.trials)
 
     @property
     def pending(self) -> list[Params]:
@@ -113,7 +114,7 @@ class Optimizer(Saveable):
     @constraints.setter
     def constraints(self, constraints: Constraint | Sequence[Constraint]) -> None:
         self.space.constrain(constraints)
-        self._record.cache = {}
+        self._log.cache = {}
 
     @overload
     def ask(self, n: None = None) -> Params: ...
@@ -135,7 +136,7 @@ class Optimizer(Saveable):
         self._check_room(count)
         points: list[Params] = []
         with one_thread():
-            models, pending = self._record.models(), self.space.encode_all(self._pending)
+            models, pending = self._log.models(), self.space.encode_all(self._pending)
             for _ in range(count):
                 try:
                     points += self.space.decode(self._next(models, pending)[None])
@@ -144,27 +145,26 @@ class Optimizer(Saveable):
                         break
                     raise
                 pending = np.vstack([pending, self.space.encode(points[-1])])
-        self._record.keep(models)
+        self._log.keep(models)
         self._pending += map(dict, points)
         return points[0] if n is None else points
 
     def _next(self, models: Models | None, pending: Array) -> Array:
-        tried, taken = np.vstack([*self._record.points, pending]), self._taken(pending)
+        tried, visited = np.vstack([*self._log.points, pending]), self._visited(pending)
         rng = self._rng(len(tried))
         if len(tried) < self.n_initial:
             # The design depends on the seed alone, so a program that starts afresh each time continues it.
             design = self.space.latin_hypercube(self.n_initial, np.random.default_rng(self.random_state))
             design = design[self.space.allows(design)]
-            design = design[unused(self.space, design, self._record.taken(pending))]
+            design = design[unused(self.space, design, self._log.visited(pending))]
             if len(design):
                 return farthest(self.space, design, tried)
         elif models and np.ptp(models.objective.data.y) + len(models.constraints):
-            return models.suggest(self.acquisition, pending, taken, rng)
-        # The farthest of very many points would always be a corner.
-        return farthest(self.space, candidates(self.space, taken, tried[:0], rng)[:32], tried)
+            return models.suggest(self.acquisition, pending, visited, rng)
+        return farthest(self.space, candidates(self.space, visited, tried[:0], rng)[:_SPREAD_CANDIDATES], tried)
 
-    def _taken(self, pending: Array) -> Taken:
-        return Taken(pending[:0], pending[:0]) if self.repeats else self._record.taken(pending)
+    def _visited(self, pending: Array) -> Visited:
+        return Visited(pending[:0], pending[:0]) if self.repeats else self._log.visited(pending)
 
     def tell(
         self,
@@ -187,11 +187,11 @@ class Optimizer(Saveable):
         u = self.space.encode(params)
         point = {name: params[name] for name in self.space.dimensions}
         trial = read_result(point, value, constraints, self.noise_std if noise_std is None else noise_std)
-        if not trial.failed and len(self._record.trials) >= max(self.n_initial, 2 * FEWEST_RESULTS):
+        if not trial.failed and len(self._log.trials) >= max(self.n_initial, 2 * FEWEST_RESULTS):
             with one_thread():
-                trial = self._record.judged(trial, u)
+                trial = self._log.checked(trial, u)
         self._release(u)
-        self._record.add(trial, u)
+        self._log.add(trial, u)
         return trial
 
     def reserve(self, params: Mapping[str, Any]) -> None:
@@ -220,27 +220,27 @@ class Optimizer(Saveable):
     def best(self) -> Best | None:
         """The best point tried, as seen and as the model believes. None until a result meets all constraints."""
         with one_thread():
-            rows = self._record.best_rows()
+            rows = self._log.best_rows()
             if rows is None:
                 return None
-            seen, trial = (self._record.trials[row] for row in rows)
-            models = self._record.models()
+            seen, trial = (self._log.trials[row] for row in rows)
+            models = self._log.models()
             if models is None:
                 return Best(dict(trial.params), trial.value, trial.value, math.nan, seen)
-            belief = self.predict(trial.params)
-        mean = trial.value if models.objective.misfits else belief.mean
-        return Best(dict(trial.params), trial.value, mean, belief.latent_std, seen)
+            posterior = self.predict(trial.params)
+        mean = trial.value if models.objective.lack_of_fit else posterior.mean
+        return Best(dict(trial.params), trial.value, mean, posterior.latent_std, seen)
 
     def predict(self, params: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Prediction:
-        """Return the model's belief at a point, or at each of a list of points."""
+        """Return the posterior at a point, or at each of a list of points."""
         single = hasattr(params, "keys")
         U = self.space.encode_all([params] if single else params)
         with one_thread():
-            models = self._record.models()
+            models = self._log.models()
             if models is None:
                 raise ValueError(f"There is no model until {FEWEST_RESULTS} results are in. Tell more.")
             mean, std, latent_std = (float(part[0]) if single else part for part in models.objective.predict(U))
-        return Prediction(self._record.sign * mean, std, latent_std)
+        return Prediction(self._log.sign * mean, std, latent_std)
 
     def headroom(self) -> float:
         """Return how much better than `best` the model expects the true optimum to be, in the objective's units.
@@ -248,27 +248,27 @@ class Optimizer(Saveable):
         Stop when it is no longer worth an experiment. It is infinite until there is a model to trust.
         """
         with one_thread():
-            models, rows = self._record.models(), self._record.best_rows()
-            if not (models and rows and len(self._record.trials) >= self.n_initial and np.ptp(models.objective.data.y)):
+            models, rows = self._log.models(), self._log.best_rows()
+            if not (models and rows and len(self._log.trials) >= self.n_initial and np.ptp(models.objective.data.y)):
                 return math.inf
-            return models.headroom(rows[1], self._rng(len(self._record.trials)))
+            return models.headroom(rows[1], self._rng(len(self._log.trials)))
 
     @property
     def exhausted(self) -> bool:
         """Whether every allowed point is finished or pending, so that `ask` has none to give."""
         with suppress(SpaceExhausted):
-            taken = self._taken(self.space.encode_all(self._pending))
-            candidates(self.space, taken, taken.pending[:0], self._rng(len(taken.points)))
+            visited = self._visited(self.space.encode_all(self._pending))
+            candidates(self.space, visited, visited.pending[:0], self._rng(len(visited.points)))
             return False
         return True
 
     def history(self) -> Observations:
         """Return the trials as arrays. Plots read from it which of them could be the `best`."""
-        return self._record.history()
+        return self._log.history()
 
     def _rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.random_state, step + 1])
 
     def __repr__(self) -> str:
-        counts = f"{len(self._record.trials)} finished, {len(self._pending)} pending"
+        counts = f"{len(self._log.trials)} finished, {len(self._pending)} pending"
         return f"<Optimizer to {self.direction} over {list(self.space.dimensions)}: {counts}>"

@@ -11,8 +11,8 @@ from livegp.optimize import rules
 from livegp.optimize.dimensions import Categorical, Real, as_dimension
 
 MOST_DIMENSIONS = 200
-_NEWTON_STEPS = 12
-_DIFFERENCE = 1e-6
+_NEWTON_STEPS = 12  # a linear constraint takes one, and each bound that it runs into another
+_DIFFERENCE = 1e-6  # the step of finite differences, whose error only slows Newton's method
 
 Params = dict[str, Any]
 Constraint = str | Callable[[Params], bool]

@@ -22,15 +22,15 @@ class Warp(NamedTuple):
     spread: float = 1.0
 
     @classmethod
-    def of(cls, y: Array, reach: float) -> "Warp":
-        """Standardise `y`, bending at `reach` times the distance from its least value to its upper quartile.
+    def of(cls, y: Array, relative_knee: float) -> "Warp":
+        """Standardise `y`, bending at `relative_knee` times the distance from its least value to its upper quartile.
 
-        A `reach` of 0 bends at the lower quartile, however many orders of magnitude lie above that.
+        A `relative_knee` of 0 bends at the lower quartile, however many orders of magnitude lie above that.
         """
         lower, upper = quartile_gaps(y)
         if not upper:
             return cls(float(y[0]), abs(float(y[0])) or 1.0)
-        knee = reach * upper or lower
+        knee = relative_knee * upper or lower
         warp = cls(float(y.min()), knee, _FENCE * np.log1p(upper / knee))
         w = warp.targets(y)
         return warp._replace(center=float(w.mean()), spread=float(w.std()))

@@ -13,6 +13,9 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "EnKFGP": ("enkf:enkf_gp",),
     "batch.Columns": ("batch:columns",),
     "kalman.Refit": ("kalman:refit",),
+    "Optimizer": ("optimize:optimizer",),
+    "optimize.Belief": ("optimize:selection",),
+    "optimize.Bowl": ("optimize:quadratic_trend",),
     "runtime.Ledger": ("runtime:ledger",),
 }
 

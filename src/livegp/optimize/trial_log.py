@@ -5,28 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.optimize.candidates import Taken
+from livegp.optimize.candidates import Visited
 from livegp.optimize.models import Models
 from livegp.optimize.observations import FAILURE, FEWEST_RESULTS, OBJECTIVE, Observations
 from livegp.optimize.rounding import rounding
 from livegp.optimize.space import Space
-from livegp.optimize.surrogate import Belief, failure_priors, objective_priors, unlearned, updated
+from livegp.optimize.surrogates import Selection, failure_priors, objective_priors, updated
 from livegp.optimize.trials import Trial
 
-_FAR = 4.0  # standard deviations
-_LATEST = 4
+_OUTLIER_Z = 4.0  # in standard deviations: chance gives one such result in 16,000
+_LATEST = 4  # results whose digits show the rounding; fewer often share a divisor by chance
+_STALE = 1.2  # a result is checked against the last model until the trials have grown by this factor
 
 
-class Record:
-    """Trials with their coordinates `points`, and the `beliefs` learned from the first `modelled` of them.
+class TrialLog:
+    """Trials with their coordinates `points`, and the `selections` learned from the first `modelled` of them.
 
-    `sign` is -1 to maximise. Only `keep` changes the beliefs, so looking at a model affects no later suggestion.
+    `sign` is -1 to maximise. Only `keep` changes the selections, so looking at a model affects no later suggestion.
     """
 
     def __init__(
-        self, space: Space, sign: float, trials: list[Trial], beliefs: dict[str, Belief], modelled: int
+        self, space: Space, sign: float, trials: list[Trial], selections: dict[str, Selection], modelled: int
     ) -> None:
-        self.space, self.sign, self.trials, self.beliefs, self.modelled = space, sign, trials, beliefs, modelled
+        self.space, self.sign, self.trials, self.selections, self.modelled = space, sign, trials, selections, modelled
         self.points = [space.encode(trial.params) for trial in trials]
         self.cache: dict[int, Models | None] = {}
 
@@ -35,10 +36,10 @@ class Record:
         self.trials.append(trial)
         self.points.append(u)
 
-    def taken(self, pending: Array) -> Taken:
+    def visited(self, pending: Array) -> Visited:
         """Return the points not to repeat, allowing for settings to be rounded as the latest were."""
         latest = [trial.params for trial in self.trials[-_LATEST:]]
-        return Taken(self._coordinates(), pending, rounding(self.space, latest))
+        return Visited(self._coordinates(), pending, rounding(self.space, latest))
 
     def history(self, count: int | None = None) -> Observations:
         """Return the first `count` trials, or all, as arrays."""
@@ -53,26 +54,26 @@ class Record:
         if count not in self.cache:
             history, models = self.history(count), None
             if len(history.results[OBJECTIVE].y) >= FEWEST_RESULTS:
-                models = Models(self.space, history, _learned(self.space, history, self.beliefs))
+                models = Models(self.space, history, _learned(self.space, history, self.selections))
             self.cache = {key: old for key, old in self.cache.items() if key == self.modelled} | {count: models}
         return self.cache[count]
 
     def keep(self, models: Models | None) -> None:
         """Let later learning start from these models."""
         if models and len(models.history.U) != self.modelled:
-            self.beliefs, self.modelled = models.beliefs, len(models.history.U)
+            self.selections, self.modelled = models.selections, len(models.history.U)
             self.cache = {self.modelled: models}
 
-    def judged(self, trial: Trial, u: Array) -> Trial:
-        """Compare a new result with its prediction. The last model will do while it has seen most of the trials."""
-        models = self.models(self.modelled if len(self.trials) < 1.2 * self.modelled else None)
+    def checked(self, trial: Trial, u: Array) -> Trial:
+        """Compare a new result with its prediction."""
+        models = self.models(self.modelled if len(self.trials) < _STALE * self.modelled else None)
         if models is None:
             return trial
         self.keep(models)
-        expected, z, error = models.objective.judge(u, self.sign * trial.value, trial.noise_std)
+        expected, z, error = models.objective.residuals(u, self.sign * trial.value, trial.noise_std)
         # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
         # Nor is a penalty that has been given before.
-        surprising = abs(z) > _FAR and abs(error) > 1 and all(trial.value != old.value for old in self.trials)
+        surprising = abs(z) > _OUTLIER_Z and abs(error) > 1 and all(trial.value != old.value for old in self.trials)
         return replace(trial, expected=self.sign * expected, z=self.sign * z, surprising=surprising)
 
     def best_rows(self) -> tuple[int, int] | None:
@@ -82,14 +83,14 @@ class Record:
         if not history.eligible.any():
             return None
         seen = int(np.where(history.eligible, history.losses, np.inf).argmin())
-        return seen, models.believed_best(seen) if models else seen
+        return seen, models.recommended(seen) if models else seen
 
 
-def _learned(space: Space, history: Observations, beliefs: dict[str, Belief]) -> dict[str, Belief]:
-    """Return `beliefs` brought up to date."""
+def _learned(space: Space, history: Observations, selections: dict[str, Selection]) -> dict[str, Selection]:
+    """Return `selections` brought up to date."""
     return {
         name: updated(
-            beliefs.get(name) or unlearned((failure_priors if name == FAILURE else objective_priors)(space)),
+            selections.get(name) or Selection((failure_priors if name == FAILURE else objective_priors)(space)),
             results,
             warped=name != FAILURE,
         )

@@ -12,25 +12,25 @@ from livegp.numerics.jit import compiled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bowl(Leaf):
-    """A tilted bowl on the unit cube: ``Σⱼ aⱼvⱼ + (b + cⱼ)(vⱼ² − ⅓)`` for ``v = 2u − 1``, with normal coefficients.
+class QuadraticTrend(Leaf):
+    """A quadratic trend on the unit cube: ``Σⱼ aⱼvⱼ + (b + cⱼ)(vⱼ² − ⅓)`` for ``v = 2u − 1``, with normal coefficients.
 
     People put bounds where results are poor, so most objectives rise towards them. Sharing `b` learns that from
     a few points, where a stationary kernel would have to visit the corners of every dimension.
 
     Parameters
     ----------
-    variance, tilt, own
+    variance, linear, quadratic
         The variances of `b`, of each `aⱼ` and of each `cⱼ`, times the number of columns.
     """
 
-    hyperparameters = ("variance", "tilt", "own")
+    hyperparameters = ("variance", "linear", "quadratic")
 
-    tilt: Any = None
-    own: Any = None
+    linear: Any = None
+    quadratic: Any = None
 
     def _variances(self) -> tuple[float, float, float]:
-        return float(self.variance.value), float(self.tilt.value), float(self.own.value)
+        return float(self.variance.value), float(self.linear.value), float(self.quadratic.value)
 
     def _features(self, X: Array) -> Array:
         return _features(self.select(X), *self._variances())
@@ -66,11 +66,11 @@ class Bowl(Leaf):
 
 
 @compiled
-def _features(U: Array, shared: float, tilt: float, own: float) -> Array:
-    """Return ``Φ`` with ``K = ΦΦᵀ``: the shared bowl, each tilt, then each column's own bowl."""
+def _features(U: Array, shared: float, linear: float, quadratic: float) -> Array:
+    """Return ``Φ`` with ``K = ΦΦᵀ``: the shared square, each column, then each column's square."""
     n, d = U.shape
     features = np.zeros((n, 1 + 2 * d))
-    b, a, c = np.sqrt(shared / d), np.sqrt(tilt / d), np.sqrt(own / d)
+    b, a, c = np.sqrt(shared / d), np.sqrt(linear / d), np.sqrt(quadratic / d)
     for i in range(n):
         for j in range(d):
             v = 2 * U[i, j] - 1
@@ -80,9 +80,9 @@ def _features(U: Array, shared: float, tilt: float, own: float) -> Array:
 
 
 @compiled
-def _pull(X: Array, columns: Any, weights: Array, shared: float, tilt: float, own: float) -> Array:
+def _pull(X: Array, columns: Any, weights: Array, shared: float, linear: float, quadratic: float) -> Array:
     d, gradient = len(columns), np.zeros(X.shape)
-    b, a, c = np.sqrt(shared / d), np.sqrt(tilt / d), np.sqrt(own / d)
+    b, a, c = np.sqrt(shared / d), np.sqrt(linear / d), np.sqrt(quadratic / d)
     for i in range(len(X)):
         for j in range(d):
             curved = b * weights[i, 0] + c * weights[i, 1 + d + j]

@@ -10,60 +10,60 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, fixed
 from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Exact, Prior, learn, surprise
-from livegp.optimize.bowl import Bowl
 from livegp.optimize.space import Space
+from livegp.optimize.trend import QuadraticTrend
 from livegp.optimize.warping import Warp, quartile_gaps
 
-_REACHES = (30.0, 1.0, 0.03)  # nearly linear, gently bent, and nearly logarithmic
+_KNEES = (30.0, 1.0, 0.03)  # see `Warp.of`: nearly linear, gently bent, and nearly logarithmic
 _GROWTH = 0.04  # learning waits until the results have grown by this share
-_LEARNING_ROWS = 250
-_TOLERANCE = 0.2  # in the log evidence
-_MODELLED_ROWS = 1000
-_NOISY = 1e-4  # a noise variance below this is ignored in choosing the best
+_LEARNING_ROWS, _MODELLED_ROWS = 250, 1000  # learning factorises many times and predicting once, at a cubic cost
+_TOLERANCE = 0.2  # in the log evidence: smaller differences change no choice
+_NOISY = 1e-4  # a noise variance below this, 1% of the results' spread, is ignored in choosing the best
 _FEWEST_TO_DOUBT = 12  # among fewer results, the best can agree by chance
-_LEAST_NOISE = 1e-10
+_TOO_CLOSE = 0.15  # in noise deviations; the best quarter of truly noisy results spans about one
+_LEAST_NOISE = 1e-10  # keeps the covariance of clustered points positive definite
+_NOISE_RESTARTS = 1e-7, 0.03  # the evidence is flat in a small noise, so scoring would never leave it, nor reach it
+_LENGTH = 0.4  # the prior's median length scale over √d: the usual distance between two points of the cube is √(d/6)
 
 
-class Belief(NamedTuple):
-    """What learning carries from one result to the next.
+class Selection(NamedTuple):
+    """The state of model selection, which learning carries from one result to the next.
 
     Attributes
     ----------
-    priors
-        The rival kernels at their last hyperparameters.
-    leader
-        The position of the one in use.
-    reach
+    priors, selected
+        The candidate kernels at their last hyperparameters, and the position of the one in use.
+    relative_knee
         See `Warp.of`.
-    rows
-        The number of results that it was learned from.
-    turn
-        How many challenges there have been.
+    rows, proposals
+        The number of results that it was learned from, and of alternatives tried so far.
     """
 
     priors: tuple[Prior, ...]
-    leader: int
-    reach: float
-    rows: int
-    turn: int
+    selected: int = 0
+    relative_knee: float = _KNEES[1]
+    rows: int = 0
+    proposals: int = 0
 
 
 class Surrogate:
-    """A belief conditioned on results. `posterior`, `data` and `noise` are on the scale of `warp`."""
+    """The selected model conditioned on results. `posterior`, `data` and `noise` are on the scale of `warp`."""
 
-    def __init__(self, belief: Belief, results: Data) -> None:
-        self.warp = Warp.of(results.y, belief.reach)
+    def __init__(self, selection: Selection, results: Data) -> None:
+        self.warp = Warp.of(results.y, selection.relative_knee)
         self.data = _warped(_thinned(results, _MODELLED_ROWS), self.warp)
-        self.prior = belief.priors[belief.leader]
+        self.prior = selection.priors[selection.selected]
         self.posterior = Exact(self.prior, self.data).posterior()
         noise = self.prior.noise_of(self.data.known)
         self.noise, self.noisy = float(np.median(noise)), bool(noise.max() > _NOISY)
 
     @property
-    def misfits(self) -> bool:
+    def lack_of_fit(self) -> bool:
         """Whether the learned noise is only a lack of fit: the best quarter of the results agree far too closely."""
         y, learned = self.data.y, np.isnan(self.data.known).all()
-        return bool(learned and len(np.unique(y)) >= _FEWEST_TO_DOUBT and quartile_gaps(y)[0] < 0.15 * self.noise**0.5)
+        return bool(
+            learned and len(np.unique(y)) >= _FEWEST_TO_DOUBT and quartile_gaps(y)[0] < _TOO_CLOSE * self.noise**0.5
+        )
 
     def predict(self, U: Array) -> tuple[Array, Array, Array]:
         """Return the median in the user's units, and half the width of the central 68% with and without noise."""
@@ -72,7 +72,7 @@ class Surrogate:
         std, latent_std = (self.warp.backward(mean + widths) - self.warp.backward(mean - widths)) / 2
         return self.warp.backward(mean), std, latent_std
 
-    def judge(self, u: Array, y: float, noise_std: float | None) -> tuple[float, float, float]:
+    def residuals(self, u: Array, y: float, noise_std: float | None) -> tuple[float, float, float]:
         """Return the prediction at `u`, and the error of `y` over its uncertainty and over the results' spread."""
         (mean,), (variance,) = self.posterior.moments(u[None])
         noise = self.noise if noise_std is None else _variance(self.warp, y, noise_std)
@@ -85,16 +85,16 @@ def objective_priors(space: Space) -> tuple[Prior, ...]:
     ordered = np.flatnonzero(~space.unordered).tolist()
     if not ordered:
         return (_prior(space, None),)
-    typical = 0.4 * np.sqrt(len(ordered))
+    typical = _LENGTH * np.sqrt(len(ordered))
     each, shared = _vague(np.full(len(ordered), typical), 1.2), _vague(typical, 1.2)
     amplitude, trend = _vague(1.0, 2.0), _vague(0.5, 3.0)
-    bowl = Bowl(trend, trend, variance=trend, columns=ordered)
+    quadratic = QuadraticTrend(trend, trend, variance=trend, columns=ordered)
     smooth = kernels.RBF(each, variance=_vague(1.0, 3.0), columns=ordered)
     return (
-        _prior(space, kernels.Matern(each, variance=amplitude, columns=ordered), bowl),
-        _prior(space, smooth, bowl),
+        _prior(space, kernels.Matern(each, variance=amplitude, columns=ordered), quadratic),
+        _prior(space, smooth, quadratic),
         # With many inputs and few results, one length scale is all that can be learned.
-        _prior(space, kernels.Matern(shared, variance=amplitude, columns=ordered), bowl),
+        _prior(space, kernels.Matern(shared, variance=amplitude, columns=ordered), quadratic),
         _prior(space, smooth, kernels.Additive(variance=amplitude, columns=ordered, nu=np.inf)),
     )
 
@@ -109,6 +109,7 @@ def failure_priors(space: Space) -> tuple[Prior, ...]:
 
 
 def _vague(median: Any, width: float) -> Parameter:
+    """Return a log-normal parameter. Widths are 1.2 for lengths, and 2 or 3 for what the data may switch off."""
     return Parameter(median, bounds=(median * np.exp(-5 * width), median * np.exp(5 * width)), prior=(median, width))
 
 
@@ -123,56 +124,49 @@ def _prior(space: Space, interaction: kernels.Kernel | None, *others: kernels.Ke
     return Prior(kernels.Sum.of(*terms), noise, kernels.Constant(fixed(4.0)).bind(cube, None))
 
 
-def updated(belief: Belief, results: Data, warped: bool) -> Belief:
+def updated(selection: Selection, results: Data, warped: bool) -> Selection:
     """Learn from `results`, starting warm. With `warped`, the scale is chosen too.
 
-    Rival kernels, scales and noise levels take turns to challenge the leader, so that one new result costs little.
-    Many new results give every one its turn.
+    The other kernels, scales and noise levels are proposed in rotation, one for every two new results.
     """
     count = len(results.y)
-    if count < belief.rows:  # results that it was learned from have turned out to be penalties
-        belief = belief._replace(rows=0)
-    if count - belief.rows <= belief.rows * _GROWTH or not np.ptp(results.y):
-        return belief
-    rows, priors = _thinned(results, _LEARNING_ROWS), list(belief.priors)
+    if count < selection.rows:  # results that it was learned from have turned out to be penalties
+        selection = selection._replace(rows=0)
+    if count - selection.rows <= selection.rows * _GROWTH or not np.ptp(results.y):
+        return selection
+    rows, priors = _thinned(results, _LEARNING_ROWS), list(selection.priors)
 
-    def judged(prior: Prior, reach: float, rival: float = np.inf) -> tuple[float, Prior]:
-        warp = Warp.of(results.y, reach)
-        stretch = np.log(warp.slope(rows.y)).sum()  # makes the evidence comparable between scales
-        fit = learn(prior, _warped(rows, warp), rival + stretch, tolerance=_TOLERANCE)
-        return surprise(fit) - stretch, fit.model.prior
+    def fitted(prior: Prior, knee: float, to_beat: float = np.inf) -> tuple[float, Prior]:
+        warp = Warp.of(results.y, knee)
+        log_jacobian = np.log(warp.slope(rows.y)).sum()  # makes the evidence comparable between scales
+        fit = learn(prior, _warped(rows, warp), to_beat + log_jacobian, tolerance=_TOLERANCE)
+        return surprise(fit) - log_jacobian, fit.model.prior
 
-    leader, reach = belief.leader, belief.reach
-    loss, priors[leader] = judged(priors[leader], reach)
-    # Where even the sharpest of those scales makes the good results look alike, a logarithm challenges at every step.
+    selected, knee = selection.selected, selection.relative_knee
+    loss, priors[selected] = fitted(priors[selected], knee)
+    # Where even the sharpest of those scales makes the good results look alike, a logarithm is tried at every step.
     lower, upper = quartile_gaps(results.y)
-    if warped and reach and lower < _REACHES[-1] * upper:
-        rival, learned = judged(priors[leader], 0.0, loss)
-        if rival < loss:
-            loss, priors[leader], reach = rival, learned, 0.0
-    turns = len(priors) + 2
-    for turn in range(belief.turn, belief.turn + min(max((count - belief.rows) // 2, 1), 2 * turns)):
-        index, start, scale = leader, priors[leader], reach
-        if turn % turns == 0 and warped:
-            scale = [other for other in _REACHES if other != reach][turn // turns % 2 - 1]
-        elif turn % turns == 1:
-            # The evidence is flat in a small noise, so a climb alone would never leave it, nor reach it.
-            start = replace(start, noise=start.noise.at(1e-7 if start.noise.value > 1e-4 else 0.03))
-        elif turn % turns > 1 and turn % turns - 2 != leader:
-            index, start = turn % turns - 2, priors[turn % turns - 2]
+    if warped and knee and lower < _KNEES[-1] * upper:
+        other_loss, learned = fitted(priors[selected], 0.0, loss)
+        if other_loss < loss:
+            loss, priors[selected], knee = other_loss, learned, 0.0
+    cycle = len(priors) + 2
+    for step in range(selection.proposals, selection.proposals + min(max((count - selection.rows) // 2, 1), 2 * cycle)):
+        index, start, scale = selected, priors[selected], knee
+        if step % cycle == 0 and warped:
+            scale = [other for other in _KNEES if other != knee][step // cycle % 2 - 1]
+        elif step % cycle == 1:
+            start = replace(start, noise=start.noise.at(_NOISE_RESTARTS[not start.noise.value > _NOISY]))
+        elif step % cycle > 1 and step % cycle - 2 != selected:
+            index, start = step % cycle - 2, priors[step % cycle - 2]
         else:
             continue
-        rival, learned = judged(start, scale, loss)
-        if rival < loss or index != leader:
+        other_loss, learned = fitted(start, scale, loss)
+        if other_loss < loss or index != selected:
             priors[index] = learned
-        if rival < loss:
-            loss, leader, reach = rival, index, scale
-    return Belief(tuple(priors), leader, reach, count, turn + 1)
-
-
-def unlearned(priors: tuple[Prior, ...]) -> Belief:
-    """Return the belief before any result."""
-    return Belief(priors, 0, _REACHES[1], 0, 0)
+        if other_loss < loss:
+            loss, selected, knee = other_loss, index, scale
+    return Selection(tuple(priors), selected, knee, count, step + 1)
 
 
 def _variance(warp: Warp, y: Any, noise_std: Any) -> Any:
