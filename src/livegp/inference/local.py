@@ -12,8 +12,9 @@ from livegp.core.arrays import Array
 from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Exact, Prior
 from livegp.inference.posterior import Posterior
-from livegp.kernels import Additive, Constant, Kernel, Stationary, Sum
+from livegp.kernels import Constant, Kernel, Sum
 from livegp.kernels.fused import add_terms
+from livegp.kernels.stationary import Radial
 from livegp.numerics.jit import compiled
 from livegp.numerics.linalg import stacked_cholesky
 
@@ -119,11 +120,11 @@ def _stacked(kernel: Kernel, points: Array) -> Array:
     count, size, width = points.shape
     K = np.full((count, size, size), sum((part.variance.value for part in parts if isinstance(part, Constant)), 0.0))
     for part in parts:
-        if isinstance(part, Stationary | Additive):
-            terms, flat = part.terms(), points.reshape(-1, width)
-            scaled = terms.scaled(flat - np.repeat(points[:, 0], size, axis=0), np.zeros((1, width)))
+        if isinstance(part, Radial):
+            form, flat = part.lowered(), points.reshape(-1, width)
+            scaled = part.scaled(form, flat - np.repeat(points[:, 0], size, axis=0), np.zeros((1, width)))
             by_set = scaled.reshape(len(scaled), -1, count, size).transpose(2, 0, 1, 3)
-            _add_stack(*terms.profile, terms.variances, np.ascontiguousarray(by_set), K)
+            _add_stack(form.kind, form.shape, form.variances, np.ascontiguousarray(by_set), K)
         elif not isinstance(part, Constant):
             for X, matrix in zip(points, K, strict=True):
                 part.accumulate(X, matrix)

@@ -9,13 +9,12 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import changed, fixed
 from livegp.core.scaling import Scaling
 from livegp.kernels import profiles
-from livegp.kernels.base import Derivatives, Leaf, Pullback
-from livegp.kernels.stationary import RBF, Matern, Stationary
-from livegp.kernels.terms import Terms
+from livegp.kernels.base import Lowered, Pullback
+from livegp.kernels.stationary import Radial, Stationary, of_smoothness
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Additive(Leaf):
+class Additive(Radial):
     """``k = variance/d · Σⱼ weightsⱼ · profile(((xⱼ − zⱼ) / (stretch · lengthscaleⱼ))²)``.
 
     Without interactions, the rows needed grow only in proportion to the number of inputs. `variance` and
@@ -55,25 +54,23 @@ class Additive(Leaf):
             "lengthscale": self.lengthscale.completed(typical, 0.5 if tied else 1.5, (1e-5, 1e3)),
         }
 
-    def terms(self) -> Terms:
-        """Return a bound kernel in the form that compiled loops take."""
+    def lowered(self) -> Lowered:
         ones = np.ones(len(self.columns))
         kind = profiles.SQUARED_EXPONENTIAL if self.nu == np.inf else profiles.MATERN12 + int(self.nu)
         variances = ones * self.weights.value * (self.variance.value / len(ones))
-        return Terms((kind, 0.0), variances, ones * self.lengthscale.value * self.stretch.value, self.columns)
+        return Lowered(kind, variances, ones * self.lengthscale.value * self.stretch.value)
 
     def _gather(self, by_term: Array) -> Array:
-        """Turn derivatives in each term's variance and length scale, ``(d, 2, m)``, into ``(parameters, m)``."""
         variance, stretch = by_term.sum(axis=0)[:, None]
         weights = by_term[:, 0] if self.weights.value.ndim else variance
         return np.concatenate([variance, weights, stretch, by_term[:, 1] if self.lengthscale.value.ndim else stretch])
 
     def split(self) -> list[Stationary]:
         """Return a bound kernel's terms, each a kernel on one column."""
-        terms, base = self.terms(), RBF() if self.nu == np.inf else Matern(nu=self.nu)
+        form, base = self.lowered(), of_smoothness(self.nu)
         return [
             changed(base, columns=(column,), variance=self.variance.at(variance), lengthscale=self.stretch.at(length))
-            for column, variance, length in zip(self.columns, terms.variances, terms.lengthscale, strict=True)
+            for column, variance, length in zip(self.columns, form.variances, form.lengthscale, strict=True)
         ]
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
@@ -82,19 +79,5 @@ class Additive(Leaf):
 
         return self.matrix(X, X if Z is None else Z), pullback
 
-    def matrix(self, X: Array, Z: Array) -> Array:
-        return self.terms().matrix(X, Z)
-
     def diag(self, X: Array) -> Array:
-        return np.full(len(X), self.terms().variances.sum())
-
-    def accumulate(self, X: Array, K: Array) -> Derivatives:
-        terms = self.terms()
-        A = terms.accumulate(X, K)
-        return lambda W, alpha: self._gather(terms.derivatives(A, W, alpha))
-
-    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return self.terms().input_gradient(X, Z, W)
-
-    def diag_gradient(self, X: Array) -> Array:
-        return np.zeros(X.shape)
+        return np.full(len(X), self.lowered().variances.sum())

@@ -7,17 +7,29 @@ from dataclasses import dataclass, field, fields
 from functools import reduce
 from numbers import Real
 from operator import iadd, imul
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, as_parameter, changed, fixed
 from livegp.core.scaling import Scaling
+from livegp.kernels.profiles import SQUARED_EXPONENTIAL
 from livegp.storage import Saveable
 
 Pullback = Callable[[Array], Array]
 Derivatives = Callable[[Array, Array], Array]
+
+
+class Lowered(NamedTuple):
+    """A bound leaf as all compiled code reads it: ``Σₜ variances[t] · profile(r²ₜ)``, its columns dealt evenly to t."""
+
+    kind: int  # from `livegp.kernels.profiles`
+    variances: Any
+    lengthscale: Any
+    shape: float = 0.0  # the rational quadratic's alpha
+    origin: Any = None  # None where only differences matter
+    frequency: float = 0.0  # if not zero, each column is wound onto a circle
 
 
 def pulled(pullback: Pullback) -> Derivatives:
@@ -181,6 +193,14 @@ class Leaf(Kernel):
                     "Give one per column, a single number, or none."
                 )
 
+    def lowered(self) -> Lowered:
+        """Describe a bound kernel to compiled code."""
+        raise ValueError(
+            f"A streaming model cannot run a {type(self).__name__} kernel. StreamGP takes sums and products of RBF, "
+            "Matern, RationalQuadratic, Periodic, Linear, Additive, Categorical, Delta and Constant, and learns the "
+            "noise itself. GPRegressor takes any."
+        )
+
     def select(self, X: Array) -> Array:
         """Return this kernel's columns of `X`."""
         return X.take(self.columns, axis=1)
@@ -223,6 +243,9 @@ class Constant(Leaf):
     """``k = variance``: an unknown offset in a sum, a scale in a product."""
 
     variance: Any = field(default=None, kw_only=False)
+
+    def lowered(self) -> Lowered:
+        return Lowered(SQUARED_EXPONENTIAL, [self.variance.value], 1.0)
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         K = np.broadcast_to(self.variance.value, (len(X), len(X if Z is None else Z)))

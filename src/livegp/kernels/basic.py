@@ -8,7 +8,8 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import fixed
 from livegp.core.scaling import Scaling
-from livegp.kernels.base import Leaf, Pullback
+from livegp.kernels.base import Leaf, Lowered, Pullback
+from livegp.kernels.profiles import LINEAR, SQUARED_EXPONENTIAL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +37,9 @@ class Linear(Leaf):
             "lengthscale": (fixed(typical) if unset else self.lengthscale).completed(typical, 1.5, (1e-3, 1e4)),
             "center": scaling.center.take(self.columns) if self.center is None else np.asarray(self.center, float),
         }
+
+    def lowered(self) -> Lowered:
+        return Lowered(LINEAR, [self.variance.value], self.lengthscale.value, origin=self.center)
 
     def features(self, X: Array) -> Array:
         """Return ``Φ`` such that ``K = Φ Φᵀ``."""
@@ -94,6 +98,10 @@ class Periodic(Leaf):
             "period": self.period.completed(spread, 1.0, (1e-4, 1e2)),
             "lengthscale": self.lengthscale.completed(1.0, 1.0, (5e-2, 1e2)),
         }
+
+    def lowered(self) -> Lowered:
+        frequency = 2 * np.pi / self.period.value
+        return Lowered(SQUARED_EXPONENTIAL, [self.variance.value], self.lengthscale.value, frequency=frequency)
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         A, B = self.select(X), self.select(X if Z is None else Z)

@@ -11,13 +11,14 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import changed
 from livegp.core.scaling import Scaling
-from livegp.kernels.base import Leaf, Pullback
+from livegp.kernels.base import Leaf, Lowered, Pullback
 from livegp.kernels.fused import correlate
-from livegp.kernels.profiles import MATERN52
+from livegp.kernels.profiles import LABELS, MATERN52
 from livegp.numerics.linalg import spectrum
 
 MOST_LABELS = 5000  # a table holds a number for each pair of labels
-_MOST_GAPS = 30
+_MOST_GAPS = 30  # each learned step of an `Ordinal` costs a table of derivatives
+_UNRELATED = 1e-3  # a length scale that leaves no correlation between labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,9 @@ class Discrete(Leaf):
 class Delta(Discrete):
     """``k = variance`` where every label agrees, else 0: groups that share nothing."""
 
+    def lowered(self) -> Lowered:
+        return Lowered(LABELS, [self.variance.value], np.full(len(self.columns), _UNRELATED), origin=0.0)
+
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         A, B = self.select(X), self.select(X if Z is None else Z)
         K = np.full((len(A), len(B)), self.variance.value)
@@ -66,6 +70,9 @@ class Categorical(Discrete):
         self.check_per_column("lengthscale")
         typical = np.full(len(self.columns), float(len(self.columns)))
         return {"lengthscale": self.lengthscale.completed(typical, 2.0, (1e-2, 1e8))}
+
+    def lowered(self) -> Lowered:
+        return Lowered(LABELS, [self.variance.value], self.lengthscale.value / 2, origin=0.0)
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         A, B = self.select(X), self.select(X if Z is None else Z)

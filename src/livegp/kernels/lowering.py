@@ -1,27 +1,15 @@
-"""A kernel as arrays that compiled code can run: a sum of products of factors, each on its own scaled axes."""
+"""Pack the `Lowered` leaves of a kernel into one program: a sum of products of factors, each on its own axes."""
 
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.kernels import (
-    Additive,
-    Categorical,
-    Constant,
-    Delta,
-    Kernel,
-    Leaf,
-    Linear,
-    Periodic,
-    Product,
-    Stationary,
-    Sum,
-)
-from livegp.kernels.profiles import SQUARED_EXPONENTIAL, profile
+from livegp.kernels import Additive, Constant, Kernel, Leaf, Product, Sum
+from livegp.kernels.profiles import LABELS, LINEAR, SQUARED_EXPONENTIAL, profile
 from livegp.numerics.jit import compiled, inner
 
 AXIS = np.dtype(
@@ -29,8 +17,6 @@ AXIS = np.dtype(
     + [(name, float) for name in ("origin", "scale", "frequency", "phase")]
 )
 FACTOR = np.dtype([("kind", np.int64), ("term", np.int64), ("shape", float), ("weight", float)])
-_LINEAR, _LABELS = -1, -2  # kinds beside those of the profiles
-_UNRELATED = 1e3  # a squared distance that leaves no correlation
 
 
 class Program(NamedTuple):
@@ -57,38 +43,18 @@ def lower(kernel: Kernel | None, origin: Array, owners: Mapping[int, int] | None
     factors: list[tuple] = []
     axes: list[tuple] = []
     for number, term in enumerate(expand(kernel) if kernel else []):
-        weight = math.prod(float(leaf.variance.value) for leaf in term)
-        for leaf in term:
-            kind, shape, origins, scales = _described(leaf, origin)
-            first = (owners or {}).get(id(leaf))
-            for place, column in enumerate(() if isinstance(leaf, Constant) else leaf.columns):
+        forms = [leaf.lowered() for leaf in term]
+        weight = math.prod(float(form.variances[0]) for form in forms)
+        for leaf, form in zip(term, forms, strict=True):
+            columns, first = () if isinstance(leaf, Constant) else leaf.columns, (owners or {}).get(id(leaf))
+            origins = np.zeros(len(columns)) + (origin[list(columns)] if form.origin is None else form.origin)
+            scales, phases = 1 / np.asarray(form.lengthscale), (0.0, np.pi / 2) if form.frequency else (0.0,)
+            for place, column in enumerate(columns):
                 own = place * scales.ndim
                 axis = (column, len(factors), -1 if first is None else first + own, origins[place], scales.flat[own])
-                if isinstance(leaf, Periodic):  # the squared exponential on a circle
-                    axes += [(*axis, 2 * np.pi / leaf.period.value, phase) for phase in (0.0, np.pi / 2)]
-                else:
-                    axes.append((*axis, 0.0, 0.0))
-            factors.append((kind, number, shape, weight))
+                axes += [(*axis, form.frequency, phase) for phase in phases]
+            factors.append((form.kind, number, form.shape, weight))
     return Program(np.array(factors, FACTOR), np.array(axes, AXIS))
-
-
-def _described(leaf: Leaf, origin: Array) -> tuple[int, float, Any, Any]:
-    """Return a leaf's kind and shape, the origin of each of its columns, and one scale for each or for all."""
-    if isinstance(leaf, Constant):
-        return SQUARED_EXPONENTIAL, 0.0, None, None
-    if isinstance(leaf, Stationary | Periodic):
-        kind, shape = leaf.profile() if isinstance(leaf, Stationary) else (SQUARED_EXPONENTIAL, 0.0)
-        return kind, shape, origin.take(leaf.columns), 1 / leaf.lengthscale.value
-    zeros = np.zeros(len(leaf.columns))
-    if isinstance(leaf, Linear):
-        return _LINEAR, 0.0, zeros + leaf.center, 1 / leaf.lengthscale.value
-    if isinstance(leaf, Categorical | Delta):
-        return _LABELS, 0.0, zeros, 2 / leaf.lengthscale.value if isinstance(leaf, Categorical) else zeros + _UNRELATED
-    raise ValueError(
-        f"A streaming model cannot run a {type(leaf).__name__} kernel. StreamGP takes sums and products of RBF, "
-        "Matern, RationalQuadratic, Periodic, Linear, Additive, Categorical, Delta and Constant, and learns the "
-        "noise itself. GPRegressor takes any."
-    )
 
 
 @inner(_nrt=False)
@@ -117,10 +83,10 @@ def embedded(axes: Record, X: Array) -> Array:
 @inner(_nrt=False)
 def _measure(kind: int, scale: float, a: float, points: Array, sums: Array) -> None:
     """Add what one axis contributes to a factor, between the coordinate `a` and each of `points`."""
-    if kind == _LINEAR:
+    if kind == LINEAR:
         for k in range(len(points)):
             sums[k] += a * points[k]
-    elif kind == _LABELS:
+    elif kind == LABELS:
         for k in range(len(points)):
             sums[k] += scale * (a != points[k])
     else:
@@ -144,7 +110,7 @@ def fill_covariance(factors: Record, axes: Record, A: Array, B: Array, K: Array,
         for i in range(A.shape[1]):
             _measure(factors[f].kind, axes[e].scale, A[e, i], B[e], values[f, i * m :])
     for f in range(count):
-        if factors[f].kind != _LINEAR:
+        if factors[f].kind != LINEAR:
             profile(max(factors[f].kind, SQUARED_EXPONENTIAL), factors[f].shape, values[f, :size], slopes[f])
     for f in range(count):
         weight, first = factors[f].weight, 1.0 if f == 0 or factors[f - 1].term != factors[f].term else 0.0

@@ -8,6 +8,7 @@ from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
 
 SQUARED_EXPONENTIAL, MATERN12, MATERN32, MATERN52, RATIONAL_QUADRATIC = range(5)
+LINEAR, LABELS = -1, -2  # kinds of kernel that are not functions of a distance
 
 
 @inner(forceinline=True)

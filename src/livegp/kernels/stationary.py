@@ -9,12 +9,56 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling
 from livegp.kernels import fused, profiles
-from livegp.kernels.base import Derivatives, Leaf, Pullback
-from livegp.kernels.terms import Terms
+from livegp.kernels.base import Derivatives, Leaf, Lowered, Pullback
+
+
+class Radial(Leaf):
+    """A leaf whose `lowered` terms are profiles of a distance, so that the loops of `fused` can run it."""
+
+    def scaled(self, form: Lowered, X: Array, Z: Array) -> Array:
+        """Return `X` as ``(terms, columns per term, n)``. Centring on `Z` keeps the digits of large offsets."""
+        points = (self.select(X) - (Z[0].take(self.columns) if len(Z) else 0.0)) / form.lengthscale
+        terms = len(form.variances)
+        return np.ascontiguousarray(points.T).reshape(terms, len(self.columns) // terms, len(X))
+
+    @abstractmethod
+    def _gather(self, by_term: Array) -> Array:
+        """Turn derivatives in each term's log variance and length scales, ``(terms, ·, m)``, to ``(parameters, m)``."""
+
+    def matrix(self, X: Array, Z: Array) -> Array:
+        form, K = self.lowered(), np.zeros((len(X), len(Z)))
+        A, B = self.scaled(form, X, Z), self.scaled(form, Z, Z)
+        fused.add_terms(form.kind, form.shape, form.variances, A, B, K, False)
+        return K
+
+    def accumulate(self, X: Array, K: Array) -> Derivatives:
+        form = self.lowered()
+        if form.shape:  # the fused loop has no derivative in it
+            return super().accumulate(X, K)
+        terms, width, n = (A := self.scaled(form, X, X)).shape
+        fused.add_terms(form.kind, form.shape, form.variances, A, A, K, True)
+
+        def derivatives(W: Array, alpha: Array) -> Array:
+            totals, V = np.zeros((terms, 1 + width)), np.zeros((terms, 1 + width, n))
+            fused.pull_triangle(form.kind, form.shape, A, W, alpha, totals, V)
+            joined = np.concatenate([totals[:, :, None], V], axis=2) * form.variances[:, None, None]
+            joined[:, 1:] *= -2
+            return self._gather(joined)
+
+        return derivatives
+
+    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        form = self.lowered()
+        A, B = self.scaled(form, X, Z), self.scaled(form, Z, Z)
+        pulled, gradient = np.empty((len(W), len(X), *A.shape[:2])), np.zeros((len(W), *X.shape))
+        fused.pull_inputs(form.kind, form.shape, A, B, np.require(W, float, ["C", "W"]), pulled)
+        pulled *= form.variances[:, None]
+        gradient[:, :, self.columns] = pulled.reshape(len(W), len(X), len(self.columns)) / form.lengthscale
+        return gradient
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Stationary(Leaf):
+class Stationary(Radial):
     """``k = variance · profile(r²)``.
 
     Parameters
@@ -38,11 +82,11 @@ class Stationary(Leaf):
         return {"lengthscale": self.lengthscale.completed(typical, scaling.doubt, (1e-5, 1e4))}
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
-        terms, others = self.terms(), X if Z is None else Z
-        B = terms.scaled(others, others)[0]
-        A = B if Z is None else terms.scaled(X, Z)[0]
+        form, others = self.lowered(), X if Z is None else Z
+        B = self.scaled(form, others, others)[0]
+        A = B if Z is None else self.scaled(form, X, Z)[0]
         K, slope = np.empty((len(X), len(others))), np.empty((len(X), len(others)))
-        fused.correlate(*terms.profile, A, B, K, slope)
+        fused.correlate(form.kind, form.shape, A, B, K, slope)
         K *= self.variance.value
 
         def pullback(W: Array) -> Array:
@@ -57,27 +101,12 @@ class Stationary(Leaf):
         """Return the pullback's columns for hyperparameters after the length scales."""
         return []
 
-    def terms(self) -> Terms:
-        """Return a bound kernel in the form that compiled loops take."""
-        return Terms(self.profile(), np.array([self.variance.value]), self.lengthscale.value, self.columns)
+    def lowered(self) -> Lowered:
+        kind, shape = self.profile()
+        return Lowered(kind, np.array([self.variance.value]), self.lengthscale.value, shape)
 
-    def matrix(self, X: Array, Z: Array) -> Array:
-        return self.terms().matrix(X, Z)
-
-    def accumulate(self, X: Array, K: Array) -> Derivatives:
-        if len(self.hyperparameters) > 2:  # the fused loop knows only the variance and the length scales
-            return super().accumulate(X, K)
-        terms = self.terms()
-        A = terms.accumulate(X, K)
-
-        def derivatives(W: Array, alpha: Array) -> Array:
-            rows = terms.derivatives(A, W, alpha)[0]
-            return rows if self.lengthscale.value.ndim else np.array([rows[0], rows[1:].sum(axis=0)])
-
-        return derivatives
-
-    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return self.terms().input_gradient(X, Z, W)
+    def _gather(self, by_term: Array) -> Array:
+        return by_term[0] if self.lengthscale.value.ndim else np.array([by_term[0, 0], by_term[0, 1:].sum(axis=0)])
 
 
 class RBF(Stationary):
@@ -120,3 +149,8 @@ class RationalQuadratic(Stationary):
         log_correlation = np.log(np.maximum(K / self.variance.value, 1e-300))
         change = log_correlation - self.alpha.value * np.expm1(log_correlation / self.alpha.value)
         return [(W * K * change).sum(axis=1, keepdims=True)]
+
+
+def of_smoothness(nu: float) -> Stationary:
+    """Return the Matérn kernel of this smoothness, whose limit is the squared exponential."""
+    return RBF() if nu == np.inf else Matern(nu=nu)
