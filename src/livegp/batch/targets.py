@@ -11,6 +11,7 @@ from livegp.core.checks import is_missing, noise_variances, numbers
 from livegp.core.parameters import Parameter
 from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
+from livegp.likelihoods.transformed import Log
 
 MOST_CLASSES = 200
 _NO_NOISE = 1e-290  # parameters are positive; jitter takes over from here
@@ -66,11 +67,7 @@ def read_rows(X: Array, y: Any, noise_std: Any, log: bool) -> Data:
     if np.isnan(y).any():
         raise ValueError(f"y holds NaN in row {np.isnan(y).argmax()}. Drop the rows that have no target.")
     known = noise_variances(noise_std, len(y))
-    if not log:
-        return Data(X, y, known)
-    if y.min() <= 0:
-        raise ValueError(f"log_target needs y above 0, but row {y.argmin()} holds {y.min():g}. Drop it, or the option.")
-    return Data(X, np.log(y), known / y**2)
+    return Data(X, *Log().to_latent(y, known)) if log else Data(X, y, known)
 
 
 def noise_parameter(kernel: Kernel | None, noise_std: Any) -> tuple[Kernel | None, Parameter]:

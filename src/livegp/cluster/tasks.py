@@ -12,10 +12,9 @@ import numpy as np
 
 from livegp.cluster.parts import Part
 from livegp.core.arrays import Array
-from livegp.core.prediction import Prediction, as_prediction
+from livegp.core.prediction import RESULT, Prediction
 from livegp.runtime.batch import Batch
 from livegp.runtime.results import Results, result_columns
-from livegp.runtime.sensor import RESULTS
 from livegp.tables.rows import Rejection
 
 
@@ -30,7 +29,7 @@ class Piece(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A bucket's pickled sensors, the errors of those that failed, and positions and `RESULTS` for each piece."""
+    """A bucket's pickled sensors, the errors of those that failed, and positions and results for each piece."""
 
     sensors: bytes
     failed: dict[str, str]
@@ -76,15 +75,15 @@ def learn(pickled: bytes, inputs: list[str], *pieces: Piece) -> Learned:
         for key, count in piece.counts.items():
             runs.setdefault(key, []).append(np.arange(start, start + count))
             start += count
-    values = np.full((len(RESULTS), len(y)), np.nan)
+    values = np.full(len(y), np.array((np.nan,) * 5 + (False,) * 3, RESULT))
     for key, own in runs.items():
         rows = np.concatenate(own)
         try:
-            values[:, rows] = sensors[key].learn(inputs, X[rows], y[rows], None if t is None else t[rows], False)
+            values[rows] = sensors[key].learn(inputs, X[rows], y[rows], None if t is None else t[rows], False)
             learned[key] = sensors[key]
         except Exception as error:
             failed[key] = f"{type(error).__name__}: {error}"
-    by_piece = np.split(values, np.cumsum([len(piece.y) for piece in pieces[:-1]], dtype=int), axis=1)
+    by_piece = np.split(values, np.cumsum([len(piece.y) for piece in pieces[:-1]], dtype=int))
     return Learned(pickle.dumps(learned), failed, [(p.positions, v) for p, v in zip(pieces, by_piece, strict=True)])
 
 
@@ -99,19 +98,19 @@ def values_of(learned: Learned, piece: int) -> tuple[Array, Array]:
 
 
 def collect(batch: Batch, *pieces: tuple[Array, Array]) -> Array:
-    """Return a part's `RESULTS`, in the order of its rows."""
-    values = np.empty((len(RESULTS), len(batch)))
+    """Return a part's `RESULT` records, in the order of its rows."""
+    values = np.empty(len(batch), RESULT)
     for positions, own in pieces:
-        values[:, positions] = own
+        values[positions] = own
     return values
 
 
 def written(batch: Batch, values: Array, results: Results | None) -> tuple[bytes, Batch, Prediction]:
     """Return a part's lines of `results`, then just as much of its learned rows as the tally reads."""
-    prediction = as_prediction(values)
+    prediction = Prediction.of(values)
     text = results.encode(result_columns(batch, prediction), prediction.shift) if results else b""
     done = ~np.isnan(prediction.dof)
-    batch, prediction = batch.where(done), as_prediction(values[:, done])
+    batch, prediction = batch.where(done), prediction[done]
     shifts = np.flatnonzero(prediction.shift).tolist()
     labels: Any = [texts and {row: texts[row] for row in shifts} for texts in (batch.stamps, batch.keys)]
     events = Prediction(None, None, None, alarm=prediction.alarm, shift=prediction.shift)
@@ -122,6 +121,6 @@ def framed(batch: Batch, values: Array, labels: list[str]) -> Any:
     """Return a part's results as a pandas frame, with times in their own type."""
     import pandas as pd
 
-    prediction = as_prediction(values)
+    prediction = Prediction.of(values)
     columns = [*([] if batch.t is None else [batch.t]), batch.keys, *result_columns(batch, prediction)[len(labels) :]]
     return pd.DataFrame(dict(zip(Results(labels).names, columns, strict=True)) | {"shift": prediction.shift})

@@ -1,24 +1,20 @@
-"""What every model returns: a normal or Student-t distribution for a new observation."""
+"""What every model returns: the distribution of a new observation, and what learning made of the reading."""
 
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from livegp.core.distribution import Distribution, Joined, StudentT, take
 
-def _reach(dof: Any, level: float) -> Any:
-    """Return the half width of the central interval, in standard deviations."""
-    from scipy.special import stdtrit
-
-    dof, scale = Prediction(0.0, 1.0, 1.0, dof)._shape()
-    return scale * stdtrit(dof, 0.5 + level / 2)
-
-
-_usual_reach = lru_cache(256)(_reach)
+# One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
+MOMENTS = ("mean", "std", "latent_std", "dof")
+FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned")
+RESULT = np.dtype([(name, float if name in (*MOMENTS, "z") else bool) for name in FIELDS], align=True)
 
 
 class Prediction:
-    """A predictive distribution: floats for one row, arrays for many.
+    """A predictive distribution: floats for one row, arrays for many. ``prediction[rows]`` takes some of the rows.
 
     Attributes
     ----------
@@ -29,15 +25,16 @@ class Prediction:
     latent_std
         The standard deviation of the function alone.
     dof
-        Degrees of freedom of the Student-t shape, above 2; infinite for a normal one.
-    z, alarm, shift
-        From ``learn_*`` only: ``(y - mean) / std``, whether `y` was improbable, and whether
-        this row confirmed a lasting shift.
+        Degrees of freedom of the underlying Student-t, above 2; infinite for a normal one.
+    z, alarm, shift, learned
+        From ``learn_*`` only: ``(y - mean) / std`` on the scale that is modelled, whether `y` was improbable,
+        whether this row confirmed a lasting shift, and whether `y` was learned and not held back, ignored or absent.
     time
         From ``forecast`` only: the times forecast.
     """
 
-    __slots__ = ("alarm", "dof", "latent_std", "mean", "shift", "std", "time", "z")
+    __slots__ = ("_shape", "alarm", "dof", "latent_std", "learned", "mean", "shift", "std", "time", "z")
+    __iter__ = None  # or `__getitem__` would let ``mean, std = prediction`` unpack two rows
 
     def __init__(
         self,
@@ -48,6 +45,7 @@ class Prediction:
         z: Any = None,
         alarm: Any = None,
         shift: Any = None,
+        learned: Any = None,
         time: Any = None,
     ) -> None:
         self.mean = mean
@@ -57,57 +55,83 @@ class Prediction:
         self.z = z
         self.alarm = alarm
         self.shift = shift
+        self.learned = learned
         self.time = time
+        self._shape: Distribution | None = None
 
-    def _shape(self) -> tuple[Any, Any]:
-        """Return finite degrees of freedom (1e15 is normal to rounding) and the Student-t scale."""
-        dof = np.minimum(self.dof, 1e15)
-        return dof, self.std * np.sqrt(1 - 2 / dof)
+    @classmethod
+    def of(cls, results: np.ndarray, fields: Sequence[str] = FIELDS) -> "Prediction":
+        """Return an array of `RESULT` records as a prediction. Rows that were only predicted have just `MOMENTS`."""
+        return cls(**{name: results[name].copy() for name in fields})
+
+    @classmethod
+    def join(cls, parts: Sequence["Prediction"]) -> "Prediction":
+        """Return the rows of several predictions, end to end. A member that any of them lacks is None."""
+        if not parts:
+            return cls.of(np.empty(0, RESULT))
+        sizes, members = [np.size(part.mean) for part in parts], {}
+        for name in *FIELDS, "time":
+            values = [getattr(part, name) for part in parts]
+            pieces = (v if np.ndim(v) else np.full(size, v) for v, size in zip(values, sizes, strict=True))
+            members[name] = None if any(value is None for value in values) else np.concatenate(list(pieces))
+        joined: Prediction = cls(**members)
+        if any(part._shape is not None for part in parts):
+            shapes = [part.distribution for part in parts]
+            joined._shape = Joined(shapes, np.cumsum([0, *sizes[:-1]]), np.arange(sum(sizes)))
+        return joined
+
+    def __getitem__(self, rows: Any) -> "Prediction":
+        part = Prediction(*(take(getattr(self, name), rows) for name in (*FIELDS, "time")))
+        part._shape = None if self._shape is None else self._shape.take(rows)
+        return part
+
+    def reshaped(self, distribution: Distribution, mean: Any, std: Any, latent_std: Any) -> "Prediction":
+        """Return the same rows under another distribution, which has these moments."""
+        other = Prediction(mean, std, latent_std, *(getattr(self, name) for name in (*FIELDS[3:], "time")))
+        other._shape = distribution
+        return other
+
+    @property
+    def distribution(self) -> Distribution:
+        """The shape that the quantiles, probabilities and scores follow."""
+        return StudentT(self.mean, self.std, self.dof) if self._shape is None else self._shape
+
+    @property
+    def median(self) -> Any:
+        """The value that a new observation is as likely to exceed as not."""
+        return self.mean if self._shape is None else self._shape.quantile(0.5)
+
+    def quantile(self, q: Any) -> Any:
+        """Return the value that a new observation stays at or below with probability `q`.
+
+        An array broadcasts against the rows: a column of `k` probabilities gives ``(k, rows)``.
+        """
+        levels = np.asarray(q, float)
+        if not ((levels > 0) & (levels < 1)).all():
+            raise ValueError(f"q must be between 0 and 1, such as 0.9, got {q!r}.")
+        return self.distribution.quantile(levels if levels.ndim else float(levels))
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """Return ``(low, high)``, the central interval that holds a new observation with probability `level`."""
+        """Return ``(low, high)``, the equal-tailed interval that holds a new observation with probability `level`."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level!r}.")
-        # The quantile is slow, and rows share few distinct shapes.
-        if isinstance(self.dof, float):
-            half = self.std * _usual_reach(self.dof, float(level))
-        else:
-            distinct, index = np.unique(self.dof, return_inverse=True)
-            half = self.std * _reach(distinct, level)[index].reshape(np.shape(self.dof))
-        return self.mean - half, self.mean + half
+        distribution, half = self.distribution, float(level) / 2
+        return distribution.quantile(0.5 - half), distribution.quantile(0.5 + half)
 
     def cdf(self, y: Any) -> Any:
         """Return the probability that a new observation is at most `y`."""
-        from scipy.special import stdtr
-
-        dof, scale = self._shape()
-        return stdtr(dof, np.subtract(y, self.mean) / scale)
+        return self.distribution.cdf(y)
 
     def logpdf(self, y: Any) -> Any:
-        """Return the log density of `y`."""
-        from scipy.special import betaln
-
-        dof, scale = self._shape()
-        u = np.subtract(y, self.mean) / scale
-        return -betaln(0.5, dof / 2) - np.log(scale * np.sqrt(dof)) - (dof + 1) / 2 * np.log1p(u * u / dof)
+        """Return the log density of `y`; at a bound, the log probability of lying on it."""
+        return self.distribution.logpdf(y)
 
     def crps(self, y: Any) -> Any:
         """Return the continuous ranked probability score of `y`, in its units. Lower is better."""
-        from scipy.special import betaln
-
-        dof, scale = self._shape()
-        u = np.subtract(y, self.mean) / scale
-        density = scale * np.exp(self.logpdf(y))
-        spread = 2 * np.sqrt(dof) / (dof - 1) * np.exp(betaln(0.5, dof - 0.5) - 2 * betaln(0.5, dof / 2))
-        return scale * (u * (2 * self.cdf(y) - 1) + 2 * density * (dof + u * u) / (dof - 1) - spread)
+        return self.distribution.crps(y)
 
     def __repr__(self) -> str:
         shown = ("mean", "std", "latent_std", "z", "alarm")
         parts = {name: np.asarray(getattr(self, name)) for name in shown if getattr(self, name) is not None}
         texts = (f"{name}={np.array2string(value, precision=4, threshold=6)}" for name, value in parts.items())
         return f"Prediction({', '.join(texts)})"
-
-
-def as_prediction(results: Any) -> Prediction:
-    """Return what learning gave as seven rows: mean, std, latent std, degrees of freedom, z, alarm and shift."""
-    return Prediction(*results[:5], *(results[5:] > 0))

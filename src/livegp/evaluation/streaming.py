@@ -65,8 +65,7 @@ class Hindsight:
 
 def score(prediction: Prediction, y: Array, rows: Any) -> Array:
     """Return RMSE, NLPD, CRPS and the coverage of the 95% interval, over some of the rows."""
-    dof = np.broadcast_to(prediction.dof, y.shape)[rows]
-    part, y = Prediction(prediction.mean[rows], prediction.std[rows], None, dof), y[rows]
+    part, y = prediction[rows], y[rows]
     low, high = part.interval()
     covered = (low <= y) & (y <= high)
     return np.array(

@@ -13,29 +13,38 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, noise_variances, one_number, vector, whole
 from livegp.core.health import Health
-from livegp.core.prediction import Prediction, as_prediction
+from livegp.core.prediction import MOMENTS, RESULT, Prediction
+from livegp.likelihoods.base import read_likelihood
 from livegp.online.clock import Clock
 from livegp.online.features.columns import Inputs
-from livegp.online.scores import Scores, new_monitor, recent_rows, running_scores
+from livegp.online.features.stage import FeatureStage
+from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
 from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
 from livegp.storage import Saveable
 
 MOST_STEPS = 1_000_000
 MOST_CROSSING_STEPS = 5_000
-_PATHS = 4_000
+_PATHS = 4_000  # sampled for a crossing probability, whose standard error is then under 0.008
+_JITTER = 11  # times the covariance's norm: the size by which its factor measures rounding
 
 
 class StreamingModel(Saveable, ABC):
-    """Learns one row at a time, in constant time and memory. A call that refuses its input changes nothing."""
+    """Learns one row at a time, in constant time and memory. A call that refuses its input changes nothing.
+
+    A row passes from the user's columns through the feature stage to the engine, and its reading through the
+    likelihood. Where either is None, values pass as they are.
+    """
 
     _LONG_CALL: ClassVar[int]  # rows that take long enough to be interrupted, and to pay for a copy of the state
 
-    def __init__(self, random_state: int) -> None:
+    def __init__(self, random_state: int, likelihood: Any = None) -> None:
         self.random_state = random_state
+        self._likelihood = read_likelihood(likelihood)
+        self._features: FeatureStage | None = None
         self._inputs: Inputs | None = None
         self._clock = Clock()
-        self._monitor, self._paths, self._pace = new_monitor(), Paths(), Pace()
+        self._scorecard, self._paths, self._pace = new_scorecard(), Paths(), Pace()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "_pace"}
@@ -49,29 +58,59 @@ class StreamingModel(Saveable, ABC):
 
     @abstractmethod
     def _predict(self, X: Array, t: Array) -> Array:
-        """Return ``(4, n)``: mean, std, latent std and degrees of freedom. `X` may hold NaN."""
+        """Return a `RESULT` for each row, of which only the `MOMENTS` are read. `X` may hold NaN."""
 
     @abstractmethod
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        """Return ``(7, n)``: as `_predict` before each row, then z, alarm and shift. `noise` is a variance, or NaN."""
+        """Predict and then learn each row, and return its `RESULT`. `noise` is a variance, or NaN."""
 
     @abstractmethod
     def _covariance(self, X: Array, t: Array) -> Array:
         """Return the joint covariance of new observations at rising future times. Only its correlations are used."""
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        """Predict one row. Engines override this and `_learn_row` to skip the arrays."""
-        return Prediction(*self._predict(x[None], np.array([t]))[:, 0].tolist())
+        """Predict one row. An engine may override this and `_learn_row` to skip the arrays."""
+        return Prediction(*self._predict(x[None], np.array([t])).item()[: len(MOMENTS)])
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        mean, std, latent_std, dof, z, alarm, shift = self._learn(
-            x[None], np.array([y]), np.array([t]), np.array([noise])
-        )[:, 0].tolist()
-        return Prediction(mean, std, latent_std, dof, z, bool(alarm), bool(shift))
+        return Prediction(*self._learn(x[None], np.array([y]), np.array([t]), np.array([noise])).item())
+
+    def _new_features(self, inputs: Inputs, dated: bool) -> FeatureStage | None:
+        """Return the feature stage for these columns, before the first row."""
+        return None
+
+    def _change_inputs(self, inputs: Inputs) -> None:
+        """Go on with other features. Unless an engine can carry over what it knows, it starts again."""
+        self._start(inputs, bool(self._clock.dated))
 
     def _begin(self, inputs: Inputs, dated: bool) -> None:
-        self._start(inputs, dated)
-        self._inputs, self._clock.dated = inputs, dated
+        features = self._new_features(inputs, dated)
+        self._start(inputs if features is None else features.inputs, dated)
+        self._inputs, self._features, self._clock.dated = inputs, features, dated
+
+    def _featured(self, X: Array, t: Array) -> Array:
+        """Return the engine's inputs for rows that are only predicted."""
+        return X if self._features is None else self._features.transform(X, t)
+
+    def _feed(self, learn: Any, X: Array, y: Array, t: Array, noise: Array) -> Array:
+        """Pass rows through the feature stage to `learn`, a function like `_learn`."""
+        if (features := self._features) is None:
+            return learn(X, y, t, noise)
+        results, done = np.empty(len(y), RESULT), 0
+        while done < len(y):
+            inputs, table = features.inputs, features.advance(X[done:], y[done:], t[done:])
+            rows = slice(done, done + len(table))
+            results[rows], done = learn(table, y[rows], t[rows], noise[rows]), rows.stop
+            if features.inputs != inputs:
+                self._change_inputs(features.inputs)
+        return results
+
+    def _observed(self, latent: Prediction) -> Prediction:
+        """Return an engine's prediction in the target's units and shape."""
+        return latent if self._likelihood is None else self._likelihood.to_observed(latent)
+
+    def _predicted(self, features: Array, t: Array) -> Prediction:
+        return self._observed(Prediction.of(self._predict(features, t), MOMENTS))
 
     def _started(self, inputs: Inputs, dated: bool) -> "StreamingModel":
         """Return this model or, before its first row, a started copy, so that predicting settles nothing."""
@@ -93,18 +132,20 @@ class StreamingModel(Saveable, ABC):
             A number or datetime. None is one usual interval after the latest row.
         """
         time, dated = self._clock.read_one(t)
-        if self._inputs is not None:
-            return self._predict_row(self._inputs.row(x), time)
-        inputs = Inputs.of_row(x)
-        return self._started(inputs, dated)._predict_row(inputs.row(x), time)
+        inputs = self._inputs or Inputs.of_row(x)
+        row, model = inputs.row(x), self if self._inputs else self._started(inputs, dated)
+        if model._features is not None:
+            row = model._features.transform(row[None], np.array([time]))[0]
+        latent = model._predict_row(row, time)
+        return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
     def predict_many(self, X: Any = None, t: Any = None) -> Prediction:
         """Predict many rows, as `predict_one` would each: without `t`, all are for the next row's time."""
         model, table, times = self._query(X, t)
-        return Prediction(*model._predict(table, times))
+        return model._predicted(table, times)
 
     def _query(self, X: Any, t: Any) -> tuple[Any, Array, Array]:
-        """Return a started model, and the checked rows and times to predict."""
+        """Return a started model, and the features and times to predict."""
         inputs = self._inputs or Inputs.of_table(X)
         table = inputs.table(X, len(t) if np.ndim(t) else None)
         if np.ndim(t):
@@ -112,10 +153,11 @@ class StreamingModel(Saveable, ABC):
         else:
             time, dated = self._clock.read_one(t)
             times = np.full(len(table), time)
-        return self._started(inputs, dated), table, times
+        model = self._started(inputs, dated)
+        return model, model._featured(table, times), times
 
     def learn_one(self, x: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
-        """Learn one row, and return the prediction made before it, with `z`, `alarm` and `shift`.
+        """Learn one row, and return the prediction made before it, with `z`, `alarm`, `shift` and `learned`.
 
         Parameters
         ----------
@@ -131,13 +173,18 @@ class StreamingModel(Saveable, ABC):
         target = one_number(y, "y")
         noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
         time, dated = clock.read_one(t)
+        if self._likelihood is not None:
+            target, noise = self._likelihood.to_latent(target, noise)
         if self._inputs is None:
             self._begin(inputs, dated)
         began = perf_counter()
-        prediction = self._learn_row(row, target, time, noise)
+        if self._features is None:
+            latent = self._learn_row(row, target, time, noise)
+        else:
+            latent = Prediction(*self._feed(self._learn, row[None], *np.array([[target], [time], [noise]])).item())
         self._pace.add(1, perf_counter() - began)
         clock.advance_one(time, t is not None)
-        return prediction
+        return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
     def learn_many(self, X: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
         """Learn rows in order, with exactly the results of a loop of `learn_one`, as arrays."""
@@ -148,16 +195,18 @@ class StreamingModel(Saveable, ABC):
         inputs, targets = self._inputs or Inputs.of_table(X), vector(y, "y")
         table, noise = inputs.table(X, len(targets)), noise_variances(noise_std, len(targets))
         times, dated = self._clock.read(t, len(targets))
-        results = np.empty((7, 0))
+        if self._likelihood is not None:
+            targets, noise = self._likelihood.to_latent(targets, noise)
+        results = np.empty(0, RESULT)
         if len(targets):
             with self._all_or_nothing() if len(targets) >= self._LONG_CALL else nullcontext():
                 if self._inputs is None:
                     self._begin(inputs, dated)
                 began = perf_counter()
-                results = learn(table, targets, times, noise)
+                results = self._feed(learn, table, targets, times, noise)
                 self._pace.add(len(targets), perf_counter() - began)
                 self._clock.advance(times, t is not None)
-        return as_prediction(results)
+        return self._observed(Prediction.of(results))
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -172,24 +221,26 @@ class StreamingModel(Saveable, ABC):
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
-        return running_scores(self._monitor)
+        return running_scores(self._scorecard)
 
     def health(self) -> Health:
         """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
-        rows = Health(row_signs(recent_rows(self._monitor)))
+        rows = Health(row_signs(recent_rows(self._scorecard)))
         return Health([*rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
 
     def _future(self, steps: int, X: Any, most: int) -> tuple["StreamingModel", Array, Array]:
         steps = whole("steps", steps, 1, most)
         inputs = self._inputs or Inputs.of_table(X)
         table = np.full((steps, inputs.count), nan) if X is None else inputs.table(X, steps)
-        return self._started(inputs, False), table, self._clock.upcoming(steps)
+        model, times = self._started(inputs, False), self._clock.upcoming(steps)
+        return model, model._featured(table, times), times
 
     def forecast(self, steps: int, X: Any = None) -> Prediction:
         """Predict the next `steps` usual intervals. Future inputs `X` that are left out count as missing."""
         model, table, times = self._future(steps, X, MOST_STEPS)
-        mean, std, latent_std, dof = model._predict(table, times)
-        return Prediction(mean, std, latent_std, dof, time=self._clock.show(times))
+        prediction = model._predicted(table, times)
+        prediction.time = self._clock.show(times)
+        return prediction
 
     def crossing_probability(self, threshold: float, steps: int, X: Any = None, direction: str = "above") -> Array:
         """Return, for each of the next `steps`, the probability that a reading has passed `threshold` by then.
@@ -205,11 +256,11 @@ class StreamingModel(Saveable, ABC):
         if np.isnan(threshold := one_number(threshold, "threshold")):
             raise ValueError("threshold is NaN. Give the level to watch, in the target's units.")
         model, table, times = self._future(steps, X, MOST_CROSSING_STEPS)
-        below = Prediction(*model._predict(table, times)).cdf(threshold)
+        below = model._predicted(table, times).cdf(threshold)
         beyond = below if direction == "below" else 1 - below
         # A Gaussian copula: the forecast's own distribution at each step, joined by the filter's correlations.
         K = model._covariance(table, times)  # a small difference of large matrices, so jitter by its whole size
-        L = Factor.of(K, np.full(len(K), 11 * np.abs(K).sum(axis=1).max())).L
+        L = Factor.of(K, np.full(len(K), _JITTER * np.abs(K).sum(axis=1).max())).L
         paths = np.random.default_rng(self.random_state).standard_normal((_PATHS, len(K))) @ L.T
         crossed = np.logical_or.accumulate(paths < ndtri(beyond) * np.linalg.norm(L, axis=1), axis=1)
         return np.maximum(crossed.mean(axis=0), np.maximum.accumulate(beyond))

@@ -13,12 +13,12 @@ RECENT = 2048
 UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _SIZES, _SHAPES = 96, 16
 
-MONITOR = np.dtype(
+SCORECARD = np.dtype(
     [
         ("rows", np.int64),
         ("covered", np.int64),
         ("squares", float),
-        ("surprise", float),  # negative log densities, less the constants that depend on the shape alone
+        ("log_loss", float),  # negative log densities, less the constants that depend on the shape alone
         # Student's CRPS is slow, and smooth in |z| and 1/dof. Rows are pooled in cells of those two,
         # each with its count and sums of 1/dof, std and |error|, and are scored at the cell's mean.
         ("cells", float, (_SHAPES, _SIZES, 4)),
@@ -28,13 +28,13 @@ MONITOR = np.dtype(
 )
 
 
-def new_monitor() -> np.ndarray:
-    """Return an empty monitor: an array of one record, of which `observe` takes element 0."""
-    return np.zeros(1, MONITOR)
+def new_scorecard() -> np.ndarray:
+    """Return an empty scorecard: an array of one record, of which `observe` takes element 0."""
+    return np.zeros(1, SCORECARD)
 
 
 @inner
-def observe(monitor: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float) -> None:
+def observe(scorecard: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float) -> None:
     """Record a reading `y`, which must not be NaN, beside the prediction made before it.
 
     `gain` is the share of this row's error by which the prediction here moves, and `novelty` is the
@@ -45,11 +45,11 @@ def observe(monitor: Record, y: float, mean: float, std: float, dof: float, gain
     # Student's 97.5% point as a series in 1/dof (Abramowitz and Stegun, 26.7.5).
     quantile = 1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))
     covered = size * size <= quantile * quantile * (1 - 2 * v)
-    monitor["squares"] += error * error
-    monitor["surprise"] += math.log(std) + 0.5 * (1 / v + 1) * math.log1p(size * size * v / (1 - 2 * v))
-    monitor["covered"] += covered
+    scorecard["squares"] += error * error
+    scorecard["log_loss"] += math.log(std) + 0.5 * (1 / v + 1) * math.log1p(size * size * v / (1 - 2 * v))
+    scorecard["covered"] += covered
     i, k = min(int(2 * _SHAPES * v), _SHAPES - 1), int((_SIZES - 1) * size / (2 + size))
-    cells, recent, slot = monitor["cells"], monitor["recent"], monitor["rows"] % RECENT
+    cells, recent, slot = scorecard["cells"], scorecard["recent"], scorecard["rows"] % RECENT
     cells[i, k, 0] += 1
     cells[i, k, 1] += v
     cells[i, k, 2] += std
@@ -58,7 +58,7 @@ def observe(monitor: Record, y: float, mean: float, std: float, dof: float, gain
     recent[slot, 1] = covered
     recent[slot, 2] = gain
     recent[slot, 3] = novelty
-    monitor["rows"] += 1
+    scorecard["rows"] += 1
 
 
 class Scores(NamedTuple):
@@ -75,9 +75,9 @@ class Scores(NamedTuple):
     coverage: float
 
 
-def running_scores(monitor: np.ndarray) -> Scores:
+def running_scores(scorecard: np.ndarray) -> Scores:
     """Return the scores of all rows recorded, NaN if there are none."""
-    record = monitor[0]
+    record = scorecard[0]
     rows = int(record["rows"])
     if not rows:
         return Scores(0, math.nan, math.nan, math.nan, math.nan)
@@ -86,13 +86,13 @@ def running_scores(monitor: np.ndarray) -> Scores:
     return Scores(
         rows,
         math.sqrt(record["squares"] / rows),
-        float(record["surprise"] - count @ standard.logpdf(0.0)) / rows,
+        float(record["log_loss"] - count @ standard.logpdf(0.0)) / rows,
         float(std @ standard.crps(error / std)) / rows,
         int(record["covered"]) / rows,
     )
 
 
-def recent_rows(monitor: np.ndarray) -> Array:
+def recent_rows(scorecard: np.ndarray) -> Array:
     """Return ``(4, n)`` for the latest rows, oldest first: z, whether covered, gain and novelty."""
-    rows = int(monitor["rows"][0])
-    return monitor["recent"][0][np.arange(max(rows - RECENT, 0), rows) % RECENT].T.astype(float)
+    rows = int(scorecard["rows"][0])
+    return scorecard["recent"][0][np.arange(max(rows - RECENT, 0), rows) % RECENT].T.astype(float)

@@ -10,7 +10,7 @@ from itertools import chain
 
 import numpy as np
 
-from livegp.core.prediction import as_prediction
+from livegp.core.prediction import RESULT, Prediction
 from livegp.runtime.appendfile import Mark
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns, Request
@@ -18,7 +18,6 @@ from livegp.runtime.history import History
 from livegp.runtime.ledger import Search, evidence
 from livegp.runtime.reading import BatchReader, choose_columns, first_fault, gathered
 from livegp.runtime.results import Results, open_results, result_columns
-from livegp.runtime.sensor import RESULTS
 from livegp.runtime.sources import open_source
 from livegp.runtime.spool import HeldRows
 from livegp.runtime.state import State, StateFile
@@ -211,18 +210,18 @@ class Run:
         batch = state.ledger.admit(given) if self._keeps_ledger else given
         groups = batch.groups()
         state.admit_keys(groups)
-        values = np.empty((len(RESULTS), len(batch)))
+        values = np.empty(len(batch), RESULT)
         for key, rows in groups.items():
             part = slice(None) if len(groups) == 1 else rows
             t = None if batch.t is None else batch.t[part]
             inputs = state.columns.inputs if state.columns else []
-            values[:, part] = state.sensors[key].learn(inputs, batch.X[part], batch.y[part], t, bool(self._history))
+            values[part] = state.sensors[key].learn(inputs, batch.X[part], batch.y[part], t, bool(self._history))
         if is_journaled and self._store:
             self._store.record(state, given)
         self._is_unsaved = self._is_unreported = True
         if len(batch):
             state.open_line = None
-        prediction = as_prediction(values)
+        prediction = Prediction.of(values)
         if not is_replay:
             self._tally.repeated += len(given) - len(batch)
             self._tally.count(batch, prediction)

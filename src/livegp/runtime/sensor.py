@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.prediction import FIELDS, RESULT
 from livegp.storage import Saveable
 
 MOST_WAITING = 50_000
-RESULTS = ("mean", "std", "latent_std", "dof", "z", "alarm", "shift")
 
 _MOST_SNAPSHOTS = 400
 
@@ -44,10 +44,10 @@ class Sensor(Saveable):
         self.__dict__.update(state, _waiting=OrderedDict(zip(times.tolist(), map(bytes, rows), strict=True)))
 
     def learn(self, names: list[str], X: Array, y: Array, t: np.ndarray | None, keeps_paths: bool) -> Array:
-        """Return ``(7, n)``, the `RESULTS` for rows of inputs called `names`."""
+        """Return a `RESULT` for each row of inputs called `names`."""
         if t is not None and names:
             X = self._with_late_inputs(X, y, t.astype(float))
-        results, start = np.empty((len(RESULTS), len(y))), 0
+        results, start = np.empty(len(y), RESULT), 0
         while start < len(y):
             # Snapshots thin out as rows add up: 32 for each doubling.
             interval = max(8, 1 << max(0, self.rows.bit_length() - 6))
@@ -55,7 +55,8 @@ class Sensor(Saveable):
             part = slice(start, end)
             inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
             prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
-            results[:, part] = [getattr(prediction, name) for name in RESULTS]
+            for name in FIELDS:
+                results[name][part] = getattr(prediction, name)
             self.rows, start = self.rows + end - start, end
             if keeps_paths and self.rows % interval == 0:
                 time = self.rows if t is None else t[end - 1].astype(float)

@@ -12,7 +12,6 @@ from livegp.batch.base import TableModel, covering, is_lazy, read_inputs, thread
 from livegp.batch.inputs import is_one_row
 from livegp.batch.regression.diagnosis import examine, listed
 from livegp.batch.regression.fitting import Fitting
-from livegp.batch.regression.lognormal import LogNormalPrediction
 from livegp.batch.regression.methods import check_rows, extended, left_out
 from livegp.batch.regression.tails import observed, suspects_sign
 from livegp.batch.targets import read_rows
@@ -28,6 +27,7 @@ from livegp.inference.outliers import newly_gross
 from livegp.inference.student import judge
 from livegp.inference.subsets import drawn
 from livegp.kernels import Kernel, Matern
+from livegp.likelihoods.transformed import Log, Transformed
 from livegp.numerics.linalg import Factor
 
 _MOST_DRAWS = 10**8
@@ -218,11 +218,11 @@ class GPRegressor(RegressorMixin, TableModel):
         inputs = self._encode(X)
         mean, variance, mean_slope, variance_slope = self.posterior_.gradients(inputs)
         found = self._distribution(mean[:, None], variance[:, None], self._noise(np.nan))
-        if not isinstance(found, LogNormalPrediction):
+        if not isinstance(shape := found.distribution, Transformed):
             return Gradient(mean_slope, variance_slope / (2 * found.std))
         relative = mean_slope + variance_slope / 2
         return Gradient(
-            found.mean * relative, found.std * (relative - variance_slope / 2 / np.expm1(-(found.log.std**2)))
+            found.mean * relative, found.std * (relative - variance_slope / 2 / np.expm1(-(shape.base.std**2)))
         )
 
     def sample(self, X: Any, n: int = 1, prior: bool = False, random_state: Any = None) -> Array:
@@ -356,4 +356,4 @@ class GPRegressor(RegressorMixin, TableModel):
 
     def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:
         prediction = observed(mean, variance, noise, self.dof_, self.tails_)
-        return LogNormalPrediction(prediction) if self.logged_ else prediction
+        return Log().to_observed(prediction) if self.logged_ else prediction

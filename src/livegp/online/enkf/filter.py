@@ -46,8 +46,8 @@ class Filter:
     basis: Basis
     ensemble: Ensemble
 
-    def __init__(self, options: Options, inputs: Inputs, gate: Record, monitor: Record, random_state: int) -> None:
-        self.options, self.names, self.gate, self.monitor = options, inputs.names, gate, monitor
+    def __init__(self, options: Options, inputs: Inputs, gate: Record, scorecard: Record, random_state: int) -> None:
+        self.options, self.names, self.gate, self.scorecard = options, inputs.names, gate, scorecard
         self.rng, columns = np.random.default_rng(random_state), inputs.count or 1
         self.memory, self.suspects, self.guard = new_memory(columns), new_suspects(columns), new_guard(inputs.count)
         self.controls = new_controls(options, timed=not inputs.count, seed=int(self.rng.integers(2**63)))
@@ -90,7 +90,7 @@ class Filter:
     def run(self, mode: int, start: int, X: Array, readings: Array, results: Array) -> tuple[int, int]:
         """Call `livegp.online.enkf.loop.run` on this filter."""
         state = self.controls, self.basis, self.ensemble, self.memory, self.suspects, self.guard, self.gate
-        return loop.run(mode, start, X, readings, results, *state, self.monitor)
+        return loop.run(mode, start, X, readings, results, *state, self.scorecard)
 
     def predict(self, X: Array, readings: Array, members: bool = False) -> Array:
         """Return the loop's results, with or without each member's prediction."""

@@ -49,12 +49,13 @@ def run(
     suspects: Array,
     guard: Record,
     gates: Record,
-    monitor: Record,
+    scorecard: Record,
 ) -> tuple[int, int]:
     """Take rows from `start` until one brings events about. Return the next row's index, and the events.
 
     `readings` is ``(3, n)``: time, target and known noise variance. In `REPLAY` and `PROBE` modes it is unused,
-    and `X` holds whole remembered rows. `results` gets mean, std, latent std, degrees of freedom, z, alarm and shift.
+    and `X` holds whole remembered rows. `results` gets mean, std, latent std, degrees of freedom, z, alarm,
+    shift and learned.
     In `PREDICT` mode, any rows after its fourth get the residual variance, the inputs used and each member's value.
     """
     control, gate, eta = controls[0], gates[0], ensemble.eta
@@ -105,6 +106,7 @@ def run(
             control.wanted = min(control.wanted, control.rows + 16)
         y, error = row[TARGET], row[TARGET] - mean
         results[4, n], results[5, n], results[6, n] = (y - results[0, n]) / results[1, n], 0.0, 0.0
+        results[7, n] = 0.0
         if math.isnan(y):
             continue
         verdict = judge(gate, y, mean, std)
@@ -112,11 +114,12 @@ def run(
         if verdict == IGNORE:
             continue
         if control.rows >= UNSCORED:
-            observe(monitor[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
+            observe(scorecard[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
         watch.react(control, ensemble, gate, (error / std) ** 2, verdict == SHIFT)
         if verdict == HOLD and not believe(suspects, memory, control, basis.metric, gate, row, mean, latent, total):
             continue
 
+        results[7, n] = 1.0
         watch.score(control, ensemble, h, error, std)
         control.usual += max(0.01, 1 / (control.stored + 1)) * (math.log(total) - control.usual)
         remember(memory, control, row)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.prediction import Prediction
+from livegp.core.prediction import FIELDS, MOMENTS, RESULT, Prediction
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import Factor
 from livegp.online.base import StreamingModel
@@ -21,6 +21,14 @@ from livegp.online.features.columns import Inputs
 
 MOST_SAMPLE_ROWS = 5_000
 _MOST_CELLS = 10_000_000  # members times inducing points
+
+
+def _records(results: Array) -> Array:
+    """Return the loop's rows of results as `RESULT` records."""
+    records = np.zeros(results.shape[1], RESULT)
+    for name, values in zip(FIELDS, results, strict=False):
+        records[name] = values
+    return records
 
 
 class EnKFGP(StreamingModel):
@@ -71,6 +79,8 @@ class EnKFGP(StreamingModel):
         too few to span the state.
     evidence
         Whether to refit the hyperparameters now and then to remembered rows. Without it they learn slowly.
+    likelihood
+        ``"log"`` for a positive target with relative errors, or bounds such as ``(0, None)`` that predictions keep to.
     alarm_rate
         The share of ordinary rows that may raise an alarm.
     random_state
@@ -107,10 +117,11 @@ class EnKFGP(StreamingModel):
         inflation: float = 1.0,
         localization: float | None = None,
         evidence: bool = True,
+        likelihood: Any = None,
         alarm_rate: float = 5e-4,
         random_state: int = 0,
     ) -> None:
-        super().__init__(random_state)
+        super().__init__(random_state, likelihood)
         new_gate(alarm_rate)  # refuses a bad rate now, not at the first row
         self.alarm_rate = alarm_rate
         self.options = options = Options(
@@ -150,22 +161,22 @@ class EnKFGP(StreamingModel):
 
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
-        self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._monitor, self.random_state)
+        self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._scorecard, self.random_state)
         self._upkeep = Upkeep(self._filter, self._paths)
 
     def _predict(self, X: Array, t: Array) -> Array:
-        return self._filter.predict(X, unread(t))
+        return _records(self._filter.predict(X, unread(t)))
 
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        return self._upkeep.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((7, len(y))))
+        return _records(self._upkeep.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((len(FIELDS), len(y)))))
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         return Prediction(*self._filter.predict(x[None], np.array((t, nan, nan))[:, None]).ravel().tolist())
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        results = self._upkeep.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((7, 1)))
-        mean, std, latent_std, dof, z, alarm, shift = results.ravel().tolist()
-        return Prediction(mean, std, latent_std, dof, z, alarm > 0, shift > 0)
+        results = self._upkeep.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((len(FIELDS), 1)))
+        mean, std, latent_std, dof, z, alarm, shift, learned = results.ravel().tolist()
+        return Prediction(mean, std, latent_std, dof, z, alarm > 0, shift > 0, learned > 0)
 
     def _covariance(self, X: Array, t: Array) -> Array:
         members, residual, noise = joint_prediction(self._filter, X, t)
@@ -180,8 +191,8 @@ class EnKFGP(StreamingModel):
 
         def learn(X: Array, y: Array, t: Array, noise: Array) -> Array:
             readings = np.array([t, y, noise])
-            results = np.vstack([self._filter.predict(X, readings), np.empty((3, len(y)))])
-            return self._upkeep.learn(loop.BATCH, X, readings, results)
+            results = np.vstack([self._filter.predict(X, readings), np.empty((len(FIELDS) - len(MOMENTS), len(y)))])
+            return _records(self._upkeep.learn(loop.BATCH, X, readings, results))
 
         return self._learn_with(learn, X, y, t, noise_std)
 
@@ -195,7 +206,8 @@ class EnKFGP(StreamingModel):
             raise ValueError(f"sample takes 1 to {MOST_SAMPLE_ROWS:,} rows, got {len(table):,}. Use a coarser grid.")
         members, residual, _ = joint_prediction(model._filter, table, times)
         draws = np.random.default_rng(self.random_state).standard_normal(members.shape)
-        return members + draws @ Factor.of(residual).L.T
+        samples = members + draws @ Factor.of(residual).L.T
+        return samples if self._likelihood is None else self._likelihood.inverse(samples)
 
     def _learned(self) -> Filter:
         if self._inputs is None:

@@ -14,7 +14,7 @@ from livegp.online.kalman.predict import STATUS, Engine
 from livegp.online.kalman.seasons.search import DAY
 
 
-def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring: Array, filter: Filter) -> Engine:
+def new_engine(recipe: Recipe, fixed: bool, gate: Record, scorecard: Record, ring: Array, filter: Filter) -> Engine:
     """Return the state before the first row. `fixed` says that no hyperparameter is learned."""
     inputs = len(filter.center)
     status, guard = np.zeros(1, STATUS), new_guard(inputs)
@@ -23,7 +23,7 @@ def new_engine(recipe: Recipe, fixed: bool, gate: Record, monitor: Record, ring:
     status["step"], status["due"], status["upset"], status["settled_size"] = 1.0, 1, -1, 1.0
     if not recipe.adaptive:  # no input is wild
         guard["seen"], guard["low"], guard["high"] = 1e-9, -LARGEST, LARGEST
-    return Engine(status, gate, guard, monitor, ring, filter, new_corrector(recipe.copies), new_scratch(filter))
+    return Engine(status, gate, guard, scorecard, ring, filter, new_corrector(recipe.copies), new_scratch(filter))
 
 
 def install(engine: Engine, successor: Successor, refit: Refit) -> Engine:

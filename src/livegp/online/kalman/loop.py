@@ -150,33 +150,34 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof
     mean, std, latent_std, dof = made if status.rows or status.known_prior else _UNKNOWN
     if math.isnan(y):
-        return mean, std, latent_std, dof, np.nan, False, False, False
+        return mean, std, latent_std, dof, np.nan, False, False, False, False
     engine.scratch.asked[0] = np.nan
     scored = status.rows >= UNSCORED
     verdict = _learn(engine, x, y, t, noise, forecast)
     if scored and verdict != IGNORE:
         novelty = min(forecast.missed / (engine.filter.prior + engine.filter.noise), 1.0)
-        observe(engine.monitor[0], y, mean, std, dof, forecast.gain, novelty)
+        observe(engine.scorecard[0], y, mean, std, dof, forecast.gain, novelty)
     if status.adaptive and verdict != HOLD and verdict != IGNORE:
         _rehearse(engine, x, y, t, noise, verdict == SHIFT)
-    alarm = engine.gate[0].alarm
-    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, status.rows >= status.due
+    alarm, learned = engine.gate[0].alarm, verdict != HOLD and verdict != IGNORE
+    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, status.rows >= status.due
 
 
 @compiled(_nrt=False)
 def run_row(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     """Predict a row and, unless `y` is NaN, learn it.
 
-    Returns mean, std, latent std, dof, z, alarm, shift, and whether Python has work to do before the next row.
+    Returns the fields of a `RESULT`, and whether Python has work to do before the next row.
     """
     return _step(engine, x, y, t, noise)
 
 
 @compiled(_nrt=False)
 def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Array, start: int, stop: int) -> tuple:
-    """Fill `out` as `run_row` would, until `stop` or until Python has work. Return the next row, and which."""
+    """Fill `out` with `RESULT` records, until `stop` or until Python has work. Return the next row, and which."""
     for i in range(start, stop):
-        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i], out[5, i], out[6, i], due = _step(
+        row = out[i]
+        row.mean, row.std, row.latent_std, row.dof, row.z, row.alarm, row.shift, row.learned, due = _step(
             engine, X[i], y[i], t[i], noise[i]
         )
         if due:

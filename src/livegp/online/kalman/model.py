@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.prediction import Prediction
+from livegp.core.prediction import RESULT, Prediction
 from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
 from livegp.numerics.pinned import Pinned
@@ -53,6 +53,8 @@ class StreamGP(StreamingModel):
         Whether to add drift, a linear term, an offset, spike and shift handling, and bands calibrated on the stream.
         Without, the model is the plain zero-mean process of its kernels. By default it is on, unless the kernels'
         hyperparameters and the noise are all fixed.
+    likelihood
+        ``"log"`` for a positive target with relative errors, or bounds such as ``(0, None)`` that predictions keep to.
     alarm_rate
         The share of ordinary rows that may raise an alarm.
 
@@ -76,10 +78,11 @@ class StreamGP(StreamingModel):
         inducing: Any = None,
         periods: Any = None,
         adaptive: bool | None = None,
+        likelihood: Any = None,
         alarm_rate: float = 5e-4,
         random_state: int = 0,
     ) -> None:
-        super().__init__(random_state)
+        super().__init__(random_state, likelihood)
         self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
         self._gate = new_gate(alarm_rate)
         self._durations = any(read_period(period)[1] for period in as_list(periods))
@@ -105,7 +108,7 @@ class StreamGP(StreamingModel):
         if self._inputs is not None:
             own = self.__dict__["_engine"]
             filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
-            shared = self._gate, own["guard"], self._monitor, self._refit.memory.ring
+            shared = self._gate, own["guard"], self._scorecard, self._refit.memory.ring
             self._use(Engine(own["status"], *shared, filter, corrector, new_scratch(filter)))
 
     @property
@@ -135,7 +138,7 @@ class StreamGP(StreamingModel):
         )
         self._schedule = Schedule(credit=min(8 + count // 2, 18))  # more inputs have more ways to change
         self._terms = learner.terms  # the live filter's, which a refit runs ahead of
-        self._use(new_engine(recipe, not learner.free(), self._gate, self._monitor, self._refit.memory.ring, filter))
+        self._use(new_engine(recipe, not learner.free(), self._gate, self._scorecard, self._refit.memory.ring, filter))
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._pinned = engine, Pinned(engine)
@@ -171,10 +174,10 @@ class StreamGP(StreamingModel):
 
     def _predict(self, X: Array, t: Array) -> Array:
         nothing = np.full(len(t), nan)
-        return self._learn(X, nothing, t, nothing)[:4]
+        return self._learn(X, nothing, t, nothing)
 
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        out, done = np.empty((7, len(t))), 0
+        out, done = np.empty(len(t), RESULT), 0
         while done < len(t):
             done, due = loop.run_rows(self._pinned, X, y, t, noise, out, done, min(done + _CHUNK, len(t)))
             if due:
@@ -187,14 +190,14 @@ class StreamGP(StreamingModel):
         return loop.run_row.compile((numba.typeof(self._pinned), numba.float64[::1], *[numba.float64] * 3))
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        mean, std, latent_std, dof, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
+        mean, std, latent_std, dof, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
         return Prediction(mean, std, latent_std, dof)
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        mean, std, latent_std, dof, z, alarm, shift, due = self._run_row(self._pinned, x, y, t, noise)
+        mean, std, latent_std, dof, z, alarm, shift, learned, due = self._run_row(self._pinned, x, y, t, noise)
         if due:
             self._work()
-        return Prediction(mean, std, latent_std, dof, z, alarm, shift)
+        return Prediction(mean, std, latent_std, dof, z, alarm, shift, learned)
 
     def _covariance(self, X: Array, t: Array) -> Array:
         return joint_covariance(self._engine, total(self._terms), X, t)

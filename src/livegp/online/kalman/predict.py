@@ -51,7 +51,7 @@ class Engine(NamedTuple):
     status: Record
     gate: Record
     guard: Record
-    monitor: Record
+    scorecard: Record
     ring: Array
     filter: Filter
     corrector: Corrector

@@ -11,6 +11,7 @@ from typing import Any
 STEPS: dict[str | None, tuple[str, ...]] = {
     "StreamGP": ("kalman:stream_gp",),
     "EnKFGP": ("enkf:enkf_gp",),
+    "Prediction": ("online:prediction",),
     "batch.Columns": ("batch:columns",),
     "kalman.Refit": ("kalman:refit",),
     "Optimizer": ("optimize:optimizer",),

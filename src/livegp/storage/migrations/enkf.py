@@ -1,11 +1,12 @@
 """Steps for `EnKFGP`."""
 
-from livegp.storage.migrations.online import State, writable
+from livegp.storage.migrations.online import State, streaming_model
 
 
 def enkf_gp(state: State) -> State:
     """Share the scores again, which not every pickler kept shared."""
-    state = writable(state)
+    state = streaming_model(state)
     if state["_inputs"] is not None:
-        state["_filter"].monitor = state["_monitor"]
+        del state["_filter"].monitor
+        state["_filter"].scorecard = state["_scorecard"]
     return state

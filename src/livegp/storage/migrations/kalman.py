@@ -6,12 +6,12 @@ from livegp.kernels.lowering import Program, embedded, lower
 from livegp.online.kalman.filter.build import pair
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.terms import Terms
-from livegp.storage.migrations.online import State, renamed, writable
+from livegp.storage.migrations.online import State, renamed, streaming_model
 
 
 def stream_gp(state: State) -> State:
     """Bring the live filter and its successor up to date."""
-    state = writable(state)
+    state = streaming_model(state)
     if state["_inputs"] is not None:
         state["_engine"]["filter"] = _on_axes(state["_engine"]["filter"], state["_terms"])
         if successor := state["_refit"].successor:

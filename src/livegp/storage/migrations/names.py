@@ -5,7 +5,7 @@ TAGS = {
     "livegp.adapters.sklearn:StreamingRegressor": "StreamingRegressor",
     "livegp.batch.classifier:GPClassifier": "GPClassifier",
     "livegp.batch.columns:Columns": "batch.Columns",
-    "livegp.batch.lognormal:LogNormalPrediction": "batch.LogNormalPrediction",
+    "livegp.batch.lognormal:LogNormalPrediction": "Prediction",
     "livegp.batch.multioutput:MultiOutputGP": "MultiOutputGP",
     "livegp.batch.outputs:Readout": "batch.Readout",
     "livegp.batch.regressor:GPRegressor": "GPRegressor",

@@ -1,14 +1,25 @@
-"""Steps that both streaming models take."""
+"""Steps that both streaming models take, and that of their predictions."""
 
 from copy import deepcopy
 from typing import Any
 
+from livegp.core.distribution import StudentT
+from livegp.likelihoods.transformed import Log, Transformed
+from livegp.online.scores import SCORECARD
+
 State = dict[str, Any]
 
 
-def writable(state: State) -> State:
-    """Copy the arrays, which joblib may have mapped read-only from a pickle."""
-    return deepcopy(state)
+def streaming_model(state: State) -> State:
+    """Convert what the interface holds. Arrays are copied, as joblib may have mapped them read-only from a pickle."""
+    state = renamed(deepcopy(state), _monitor="_scorecard")
+    return state | {"_scorecard": state["_scorecard"].view(SCORECARD), "_likelihood": None, "_features": None}
+
+
+def prediction(state: State) -> State:
+    """A log-normal prediction was a class of its own, which held the normal one as `log`."""
+    log = state.pop("log", None)
+    return state | {"learned": None, "_shape": log and Transformed(StudentT(log.mean, log.std), Log())}
 
 
 def renamed(state: State, **new_names: str) -> State:

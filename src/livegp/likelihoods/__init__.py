@@ -1,0 +1,1 @@
+"""How readings relate to the Gaussian process beneath them, for batch and streaming models alike."""

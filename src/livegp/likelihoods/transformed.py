@@ -1,0 +1,88 @@
+"""Targets that are modelled after a rising transform, so that their predictions are skewed."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from livegp.core.distribution import StudentT
+from livegp.core.prediction import Prediction
+
+
+class Transform(Protocol):
+    """A rising map from the target to the modelled scale."""
+
+    def forward(self, y: Any) -> Any:
+        """Return `y` on the modelled scale; infinite outside the target's range."""
+
+    def inverse(self, latent: Any) -> Any:
+        """Undo `forward`."""
+
+    def log_slope(self, y: Any) -> Any:
+        """Return the logarithm of the derivative of `forward`."""
+
+    def crps(self, base: StudentT, y: Any) -> Any:
+        """Return the CRPS of the `inverse` of `base`. Unlike quantiles, it does not pass through the map."""
+
+
+@dataclass(slots=True)
+class Transformed:
+    """The distribution of a target whose `transform` follows `base`."""
+
+    base: StudentT
+    transform: Transform
+
+    def quantile(self, q: Any) -> Any:
+        return self.transform.inverse(self.base.quantile(q))
+
+    def cdf(self, y: Any) -> Any:
+        return self.base.cdf(self.transform.forward(y))
+
+    def logpdf(self, y: Any) -> Any:
+        latent = self.transform.forward(y)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isinf(latent), -np.inf, self.base.logpdf(latent) + self.transform.log_slope(y))[()]
+
+    def crps(self, y: Any) -> Any:
+        return self.transform.crps(self.base, y)
+
+    def take(self, rows: Any) -> "Transformed":
+        return Transformed(self.base.take(rows), self.transform)
+
+
+@dataclass(frozen=True)
+class Log:
+    """A positive target with relative errors. Predictions are log-normal, as ``exp`` of a Student-t has no mean."""
+
+    def forward(self, y: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0.0))
+
+    def inverse(self, latent: Any) -> Any:
+        return np.exp(latent)
+
+    def log_slope(self, y: Any) -> Any:
+        return -self.forward(y)
+
+    def crps(self, base: StudentT, y: Any) -> Any:
+        from scipy.special import ndtr
+
+        z, mean = (self.forward(y) - base.mean) / base.std, np.exp(base.mean + base.std**2 / 2)
+        return y * (2 * ndtr(z) - 1) - 2 * mean * (ndtr(z - base.std) - ndtr(-base.std / np.sqrt(2)))
+
+    def to_latent(self, y: Any, noise: Any) -> tuple[Any, Any]:
+        """A known error in the target's units becomes a relative one."""
+        if len(rows := np.flatnonzero(y <= 0)):
+            raise ValueError(
+                f"A log scale needs y above 0, but row {rows[0]} holds {np.ravel(y)[rows[0]]:g}. "
+                "Drop it, or the option."
+            )
+        return np.log(y), noise / np.square(y)
+
+    def to_observed(self, latent: Prediction) -> Prediction:
+        with np.errstate(over="ignore"):  # a stream's first band spans hundreds of e-folds
+            mean = np.exp(latent.mean + np.square(latent.std) / 2)
+            std, latent_std = (mean * np.sqrt(np.expm1(np.square(s))) for s in (latent.std, latent.latent_std))
+        observed = latent.reshaped(Transformed(StudentT(latent.mean, latent.std), self), mean, std, latent_std)
+        observed.dof = np.inf
+        return observed
