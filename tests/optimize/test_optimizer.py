@@ -137,7 +137,7 @@ def test_a_told_point_may_miss_a_constraint_by_its_rounding(constraint, point, c
     assert (optimizer.best is not None) == counts
 
 
-def test_a_polished_basin_is_left_for_one_that_looks_worse():
+def test_a_converged_optimum_is_left_for_one_that_looks_worse():
     def wells(p):
         x = np.array(list(p.values()))
         return -np.exp(-10 * np.sum((x - 0.25) ** 2)) - 1.2 * np.exp(-40 * np.sum((x - 0.8) ** 2))

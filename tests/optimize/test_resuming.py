@@ -65,7 +65,7 @@ def test_a_checkpoint_of_the_first_release_goes_on():
         ("steep", lambda a, b: np.exp(100 * ((a - 0.4) ** 2 + (b - 0.3) ** 2))),
     ],
 )
-def test_beliefs_that_the_first_release_learned_wrongly_recover(name, f):
+def test_models_that_the_first_release_learned_wrongly_recover(name, f):
     """Each holds 30 evaluations of `f` on the unit square, and one pending point."""
     optimizer = load(SAVED / f"{name}.lgp")
     best = optimizer.best
