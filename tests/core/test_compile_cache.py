@@ -35,8 +35,10 @@ def package(tmp_path):
     return folder
 
 
-def call(package, **environment):
-    return python("from livegp.caller import entry; print(entry())", PYTHONPATH=str(package.parent), **environment)
+def call(package, first="", **environment):
+    return python(
+        f"{first}from livegp.caller import entry; print(entry())", PYTHONPATH=str(package.parent), **environment
+    )
 
 
 def test_the_cache_hits_until_an_imported_file_changes(package):
@@ -44,6 +46,25 @@ def test_the_cache_hits_until_an_imported_file_changes(package):
     assert call(package) == ("1", False)
     (package / "callee.py").write_text(CALLEE.format(22))
     assert call(package) == ("22", True)
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("kept", [0, 100])
+def test_a_file_cut_short_by_a_power_cut_is_compiled_again(package, pattern, kept):
+    call(package)
+    (file,) = package.rglob(pattern)
+    os.truncate(file, kept)
+    assert call(package)[0] == "1"
+    assert call(package) == ("1", False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on a limit to the size of files")
+def test_a_full_disk_never_leaves_old_code_running(package):
+    call(package)
+    (package / "callee.py").write_text(CALLEE.format(22))
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); "
+    assert call(package, full)[0] == call(package, full)[0] == call(package)[0] == "22"
+    assert len(list(package.rglob("*.nbc"))) == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="relies on XDG_CACHE_HOME")

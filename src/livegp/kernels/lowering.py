@@ -57,7 +57,7 @@ def lower(kernel: Kernel | None, origin: Array, owners: Mapping[int, int] | None
     return Program(np.array(factors, FACTOR), np.array(axes, AXIS))
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def along(axis: Record, value: float) -> float:
     """Return where a value of an axis's column lies on it."""
     gap = value - axis.origin
@@ -80,7 +80,7 @@ def embedded(axes: Record, X: Array) -> Array:
     return embed(axes, X)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _measure(kind: int, scale: float, a: float, points: Array, sums: Array) -> None:
     """Add what one axis contributes to a factor, between the coordinate `a` and each of `points`."""
     if kind == LINEAR:
@@ -94,7 +94,7 @@ def _measure(kind: int, scale: float, a: float, points: Array, sums: Array) -> N
             sums[k] += (a - points[k]) * (a - points[k])
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def fill_covariance(factors: Record, axes: Record, A: Array, B: Array, K: Array, work: Array) -> None:
     """Write the kernel between embedded points to `K`, flattened. `work` is ``(2·factors + 1, at least as many)``.
 

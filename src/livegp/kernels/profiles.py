@@ -20,8 +20,11 @@ def decay(x: float) -> float:
     x = min(x, 230.0)
     k = np.floor(x * 1.4426950408889634 + 0.5)
     r = k * 0.6931471805599453 - x
-    tail = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800)))))
-    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * tail)))))
+    r2 = r * r  # Estrin's scheme, whose products need not wait for each other
+    low = (1 + r) + r2 * (1 / 2 + r * (1 / 6))
+    middle = (1 / 24 + r * (1 / 120)) + r2 * (1 / 720 + r * (1 / 5040))
+    high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
+    series = low + r2 * r2 * (middle + r2 * r2 * high)
     return series * np.int64(np.int64(1023 - np.int32(k)) << 52).view(np.float64)
 
 
@@ -49,7 +52,7 @@ def profile(kind: int, shape: float, value: Array, slope: Array) -> None:
         for i in range(len(value)):
             r = math.sqrt(5 * value[i])
             e = decay(r)
-            value[i], slope[i] = (1 + r + r * r / 3) * e, -5 / 6 * (1 + r) * e
+            value[i], slope[i] = (1 + r + r * r * (1 / 3)) * e, -5 / 6 * (1 + r) * e
     else:
         for i in range(len(value)):
             base = 1 + value[i] / (2 * shape)

@@ -7,34 +7,19 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import dot, four_dots
 
 
-@inner(_nrt=False)
-def dot(a: Array, b: Array) -> float:
-    """Return the inner product over the length of `a`."""
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@inner(_nrt=False)
+@inner(borrowing=True)
 def multiply(A: Array, v: Array, out: Array) -> None:
     """Set ``out = A v``. Four rows share each pass."""
     for i in range(0, len(A) - 3, 4):
-        row0, row1, row2, row3 = A[i], A[i + 1], A[i + 2], A[i + 3]
-        a = b = c = d = 0.0
-        for j in range(A.shape[1]):
-            a += row0[j] * v[j]
-            b += row1[j] * v[j]
-            c += row2[j] * v[j]
-            d += row3[j] * v[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+        out[i], out[i + 1], out[i + 2], out[i + 3] = four_dots(v[: A.shape[1]], A, i)
     for i in range(len(A) // 4 * 4, len(A)):
         out[i] = dot(A[i], v)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _add_rows(A: Array, i: int, B: Array, out: Array) -> None:
     """Add rows `i` and ``i + 1`` of ``A B``. Two rows by four terms keeps the loads below the multiplications."""
     depth, first, second = len(B) // 4 * 4, out[i], out[i + 1]
@@ -44,8 +29,8 @@ def _add_rows(A: Array, i: int, B: Array, out: Array) -> None:
         p, q, r, s = B[k], B[k + 1], B[k + 2], B[k + 3]
         for j in range(len(first)):
             w, x, y, z = p[j], q[j], r[j], s[j]
-            first[j] += a * w + b * x + c * y + d * z
-            second[j] += e * w + f * x + g * y + h * z
+            first[j] += (a * w + b * x) + (c * y + d * z)
+            second[j] += (e * w + f * x) + (g * y + h * z)
     for k in range(depth, len(B)):
         a, e = A[i, k], A[i + 1, k]
         for j in range(len(first)):
@@ -95,26 +80,24 @@ def transposed(A: Array) -> Array:
     return out
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def eliminate(R: Array, floor: float) -> None:
     """Replace the upper triangle of a covariance ``L D Lᵀ`` by ``D Lᵀ``, with no pivot below `floor`."""
     for k in range(len(R)):
-        pivot = R[k, k] = max(R[k, k], floor)
+        R[k, k] = max(R[k, k], floor)
+        inverse = 1 / R[k, k]
         for i in range(k + 1, len(R)):
-            multiple, above, below = R[k, i] / pivot, R[k, i:], R[i, i:]
+            multiple, above, below = R[k, i] * inverse, R[k, i:], R[i, i:]
             for j in range(len(above)):
                 below[j] -= multiple * above[j]
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def regress_last(R: Array, floor: float, contrast: Array) -> float:
     """Regress the last variable on the others: set `contrast` to ``(−coefficients, 1)``; return the variance left."""
     n = len(R)
     eliminate(R, floor)
     contrast[n - 1] = 1.0
     for k in range(n - 2, -1, -1):
-        total = 0.0
-        for j in range(k + 1, n):
-            total += R[k, j] * contrast[j]
-        contrast[k] = -total / R[k, k]
+        contrast[k] = -dot(R[k, k + 1 :], contrast[k + 1 :]) / R[k, k]
     return R[n - 1, n - 1]

@@ -1,40 +1,33 @@
-"""Numba decorators: shared compiler options, and a disk cache that notices edits in imported files."""
+"""Numba decorators: shared compiler options, and a disk cache that never holds stale code."""
 
 import hashlib
 import logging
 import re
+import shutil
+import sys
+import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
-from llvmlite.binding import Linkage
-from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+import platformdirs
 from numba.extending import register_jitable
 
-# Sums may be reordered so that they vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+# An entry point may reorder its own sums, so that they vectorise. NaN and infinity keep their meaning.
+_ENTRY_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
+# A process holds several copies of an inner function and calls whichever it loaded first. They agree to the last bit
+# only under strict arithmetic, so inner functions leave their long sums to `livegp.numerics.simd`.
+_INNER_OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+BORROWING: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+_CONFIG: Any = numba.config
+_CONFIG_LOCK = threading.Lock()
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from livegp\.?([\w.]*) import ([\w, ]*)", re.MULTILINE)
-
-
-@cache
-def _sources(path: Path) -> frozenset[Path]:
-    """Return `path` and every file of this package that it imports at its top level, directly or not."""
-    found, pending = {path}, [path]
-    while pending:
-        for imported in _imports(pending.pop()) - found:
-            found.add(imported)
-            pending.append(imported)
-    return frozenset(found)
 
 
 @cache
@@ -43,102 +36,99 @@ def _imports(path: Path) -> set[Path]:
     for module, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
         home = _PACKAGE.joinpath(*module.split("."))
         files |= {home.with_suffix(".py"), *(home / f"{name.strip()}.py" for name in names.split(","))}
-    # Storage holds no compiled code, and the core imports it only to register its classes.
-    return {file for file in files if file.is_file() and "storage" not in file.relative_to(_PACKAGE.parent).parts[1]}
+    return {file for file in files if file.is_file()}
+
+
+def _digest(path: Path) -> str:
+    """Hash `path` and every file of this package that it imports at its top level, directly or not."""
+    found, pending = {path}, [path]
+    while pending:
+        pending += (imported := _imports(pending.pop()) - found)
+        found |= imported
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(found))).hexdigest()[:16]
 
 
 @cache
-def _stamp(path: Path) -> bytes:
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(_sources(path)))).digest()
+def _cache_folder(path: Path) -> Path | None:
+    """Return a writable folder for a file's machine code, named after all the source that goes into it.
+
+    Numba itself would notice an edit only in the entry point's file. Folders of earlier source are deleted.
+    """
+    name = f"livegp-{hashlib.sha256(repr((path, sys.version, numba.__version__)).encode()).hexdigest()[:16]}"
+    for root in filter(None, (_CONFIG.CACHE_DIR, _PACKAGE / "__pycache__", platformdirs.user_cache_dir("livegp"))):
+        with suppress(OSError):
+            folder = Path(root, name, _digest(path))
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            for stale in set(folder.parent.iterdir()) - {folder}:
+                shutil.rmtree(stale, ignore_errors=True)
+            return folder
+    return None
 
 
 @cache
-def _announce(outlook: str) -> None:
-    logging.getLogger("livegp").warning("livegp: compiling for this machine. %s", outlook)
+def _announce(cached: bool) -> None:
+    logging.getLogger("livegp").warning(
+        "livegp: compiling for this machine. %s",
+        "This happens once and takes some seconds."
+        if cached
+        else "No cache folder is writable, so every start will. Set NUMBA_CACHE_DIR to one that is.",
+    )
 
 
-class _Cache(FunctionCache):
-    """Numba's cache hashes the entry point's file alone, and so would run stale code from the others."""
+class Compiled:
+    """A function that is compiled, or read from the cache, when first called. A bad cache costs only time."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = _stamp(Path(function.__code__.co_filename))
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._function, self._jit = function, partial(numba.njit, function, **options)
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        overload = super().load_overload(sig, target_context)
-        if overload is None:
-            _announce("This happens once and takes some seconds.")
-        return overload
+    @cached_property
+    def _folder(self) -> Path | None:
+        return _cache_folder(Path(self._function.__code__.co_filename))
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next start its speed, not this run its result
-            super().save_overload(sig, data)
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob(f"*/*.{self._function.__name__}-*")) if self._folder else []
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        if not self._files():
+            _announce(self._folder is not None)
+        with _CONFIG_LOCK:  # Numba reads the setting as it decorates
+            usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(self._folder)
+            try:
+                return self._jit(cache=self._folder is not None)
+            finally:
+                _CONFIG.CACHE_DIR = usual
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self._dispatcher(*arguments)
+        except (OSError, EOFError, UnpicklingError):  # these come from the cache, before the function runs
+            return self.specialized(*arguments)(*arguments)
+
+    def specialized(self, *arguments: Any) -> Callable[..., Any]:
+        """Return the machine code for arguments of exactly these types. Calling it skips Numba's dispatch."""
+        signature = tuple(map(numba.typeof, arguments))
+        for _ in range(2):  # a full disk fails after compiling, and a damaged file before
+            with suppress(OSError, EOFError, UnpicklingError):
+                return self._dispatcher.compile(signature)
+            with suppress(OSError):
+                for file in self._files():
+                    file.unlink()
+        self._dispatcher = self._jit()
+        return self._dispatcher.compile(signature)
 
 
-class _NoCache(NullCache):
-    def load_overload(self, sig: Any, target_context: Any) -> None:
-        _announce("No cache folder is writable, so every start will. Set NUMBA_CACHE_DIR to one that is.")
+def compiled(function: Callable[..., Any] | None = None, borrowing: bool = False, **options: Any) -> Any:
+    """Compile a function that Python calls. Use as ``@compiled`` or ``@compiled(nogil=True)``.
 
-
-class _SealedLibrary(JITCodeLibrary):
-    """Machine code that calls only its own copies of inner functions.
-
-    Otherwise it calls whichever copy the process loaded first. Copies round differently, so a run that
-    compiled and a run that read the cache would disagree in the last bit.
+    A `borrowing` function allocates no array, and so is spared the counting of references.
     """
-
-    def _finalize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN6livegp"):
-                function.linkage = "internal"
-        super()._finalize_final_module()
+    options = _ENTRY_OPTIONS | (BORROWING if borrowing else {}) | options
+    return partial(Compiled, options=options) if function is None else Compiled(function, options)
 
 
-class _SealedCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _SealedLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _LinkedLibrary(JITCodeLibrary):
-    """Code that only ever runs linked into an entry point, so optimising it alone would double the time to compile."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _InnerCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _LinkedLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.flags.no_compile = True
-        result = super().compile_extra(function)
-        key = [function].copy  # Numba finds a callee by its entry point: any distinct built-in, as it is never called
-        result.target_context.insert_user_function(key, result.fndesc, [result.library])
-        return result._replace(entry_point=key)
-
-
-def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk where a folder is writable.
-
-    Use as ``@compiled`` or ``@compiled(nogil=True)``.
-    """
-    if function is None:
-        return partial(compiled, **options)
-    dispatcher: Any = numba.njit(pipeline_class=_SealedCompiler, **_OPTIONS | options)(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:  # no cache folder is writable
-        dispatcher._cache = _NoCache()
-    return dispatcher
-
-
-def inner(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Mark a function that compiled code calls. Called from Python, it runs as plain Python."""
-    if function is None:
-        return partial(inner, **options)
-    return register_jitable(pipeline_class=_InnerCompiler, **_OPTIONS | options)(function)
+def inner(function: Callable[..., Any] | None = None, borrowing: bool = False, **options: Any) -> Any:
+    """Mark a function that compiled code calls, as `compiled` does. Called from Python, it runs as plain Python."""
+    decorator = register_jitable(**_INNER_OPTIONS | (BORROWING if borrowing else {}) | options)
+    return decorator if function is None else decorator(function)

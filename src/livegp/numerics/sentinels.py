@@ -7,7 +7,7 @@ from livegp.numerics.jit import inner
 _LIMITS = (2.0**15 - 1, 2.0**15, 2.0**16 - 1, 2.0**31 - 1, 2.0**31, 2.0**32 - 1)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def is_sentinel(value: float) -> bool:
     """Whether loggers commonly write `value` for "no reading": three or more nines, or an integer type's limit."""
     size = abs(value)

@@ -53,7 +53,7 @@ def _cross_covariance(states: Array, h: Array) -> Array:
     return cross
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _update(states: Array, cross: Array, steps: Array) -> None:
     for m in range(len(cross)):
         for i in range(len(steps)):

@@ -8,7 +8,7 @@ from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def uniform(control: Record) -> float:
     """Return a number in (0, 1), by SplitMix64."""
     control.seed += np.uint64(0x9E3779B97F4A7C15)
@@ -18,7 +18,7 @@ def uniform(control: Record) -> float:
     return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def mean_of(values: Array) -> float:
     """Return the mean of a vector."""
     total = 0.0
@@ -27,7 +27,7 @@ def mean_of(values: Array) -> float:
     return total / len(values)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def center(values: Array) -> tuple[float, float]:
     """Subtract the mean in place. Return it, and the sample variance."""
     mean, squares = mean_of(values), 0.0

@@ -26,7 +26,7 @@ from livegp.online.scores import UNSCORED, observe
 PREDICT, LEARN, BATCH, REPLAY, PROBE = range(5)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _report(results: Array, row: Array, h: Array, mean: float, residual: float, scale: float) -> None:
     results[4] = residual
     for j in range(len(row) - INPUTS):

@@ -29,7 +29,7 @@ def in_order(memory: Array, control: Record) -> np.ndarray:
     return np.argsort(memory[ORDER, : min(control["stored"], CAPACITY)])
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def remember(memory: Array, control: Record, row: Array) -> None:
     """Store a row. Once the memory is full, the oldest of the latest rows may enter the sample, and is overwritten."""
     slot = control.stored

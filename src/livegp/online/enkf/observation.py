@@ -20,7 +20,7 @@ from livegp.online.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TARGET, TIME
 from livegp.online.enkf.state import NUGGET, Basis, Ensemble, level_correlation
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def noise_of(known: float, doubt: float, learned: float) -> float:
     """Return a row's noise variance."""
     return doubt + (learned if math.isnan(known) else known)
@@ -92,7 +92,7 @@ def residuals(controls: Record, basis: Basis, rows: Array, noisy: int) -> tuple[
     return R, features
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _add_slopes(out: Array, weights: Array, slopes: Array, source: Array, target: Array, sign: float) -> None:
     """Add ``sign · Σᵢ weightsᵢ ∂k(sourceᵢ, target)/∂log lengthscale`` along one axis."""
     for i in range(len(source)):

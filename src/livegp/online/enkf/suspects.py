@@ -22,7 +22,7 @@ def new_suspects(inputs: int) -> Array:
     return np.zeros((INPUTS + inputs, _KEPT))
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _distance(rows: Array, slot: int, row: Array, metric: Array) -> float:
     total = 0.0
     for j in range(len(metric)):
@@ -30,7 +30,7 @@ def _distance(rows: Array, slot: int, row: Array, metric: Array) -> float:
     return total
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _visits(suspects: Array, memory: Array, control: Record, metric: Array, row: Array, error: float) -> float:
     """Record a surprising row. Return how many visits to its place in succession have had about this error."""
     nearest, earlier = 1.0, -1
@@ -50,7 +50,7 @@ def _visits(suspects: Array, memory: Array, control: Record, metric: Array, row:
     return count
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def believe(
     suspects: Array,
     memory: Array,

@@ -18,7 +18,7 @@ _STRAY = 0.1  # a mean log length scale this far from the reference is renewed
 _FADING = 1 - 1 / 1000  # of the members' own scores
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def describe(control: Record, basis: Basis, guard: Record, gate: Record, x: Array, row: Array, doubt: Array) -> None:
     """Complete a row whose time is set: its inputs, with stand-ins, and the variance that those add."""
     row[WEAR], row[REGIME], row[ORDER], row[DOUBT] = control.wear, control.regime, control.rows, 0.0
@@ -33,7 +33,7 @@ def describe(control: Record, basis: Basis, guard: Record, gate: Record, x: Arra
             row[DOUBT] = min(row[DOUBT], 2 * gate.variance)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def react(control: Record, ensemble: Ensemble, gate: Record, square: float, shifted: bool) -> None:
     """Move the noise at once when the latest z² are so far from 1 that the analysis would take too long.
 
@@ -56,7 +56,7 @@ def react(control: Record, ensemble: Ensemble, gate: Record, square: float, shif
         control.appointment = min(control.appointment, control.onset + FIRST_INQUIRY)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def score(control: Record, ensemble: Ensemble, h: Array, error: float, std: float) -> None:
     """Score the members, whose predictions lie `h` from their mean, and steer the band to 95% coverage."""
     control.scored = _FADING * control.scored + 1
@@ -67,7 +67,7 @@ def score(control: Record, ensemble: Ensemble, h: Array, error: float, std: floa
         control.stretch = min(max(control.stretch * (1.019 if abs(error) > 1.96 * std else 0.999), 0.8), 2.0)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def due(control: Record, ensemble: Ensemble, novelty: float) -> int:
     """Return the events that a learned row brings about."""
     eta, events = ensemble.eta, APPOINTMENT * (control.rows >= control.appointment)

@@ -25,7 +25,7 @@ def new_guard(inputs: int) -> Record:
     return np.zeros(inputs, COLUMN)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _usable(column: Record, value: float) -> bool:
     if column.seen > 0 and column.low <= value <= column.high:
         return True
@@ -37,12 +37,12 @@ def _usable(column: Record, value: float) -> bool:
     return column.seen < SETTLED or span == 0 or outside <= _SPANS * span
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _correlation(column: Record) -> float:
     return min(max(column.lagged / column.variance, 0.0), 0.999) if column.variance > 0 else 0.0
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -> bool:
     """Copy `x` to `filled`, replacing missing and wild values. Return whether any was replaced.
 
@@ -60,7 +60,7 @@ def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -
     return replaced
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def strangeness(guard: Record, x: Array) -> float:
     """Return 0 for inputs like the recent ones, rising to 1 as any goes from 4.5 to 6.3 standard deviations away."""
     farthest = 0.0
@@ -69,7 +69,7 @@ def strangeness(guard: Record, x: Array) -> float:
     return min(max(farthest / 20 - 1, 0.0), 1.0)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def track(guard: Record, x: Array) -> bool:
     """Learn the inputs' ranges from a row. Return whether a column woke up or leapt, which calls for a refit."""
     changed = False

@@ -62,19 +62,19 @@ def new_gate(alarm_rate: float) -> Record:
     return gate
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def in_trouble(gate: Record) -> bool:
     """Whether surprises come too thickly to be spikes or one shift: the band is wrong, and should follow at once."""
     return gate.trouble > 3.6
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def narrowest(gate: Record) -> float:
     """Return the least honest standard deviation. Quantised readings are mostly predicted exactly, but not always."""
     return min(0.5 * gate.resolution, math.sqrt(gate.square)) if gate.repeats > _DISCRETE else 0.0
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _calibrate(gate: Record, size: float) -> None:
     """Track the quantile of |z|. Only near misses count, so that true anomalies do not deafen the alarm.
 
@@ -87,7 +87,7 @@ def _calibrate(gate: Record, size: float) -> None:
     gate.threshold = min(max(gate.threshold, 0.9 * gate.lowest), (1e3 if resting else 3.0) * gate.lowest)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _shifted(gate: Record, error: float, z: float) -> bool:
     for side in range(2):
         evidence = gate.evidence[side] + min(max(z * (1 - 2 * side), -_CLIP), _CLIP) - _SLACK
@@ -104,7 +104,7 @@ def _shifted(gate: Record, error: float, z: float) -> bool:
     return False
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _is_fault(gate: Record, y: float, error: float, size: float, surprise: bool) -> bool:
     """Whether a reading is a fault code, one absurd value repeated, or one of a burst that agree on no level."""
     warm, scale = gate.seen >= WARM_UP, error * error / max(gate.variance, 1e-300)
@@ -119,7 +119,7 @@ def _is_fault(gate: Record, y: float, error: float, size: float, surprise: bool)
     return scattered or 0 < gate.stuck < _STUCK_ROWS
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def judge(gate: Record, y: float, mean: float, std: float) -> int:
     """Set `gate.alarm`, and return what to do with the reading `y`, which was predicted as `mean` ± `std`.
 

@@ -29,7 +29,7 @@ _CALIBRATED, _DEPARTURE = 100, 1.5  # rehearsals before a horizon may alarm, and
 _UNKNOWN = (0.0, 100.0, 100.0, 3.0)  # the prediction before any reading, when not even the units are known
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _moves(status: Record, filter: Filter, t: float) -> bool:
     """Whether the filter should go to a row's time `t`, rather than take it as a late label."""
     late = t < filter.clocks[0, NOW_TIME]
@@ -38,7 +38,7 @@ def _moves(status: Record, filter: Filter, t: float) -> bool:
     return not late or status.late_run >= SET_BACK
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: int, forecast: Record) -> None:
     status, ring = engine.status[0], engine.ring
     row = ring[status.rows % memory.RING]
@@ -55,7 +55,7 @@ def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdic
     status.rows += 1
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _watch(status: Record, size: float, missed: float, held: bool, changed: bool) -> None:
     """Call for a refit once errors or inputs are no longer what they were after the last."""
     status.missed += 0.05 * (missed - status.missed)
@@ -67,7 +67,7 @@ def _watch(status: Record, size: float, missed: float, held: bool, changed: bool
     status.urgent |= urgent
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast: Record) -> int:
     """Learn a reading that the live copy has just predicted. Return the gate's verdict."""
     status, gate = engine.status[0], engine.gate[0]
@@ -119,7 +119,7 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, forecast:
     return verdict
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifted: bool) -> None:
     """Let one frozen copy predict the row just learned and train its horizon; renew the copies that are due.
 
@@ -143,7 +143,7 @@ def _rehearse(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
             copy_first(corrector.weights, index + 1)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     status = engine.status[0]
     forecast = foresee(engine, x, t, noise)
@@ -163,7 +163,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, status.rows >= status.due
 
 
-@compiled(_nrt=False)
+@compiled(borrowing=True)
 def run_row(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
     """Predict a row and, unless `y` is NaN, learn it.
 
@@ -172,7 +172,7 @@ def run_row(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple
     return _step(engine, x, y, t, noise)
 
 
-@compiled(_nrt=False)
+@compiled(borrowing=True)
 def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Array, start: int, stop: int) -> tuple:
     """Fill `out` with `RESULT` records, until `stop` or until Python has work. Return the next row, and which."""
     for i in range(start, stop):
@@ -185,7 +185,7 @@ def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Ar
     return stop, False
 
 
-@compiled(_nrt=False)
+@compiled(borrowing=True)
 def replay(
     filter: Filter, status: Record, past: Record, X: Array, rows: Array, stale: Array, scratch: Scratch, out: Array
 ) -> None:

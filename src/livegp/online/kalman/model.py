@@ -4,7 +4,6 @@ from functools import cached_property
 from math import nan
 from typing import Any
 
-import numba
 import numpy as np
 
 from livegp.core.arrays import Array
@@ -187,7 +186,7 @@ class StreamGP(StreamingModel):
     @cached_property
     def _run_row(self) -> Any:
         """The compiled entry itself, as Numba's dispatch costs a fifth of a prediction."""
-        return loop.run_row.compile((numba.typeof(self._pinned), numba.float64[::1], *[numba.float64] * 3))
+        return loop.run_row.specialized(self._pinned, np.empty(0), nan, nan, nan)
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         mean, std, latent_std, dof, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)

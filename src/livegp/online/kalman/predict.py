@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.numerics.dense import dot
 from livegp.numerics.jit import inner
+from livegp.numerics.pinned import pinnable
+from livegp.numerics.simd import dot
 from livegp.online.faults.inputs import screen, strangeness
 from livegp.online.faults.readings import WARM_UP, narrowest
 from livegp.online.kalman.calibration.corrector import (
@@ -45,6 +46,7 @@ STATUS = np.dtype(
 )
 
 
+@pinnable
 class Engine(NamedTuple):
     """Everything that the loop reads and changes."""
 
@@ -58,7 +60,7 @@ class Engine(NamedTuple):
     scratch: Scratch
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Record:
     """Return one copy's `FORECAST` of a row. `noise` is its known variance, or NaN. Only scratch changes."""
     status, filter, corrector, scratch = engine.status[0], engine.filter, engine.corrector, engine.scratch
@@ -107,7 +109,7 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float) -> Reco
     return made
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def foresee(engine: Engine, x: Array, t: float, noise: float) -> Record:
     """Return the live copy's `FORECAST`. A row is often predicted and then learned, and one look serves both."""
     asked = engine.scratch.asked

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.numerics.dense import dot
 from livegp.numerics.jit import inner
+from livegp.numerics.pinned import pinnable
+from livegp.numerics.simd import dot
 from livegp.online.faults.readings import narrowest
 from livegp.online.kalman.calibration.lags import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, new_past
 from livegp.online.kalman.filter.belief import aligned_zeros, regress
@@ -39,6 +40,7 @@ HORIZON = np.dtype(
 )
 
 
+@pinnable
 class Corrector(NamedTuple):
     """What the corrector has learned, by horizon, and the recent past as each copy of the filter saw it."""
 
@@ -72,7 +74,7 @@ def new_corrector(copies: int) -> Corrector:
     )
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def horizon_position(steps: float) -> float:
     """Return where a lead of `steps` falls among `HORIZONS`, as a fractional index."""
     for index in range(len(HORIZONS) - 1):
@@ -81,18 +83,18 @@ def horizon_position(steps: float) -> float:
     return len(HORIZONS) - 1.0
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _contrast(a: float, b: float) -> float:
     """Return about ``log(a / b)``, but never beyond ±2."""
     return 2 * (a - b) / (a + b)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def correct(
     corrector: Corrector,
     copy: int,
@@ -135,14 +137,14 @@ def correct(
     )
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def degrees_of_freedom(horizon: Record) -> float:
     """Return the whole Student-t shape, from 4 to 50, whose peak is as high as the errors'. It starts heavy-tailed."""
     excess = max((horizon.peak * horizon.seen + 0.48 * 30) / (horizon.seen + 30) - 0.383, 0.0)
     return np.floor(_clip((0.22 + 1.8 * excess) / (excess + 1e-9), 4.0, 50.0) + 0.5)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def train(
     corrector: Corrector,
     copy: int,

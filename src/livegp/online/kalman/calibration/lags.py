@@ -35,7 +35,7 @@ def new_past(copies: int) -> Record:
     return past
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _find(ring: Array, past: Record, t: float, step: float) -> int:
     """Return the slot of the remembered row at time `t`, or -1."""
     row, time = past.row, past.time
@@ -49,13 +49,13 @@ def _find(ring: Array, past: Record, t: float, step: float) -> int:
     return -1
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _reading(ring: Array, slot: int) -> float:
     """Return a remembered reading, or for a spike its prediction."""
     return ring[slot, Y] - ring[slot, HELD] * ring[slot, ERROR]
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _seasonal(ring: Array, past: Record, t: float, step: float, period: float, mean: float, out: Array) -> float:
     """Write six features from earlier cycles. Return the size of the errors at this phase, or -1 if unknown."""
     back = period * max(np.ceil((t - past.time - 0.5 * step) / period), 1.0)
@@ -75,7 +75,7 @@ def _seasonal(ring: Array, past: Record, t: float, step: float, period: float, m
     return total / count if count else -1.0
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def describe(
     past: Record, periods: Array, ring: Array, t: float, step: float, mean: float, inputs_part: float, out: Array
 ) -> float:
@@ -98,7 +98,7 @@ def describe(
     return size
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def note_size(past: Record, size: float, usual: float, trouble: bool) -> None:
     """Track `size`, an error over the filter's standard deviation. `usual` is the band in the same units."""
     sizes = past.sizes
@@ -109,7 +109,7 @@ def note_size(past: Record, size: float, usual: float, trouble: bool) -> None:
     sizes[2] += (0.3 if trouble else 0.1 if changed else 0.007) * (size - sizes[2])
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def note_reading(past: Record, row: int, t: float, y: float, error: float, inputs_part: float) -> None:
     """Add the newest reading ."""
     for j in range(_LAGS - 1, 0, -1):
@@ -121,7 +121,7 @@ def note_reading(past: Record, row: int, t: float, y: float, error: float, input
     past.levels[1] += (y - past.levels[1]) / min(row + 1, 200)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def note_shift(past: Record, row: int, size: float, large: bool) -> None:
     """Restate the past at the level to which the stream has just shifted."""
     for j in range(_LAGS):

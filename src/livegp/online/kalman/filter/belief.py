@@ -12,8 +12,8 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import LANES, dot, four_dots
 
-LANES = 8
 _BLOCK = 32
 
 
@@ -41,7 +41,7 @@ def realigned(arrays: Any) -> Any:
     return type(arrays)(*copies)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def copy_first(stack: Array, index: int) -> None:
     """Set ``stack[index] = stack[0]`` in a stack of matrices."""
     for i in range(stack.shape[1]):
@@ -50,19 +50,19 @@ def copy_first(stack: Array, index: int) -> None:
             target[j] = source[j]
 
 
-@inner(_nrt=False, forceinline=True)
+@inner(borrowing=True, forceinline=True)
 def block_start(i: int) -> int:
     """Return the first state of the block that holds state `i`."""
     return i // _BLOCK * _BLOCK
 
 
-@inner(_nrt=False, forceinline=True)
+@inner(borrowing=True, forceinline=True)
 def kept(i: int, n: int) -> int:
     """Return how many entries of row `i` of a belief are kept."""
     return min(block_start(i) + _BLOCK, n)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def copy_belief(stack: Array, index: int) -> None:
     """Set ``stack[index] = stack[0]`` in a stack of beliefs."""
     for i in range(stack.shape[1]):
@@ -71,25 +71,19 @@ def copy_belief(stack: Array, index: int) -> None:
             target[j] = source[j]
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def spread_of(belief: Array, v: Array, out: Array) -> None:
     """Set ``out = D v``. Four rows share each pass."""
     n = belief.shape[1]
     for i in range(0, n, 4):
         row0, row1, row2, row3 = belief[i], belief[i + 1], belief[i + 2], belief[i + 3]
-        a = b = c = d = 0.0
-        for j in range(kept(i, n)):
-            a += row0[j] * v[j]
-            b += row1[j] * v[j]
-            c += row2[j] * v[j]
-            d += row3[j] * v[j]
-        out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+        out[i], out[i + 1], out[i + 2], out[i + 3] = four_dots(v[: kept(i, n)], belief, i)
         a, b, c, d = v[i], v[i + 1], v[i + 2], v[i + 3]
         for j in range(block_start(i)):
-            out[j] += a * row0[j] + b * row1[j] + c * row2[j] + d * row3[j]
+            out[j] += (a * row0[j] + b * row1[j]) + (c * row2[j] + d * row3[j])
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def add_state(belief: Array, target: int, source: int, amount: float) -> None:
     """Let the state `target` gain `amount` times the state `source`."""
     n, shared = belief.shape[1], belief[max(target, source), min(target, source)]
@@ -101,16 +95,16 @@ def add_state(belief: Array, target: int, source: int, amount: float) -> None:
     belief[n, target] += amount * belief[n, source]
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def assimilate(belief: Array, fade: Array, cross: Array, error: float, variance: float) -> None:
     """Fade each state towards its prior, then condition on one observation: the Kalman update.
 
     `cross` is the covariance of the faded states with the observation, whose `variance` includes the noise.
     """
-    n = belief.shape[1]
+    n, precision = belief.shape[1], 1 / variance
     for i in range(0, n, 2):
         row0, row1 = belief[i], belief[i + 1]
-        fade0, fade1, gain0, gain1 = fade[i], fade[i + 1], cross[i] / variance, cross[i + 1] / variance
+        fade0, fade1, gain0, gain1 = fade[i], fade[i + 1], cross[i] * precision, cross[i + 1] * precision
         for j in range(kept(i, n)):
             f, c = fade[j], cross[j]
             row0[j] = fade0 * f * row0[j] - gain0 * c
@@ -120,14 +114,12 @@ def assimilate(belief: Array, fade: Array, cross: Array, error: float, variance:
         mean[j] = fade[j] * mean[j] + cross[j] * (error / variance)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def regress(belief: Array, features: Array, error: float, noise: float, keep: float, fade: Array, cross: Array) -> None:
     """Take one step of Bayesian linear regression whose weights, standard normal a priori, drift by `keep`."""
     n = belief.shape[1]
     spread_of(belief, features, cross)
-    variance = noise
     for j in range(n):
         fade[j] = keep
         cross[j] = features[j] + keep * keep * cross[j]
-        variance += features[j] * cross[j]
-    assimilate(belief, fade, cross, error, max(variance, noise))
+    assimilate(belief, fade, cross, error, noise + max(dot(features[:n], cross), 0.0))

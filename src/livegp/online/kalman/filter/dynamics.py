@@ -88,7 +88,7 @@ def fading_rate(leaf: kernels.Leaf) -> float:
     return (2 * leaf.nu) ** 0.5 / leaf.lengthscale.value.item() if isinstance(leaf, kernels.Matern) else 0.0
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def shear(shears: Array, rates: Array, index: int, lag: float, transposed: bool) -> tuple[int, int, float]:
     """Return (target, source, amount) of the `index`-th shear in the transition over `lag`, or in its transpose.
 
@@ -102,7 +102,7 @@ def shear(shears: Array, rates: Array, index: int, lag: float, transposed: bool)
     return (j, i, amount) if transposed else (i, j, amount)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def turn_waves(waves: Array, t: float, loading: Array) -> None:
     """Multiply the loading of each harmonic by its cosine and sine at time `t`."""
     frequency, multiple, turn, phase = 0.0, 0.0, 0j, 0j

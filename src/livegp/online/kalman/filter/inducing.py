@@ -9,8 +9,9 @@ import math
 from livegp.core.arrays import Array
 from livegp.kernels.lowering import along, fill_covariance
 from livegp.kernels.profiles import decay
-from livegp.numerics.dense import dot, multiply, regress_last
+from livegp.numerics.dense import multiply, regress_last
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import dot, four_dots
 from livegp.online.kalman.filter.belief import block_start, kept, spread_of
 from livegp.online.kalman.filter.state import (
     CROSS,
@@ -28,7 +29,7 @@ from livegp.online.kalman.filter.state import (
 )
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def _weigh_window(rows: Array, size: int, floor: float, missed: Array, R: Array, weights: Array) -> None:
     """Regress a row's missed part on those of the first `size` slots, given its covariance with each."""
     first = rows.shape[1] - WINDOW
@@ -40,7 +41,7 @@ def _weigh_window(rows: Array, size: int, floor: float, missed: Array, R: Array,
     regress_last(R, floor, weights)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> float:
     """Put the features and window weights of `x` in the loading. Return the variance that the features miss."""
     v, M, first_slot = scratch.vectors, filter.basis.shape[2], len(filter.rates) - WINDOW
@@ -56,8 +57,9 @@ def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch)
     multiply(filter.whitener[copy], kernel, now)
     fill_covariance(factors, axes, point, filter.slot_inputs[copy], missed, scratch.factors)
     features, size = now[:M], min(int(filter.clocks[copy, ENTERED]), WINDOW)
-    for w in range(WINDOW):
-        missed[w] -= dot(features, rows[w])
+    for w in range(0, WINDOW, 4):
+        for k, explained in enumerate(four_dots(features, rows, w)):
+            missed[w + k] -= explained
     for w in range(WINDOW):
         missed[w] *= decay(filter.rates[0] * abs(t - filter.clocks[copy, w])) * (w < size)
     _weigh_window(rows, size, filter.nugget, missed, scratch.window, v[WORK1])
@@ -67,7 +69,7 @@ def load_inputs(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch)
     return missed[WINDOW]
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def enter_window(filter: Filter, t: float, scratch: Scratch) -> None:
     """Give the oldest slot to the row just looked at, and make `CROSS` the slots' covariance with that row."""
     v, M, n, belief = scratch.vectors, filter.basis.shape[2], len(filter.rates), filter.beliefs[0]
@@ -97,7 +99,7 @@ def enter_window(filter: Filter, t: float, scratch: Scratch) -> None:
     filter.clocks[0, slot] = t
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def swap_in(filter: Filter, scratch: Scratch) -> None:
     """Make the row just learned an inducing point, in place of the next in turn.
 

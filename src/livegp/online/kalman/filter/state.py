@@ -12,6 +12,7 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.kernels.lowering import Program
 from livegp.numerics.jit import inner
+from livegp.numerics.pinned import pinnable
 from livegp.online.kalman.filter.belief import aligned_zeros, copy_belief, copy_first
 
 WINDOW = 8
@@ -31,6 +32,10 @@ FORECAST = np.dtype(
 )
 
 
+pinnable(Program)
+
+
+@pinnable
 class Filter(NamedTuple):
     """A filter's design, and copies of its state. Copy 0 is live; the others are frozen at earlier rows."""
 
@@ -55,6 +60,7 @@ class Filter(NamedTuple):
     clocks: Array  # (copies, CLOCKS)
 
 
+@pinnable
 class Scratch(NamedTuple):
     """Working space. It is never saved, and changes no result."""
 
@@ -79,7 +85,7 @@ def new_scratch(filter: Filter) -> Scratch:
     )
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def freeze(filter: Filter, copy: int) -> None:
     """Overwrite a copy with the live state."""
     copy_belief(filter.beliefs, copy)

@@ -2,8 +2,8 @@
 
 from livegp.core.arrays import Array
 from livegp.kernels.profiles import decay
-from livegp.numerics.dense import dot
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import dot
 from livegp.online.kalman.filter.belief import add_state, assimilate, spread_of
 from livegp.online.kalman.filter.dynamics import shear, turn_waves
 from livegp.online.kalman.filter.inducing import enter_window, load_inputs
@@ -20,7 +20,7 @@ from livegp.online.kalman.filter.state import (
 )
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def look(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> tuple[float, float, float, float]:
     """Return the function's mean and variance at `x` and `t`, the inputs' part of the mean, and the variance missed."""
     v, n, belief = scratch.vectors, len(filter.rates), filter.beliefs[copy]
@@ -45,7 +45,7 @@ def look(filter: Filter, copy: int, x: Array, t: float, scratch: Scratch) -> tup
     return filter.mean + dot(back[:n], belief[n]), variance, inputs_part, missed
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def update(filter: Filter, x: Array, t: float, error: float, variance: float, move: bool, scratch: Scratch) -> None:
     """Learn the row that the live copy just looked at. `variance` includes the noise.
 
@@ -70,7 +70,7 @@ def update(filter: Filter, x: Array, t: float, error: float, variance: float, mo
     filter.clocks[0, ENTERED] += 1
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def shift_level(filter: Filter, jump: float, error: float, variance: float, scratch: Scratch) -> tuple[float, float]:
     """Let the constant offset jump, with variance `jump`, before the row just looked at.
 
@@ -84,13 +84,13 @@ def shift_level(filter: Filter, jump: float, error: float, variance: float, scra
     return error - known, variance + unknown
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def is_broken(filter: Filter, mean: float, variance: float) -> bool:
     """Whether what `look` returned shows that rounding has ruined the state, as a vast change of scale can."""
     return not (abs(mean) < 1e110 and -0.5 * filter.noise - filter.nugget < variance < 1e220)
 
 
-@inner(_nrt=False)
+@inner(borrowing=True)
 def restart(filter: Filter) -> None:
     """Return the live state to its prior."""
     for row in filter.beliefs[0]:

@@ -16,7 +16,7 @@ _BY_PLACE, _AWAY, _BY_AGE = 384, 768, 256
 _GOLDEN = 0.6180339887498949
 
 
-@compiled(_nrt=False)
+@compiled(borrowing=True)
 def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Array, picked: Array) -> None:
     latest = len(weights) - 1
     for i in range(len(picked)):

@@ -8,7 +8,7 @@ from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import Factor, pivoted_cholesky
-from livegp.online.kalman.filter.belief import LANES
+from livegp.numerics.simd import LANES
 from livegp.online.kalman.filter.build import Basis, lengthscales, pair
 from livegp.online.kalman.learning.memory import outside, spread_out
 from livegp.online.kalman.learning.terms import Terms, total
