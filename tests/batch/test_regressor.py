@@ -136,7 +136,7 @@ def test_prior_samples_need_no_fit():
 
 def test_a_log_target_gives_a_log_normal():
     found = GPRegressor(log_target=True).fit(X, np.exp(3 * Y)).predict_dist(2 * NEW[:1])
-    exact = stats.lognorm(found.log.std[0], scale=np.exp(found.log.mean[0]))
+    exact = stats.lognorm(found.distribution.base.std[0], scale=found.median[0])
     y = 1.2 * exact.median()
     crps = (
         integrate.quad(lambda v: exact.cdf(v) ** 2, 0, y)[0] + integrate.quad(lambda v: exact.sf(v) ** 2, y, 50 * y)[0]

@@ -14,7 +14,7 @@ with needs("river"):
     from river import base, proba
     from river.time_series.base import Forecaster
 
-_RELEARNED = 500
+_RELEARNED = 500  # rows kept for a wider model: about as many as a refit samples
 
 
 class _Features:

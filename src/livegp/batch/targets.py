@@ -13,7 +13,7 @@ from livegp.inference.exact import Data
 from livegp.kernels import Kernel, Sum, White
 from livegp.likelihoods.transformed import Log
 
-MOST_CLASSES = 200
+MOST_CLASSES = 200  # each has a latent function of its own; more usually means a column of identifiers
 _NO_NOISE = 1e-290  # parameters are positive; jitter takes over from here
 
 

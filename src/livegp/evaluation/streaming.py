@@ -11,7 +11,7 @@ from livegp.core.arrays import Array
 from livegp.core.prediction import Prediction
 from livegp.numerics.linalg import Factor
 
-FEWEST_ROWS = 20
+FEWEST_ROWS = 20  # so that the unscored fifth takes in the first bands, which guess at the units
 _UNSCORED = 200  # at most so many first rows, or a fifth of them, are learned but not scored
 _SCORES = ("rmse", "nlpd", "crps", "coverage")
 

@@ -23,8 +23,8 @@ from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
 from livegp.storage import Saveable
 
-MOST_STEPS = 1_000_000
-MOST_CROSSING_STEPS = 5_000
+MOST_STEPS = 1_000_000  # of a forecast: some seconds of work
+MOST_CROSSING_STEPS = 5_000  # their joint covariance takes 200 MB
 _PATHS = 4_000  # sampled for a crossing probability, whose standard error is then under 0.008
 _JITTER = 11  # times the covariance's norm: the size by which its factor measures rounding
 

@@ -11,14 +11,15 @@ from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import numbers
 from livegp.core.dates import as_times, from_seconds, one_in_seconds, seconds
 
-_GAPS = 64
+_GAPS = 64  # the latest intervals, whose median follows a new rate within half as many rows
+_NEAR = 0.2  # of the median: takes in jitter and short months, but no skipped row
 SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
 
 
 def usual_interval(gaps: list[float]) -> float:
     """Return the mean of the gaps near their median, so that neither pauses nor months of 31 days bias it."""
     median = sorted(gaps)[(len(gaps) - 1) // 2]
-    near = [gap - median for gap in gaps if abs(gap - median) < 0.2 * median]
+    near = [gap - median for gap in gaps if abs(gap - median) < _NEAR * median]
     return median + fsum(near) / len(near)
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.core.prediction import Prediction
+from livegp.core.distribution import NORMAL_DOF, StudentT
 from livegp.numerics.jit import inner
 
-RECENT = 2048
+RECENT = 2048  # rows that health judges: enough to tell coverage within 0.005
 UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
-_SIZES, _SHAPES = 96, 16
+_SIZES, _SHAPES = 96, 16  # cells in |z| and 1/dof, which give the CRPS to three parts in 10,000
+_LARGEST_Z = 1e30  # fits the ring's single precision
 
 SCORECARD = np.dtype(
     [
@@ -41,7 +42,7 @@ def observe(scorecard: Record, y: float, mean: float, std: float, dof: float, ga
     share of the prior variance that the inducing points miss here.
     """
     error = abs(y - mean)
-    size, v = min(error / std, 1e30), 1 / min(dof, 1e15)
+    size, v = min(error / std, _LARGEST_Z), 1 / min(dof, NORMAL_DOF)
     # Student's 97.5% point as a series in 1/dof (Abramowitz and Stegun, 26.7.5).
     quantile = 1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))
     covered = size * size <= quantile * quantile * (1 - 2 * v)
@@ -82,7 +83,7 @@ def running_scores(scorecard: np.ndarray) -> Scores:
     if not rows:
         return Scores(0, math.nan, math.nan, math.nan, math.nan)
     count, shape, std, error = record["cells"][record["cells"][..., 0] > 0].T
-    standard = Prediction(0.0, 1.0, 1.0, count / shape)
+    standard = StudentT(0.0, 1.0, count / shape)
     return Scores(
         rows,
         math.sqrt(record["squares"] / rows),

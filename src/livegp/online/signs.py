@@ -8,9 +8,20 @@ from livegp.core.arrays import Array
 from livegp.core.health import Sign
 from livegp.online.trends import Pace, Paths
 
-_FEWEST = 50
+_FEWEST = 50  # rows, below which sampling error is wider than every limit
+_SIGMAS = 3  # standard errors by which limits widen, so that chance alone rarely passes one
+_SPIKE, _MOST_SPIKES = 6.0, 0.05  # |z| that noise does not reach, and the share of such rows that a sensor explains
+_BIAS = 0.15  # mean of z, which adds about 1% to the error
+_LOW_SPREAD, _HIGH_SPREAD = 0.8, 1.2  # the customary range of the spread-skill ratio
+_COLLAPSED, _INFLATED = 0.5, 2.0  # the same ratio, out by a factor of two
+_CORRELATION = 0.2  # of successive errors; using it would cut the error by 2%
+_LEVEL, _COVERAGE_SLACK = 0.95, 0.02  # the interval judged, and the miss that users would not notice
+_LOW_GAIN, _HIGH_ERROR = 0.02, 1.5  # a gain that needs 50 rows to adapt, and the RMS of z that calls for more
+_LATEST_INPUTS, _NOVEL, _COVERED = 256, 0.5, 0.8  # of these rows, points must explain half the variance of four in five
+_FEWEST_SNAPSHOTS = 8  # the first refits move everything
+_PINNED, _FROZEN, _UNSETTLED = 0.05, 0.1, np.log(10)  # in logarithms: within 5% of a bound, moving 10%, moving tenfold
+_SLOWED = 2  # times the earlier cost of a row, beyond the noise of timing
 _EARLY = "Too few rows to tell yet."
-_SPIKE = 6.0
 _ROW_SIGNS = (
     "residual_mean",
     "residual_sd",
@@ -34,13 +45,13 @@ def row_signs(recent: Array) -> list[Sign]:
         return [Sign(name, nan, True, _EARLY) for name in _ROW_SIGNS]
     z, covered, gain, novelty = recent
     ordinary = np.abs(z) < _SPIKE
-    if ordinary.mean() > 0.95:  # a few spikes are the sensor's fault, not the model's
+    if ordinary.mean() > 1 - _MOST_SPIKES:  # a few spikes are the sensor's fault, not the model's
         z, covered, gain = z[ordinary], covered[ordinary], gain[ordinary]
     return [*_residual_signs(z), *_band_signs(z, covered), _gain_sign(z, gain), _inducing_sign(novelty)]
 
 
 def _residual_signs(z: Array) -> list[Sign]:
-    chance = 3 / sqrt(len(z))
+    chance = _SIGMAS / sqrt(len(z))
     mean, sd = z.mean(), z.std()
     correlation = np.mean((z[1:] - mean) * (z[:-1] - mean)) / sd**2 if sd > 0 else 0.0
     follow = "Let the model drift faster, or add the input that explains it."
@@ -49,28 +60,31 @@ def _residual_signs(z: Array) -> list[Sign]:
             "residual_mean",
             mean,
             "The errors show no bias.",
-            (abs(mean) > 0.15 + chance, f"Predictions run too {'low' if mean > 0 else 'high'}. {follow}"),
+            (abs(mean) > _BIAS + chance, f"Predictions run too {'low' if mean > 0 else 'high'}. {follow}"),
         ),
         _sign(
             "residual_sd",
             sd,
             "The errors are as large as predicted.",
-            (sd > 1.2 + chance, "The errors are larger than predicted. If you fixed the noise, raise it or free it."),
-            (sd < 0.8 - chance, "The errors are smaller than predicted. If you fixed the noise, lower it or free it."),
+            (sd > _HIGH_SPREAD + chance, "The errors are larger than predicted. Raise a fixed noise, or free it."),
+            (sd < _LOW_SPREAD - chance, "The errors are smaller than predicted. Lower a fixed noise, or free it."),
         ),
         _sign(
             "autocorrelation",
             correlation,
             "One error says little about the next.",
-            (correlation > 0.2 + chance, f"Errors come in runs, so the model lags. {follow}"),
-            (correlation < -0.2 - chance, "Errors alternate in sign, so the model chases noise. Let it drift less."),
+            (correlation > _CORRELATION + chance, f"Errors come in runs, so the model lags. {follow}"),
+            (
+                correlation < -_CORRELATION - chance,
+                "Errors alternate in sign, so the model chases noise. Let it drift less.",
+            ),
         ),
     ]
 
 
 def _band_signs(z: Array, covered: Array) -> list[Sign]:
-    coverage, slack = covered.mean(), max(0.02, 3 * sqrt(0.95 * 0.05 / len(z)))
-    spread, chance = 1 / max(sqrt(np.mean(z * z)), 1e-9), 2 / sqrt(len(z))
+    coverage, slack = covered.mean(), max(_COVERAGE_SLACK, _SIGMAS * sqrt(_LEVEL * (1 - _LEVEL) / len(z)))
+    spread, chance = 1 / max(sqrt(np.mean(z * z)), 1e-9), 2 / sqrt(len(z))  # about _SIGMAS / √(2n)
     widen = "Let the noise be learned, and allow drift."
     narrow = "Lower the noise, drift or inflation that you set."
     return [
@@ -78,17 +92,17 @@ def _band_signs(z: Array, covered: Array) -> list[Sign]:
             "coverage",
             coverage,
             "The 95% interval holds about 95% of the readings.",
-            (coverage < 0.95 - slack, f"The 95% interval misses too many readings. {widen}"),
-            (coverage > 0.95 + slack, f"The 95% interval is wider than it need be. {narrow}"),
+            (coverage < _LEVEL - slack, f"The 95% interval misses too many readings. {widen}"),
+            (coverage > _LEVEL + slack, f"The 95% interval is wider than it need be. {narrow}"),
         ),
         _sign(
             "spread_over_error",
             spread,
             "The predicted spread matches the error.",
-            (spread < 0.5, f"The spread has collapsed: do not trust the band. {widen}"),
-            (spread > 2, f"The spread is over-inflated, or the sensor is stuck. {narrow}"),
-            (spread < 0.8 - chance, f"The model is overconfident. {widen}"),
-            (spread > 1.2 + chance, f"The model is too cautious. {narrow}"),
+            (spread < _COLLAPSED, f"The spread has collapsed: do not trust the band. {widen}"),
+            (spread > _INFLATED, f"The spread is over-inflated, or the sensor is stuck. {narrow}"),
+            (spread < _LOW_SPREAD - chance, f"The model is overconfident. {widen}"),
+            (spread > _HIGH_SPREAD + chance, f"The model is too cautious. {narrow}"),
         ),
     ]
 
@@ -100,20 +114,20 @@ def _gain_sign(z: Array, gain: Array) -> Sign:
         typical,
         "The model responds to its errors as much as they call for.",
         (
-            typical < 0.02 and np.mean(z * z) > 2.25,
+            typical < _LOW_GAIN and np.mean(z * z) > _HIGH_ERROR**2,
             "The model has stopped learning although its errors are high. Allow drift, or start a new model.",
         ),
     )
 
 
 def _inducing_sign(novelty: Array) -> Sign:
-    share = float(np.mean(novelty[-256:] < 0.5))
+    share = float(np.mean(novelty[-_LATEST_INPUTS:] < _NOVEL))
     return _sign(
         "inducing_coverage",
         share,
         "The inducing points cover the recent inputs.",
         (
-            share < 0.8,
+            share < _COVERED,
             "Many recent inputs lie far from every inducing point, where little can be remembered. "
             "Use more points, let the model place them, or drop inputs that do not matter.",
         ),
@@ -125,7 +139,7 @@ def path_sign(paths: Paths, calibrated: bool) -> Sign:
 
     The value is the largest factor by which one moved lately.
     """
-    if len(paths.values) < 8:
+    if len(paths.values) < _FEWEST_SNAPSHOTS:
         return Sign("hyperparameters", nan, True, _EARLY if paths.names or not paths.values else "All are fixed.")
     values = np.array(paths.values)
     late = values[-len(values) // 2 :]
@@ -139,15 +153,15 @@ def path_sign(paths: Paths, calibrated: bool) -> Sign:
         np.exp(moved.max(initial=0.0)),
         "The hyperparameters have settled." if paths.names else "All are fixed.",
         fault(
-            np.minimum(level - paths.low, paths.high - level) < 0.05,
+            np.minimum(level - paths.low, paths.high - level) < _PINNED,
             "Pinned to a bound: {}. Widen the bounds, or check the data for a stuck sensor.",
         ),
         fault(
-            np.full(len(paths.names), not calibrated and moved.max(initial=0.0) < 0.1),
+            np.full(len(paths.names), not calibrated and moved.max(initial=0.0) < _FROZEN),
             "Frozen although the band is wrong: {}. Let them take a random walk, or fix them if that is what you mean.",
         ),
         fault(
-            moved > np.log(10),
+            moved > _UNSETTLED,
             "Not settled: {}. That is usual early on and after a change. If it lasts, bound or fix them.",
         ),
     )
@@ -160,5 +174,5 @@ def pace_sign(pace: Pace) -> Sign:
         "time_per_step",
         growth,
         _EARLY if np.isnan(growth) else "The time per row is flat.",
-        (growth > 2, "Rows take longer than they did. Check the machine's load, or use fewer inducing points."),
+        (growth > _SLOWED, "Rows take longer than they did. Check the machine's load, or use fewer inducing points."),
     )

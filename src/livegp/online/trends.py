@@ -9,8 +9,10 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import Flat
 
-_SNAPSHOTS = 16
-_BLOCK_ROWS, _BLOCKS = 256, 64
+_SNAPSHOTS = 16  # refits remembered, of which the later half is judged
+_BLOCK_ROWS = 256  # timed together at first: about a millisecond, well above the timer's noise
+_BLOCKS = 64  # at this many, neighbours merge
+_FEWEST_BLOCKS = 4  # per quarter, so that one of them is likely to have run undisturbed
 
 
 @dataclass
@@ -62,4 +64,8 @@ class Pace:
         The first quarter holds start-up. The quickest block stands for each, since other programs only add time.
         """
         quarter = len(self._blocks) // 4
-        return min(self._blocks[-quarter:]) / min(self._blocks[quarter : 2 * quarter]) if quarter >= 4 else nan
+        return (
+            min(self._blocks[-quarter:]) / min(self._blocks[quarter : 2 * quarter])
+            if quarter >= _FEWEST_BLOCKS
+            else nan
+        )

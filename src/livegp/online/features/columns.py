@@ -10,7 +10,7 @@ import numpy as np
 from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import numbers
 
-MOST_INPUTS = 256
+MOST_INPUTS = 256  # a refit learns a length scale for each, from a few hundred rows
 _NO_INPUTS = np.empty(0)
 
 
