@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from livegp import GPRegressor, kernels, load
-from livegp.inference.student import judge
+from livegp.inference.student import student_sites
 
 NEW = np.random.default_rng(9).random((400, 2))
 
@@ -43,7 +43,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_sites_move_the_mean_as_the_likelihood_does(dof, variance):
     errors, f = np.array([0.1, 2.0, 6.0, 20.0, 300.0]), np.linspace(-12, 12, 20001) * variance**0.5
     weights = stats.norm.pdf(f, 0, variance**0.5) * stats.t.pdf(errors[:, None] - f, dof, 0, np.sqrt(1 - 2 / dof))
-    sites = judge(errors, np.full(5, variance), np.ones(5), dof).sites
+    sites = student_sites(errors, np.full(5, variance), np.ones(5), dof).sites
     np.testing.assert_allclose(errors * variance / (variance + sites), weights @ f / weights.sum(axis=1), rtol=0.02)
 
 

@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import RBF
 from livegp import GPClassifier, fixed, kernels
 from livegp.core.parameters import flatten, rebuild
 from livegp.core.scaling import Scaling
-from livegp.inference.latent import logistic, race
+from livegp.inference.latent import gumbel, logistic
 from livegp.inference.latent.laplace import Laplace
 from livegp.inference.latent.sites import Propagation, Variational
 from livegp.inference.latent.softmax import Softmax
@@ -44,13 +44,13 @@ def test_softmax_average_matches_sampling_and_its_own_slopes(spread):
     rng = np.random.default_rng(1)
     mean, variance = (1 + spread) * rng.normal(size=(5, 8)), spread**2 * rng.uniform(0.3, 1, (5, 8))
     z = norm.ppf(qmc.Sobol(5, seed=0).random(2**14))[:, :, None]
-    chances = race.mean_chances(mean, variance)
+    chances = gumbel.mean_proba(mean, variance)
     np.testing.assert_allclose(chances, softmax(mean + np.sqrt(variance) * z, axis=1).mean(axis=0), atol=6e-3)
     codes, step = np.arange(8) % 5, np.zeros((5, 8))
-    value, slope, curvature = race.log_mean(mean, variance, codes)
+    value, slope, curvature = gumbel.log_mean(mean, variance, codes)
     assert value == pytest.approx(np.log(chances[codes, range(8)]).sum(), abs=0.02)
     step[:2, 0] = 1e-3, 0.0
-    up, down = (race.log_mean(mean + sign * step, variance, codes) for sign in (1, -1))
+    up, down = (gumbel.log_mean(mean + sign * step, variance, codes) for sign in (1, -1))
     assert (up[0] - down[0]) / 2e-3 == pytest.approx(slope[0, 0], abs=2e-3)
     assert (down[1] - up[1])[0, 0] / 2e-3 == pytest.approx(curvature[0, 0], abs=2e-3)
 

@@ -11,7 +11,7 @@ from livegp import GPRegressor, MultiOutputGP, OutlierWarning, Parameter, fixed,
 from livegp.batch.multi_output import model as multioutput
 from livegp.core.scaling import Scaling
 from livegp.inference.outputs import joint, kronecker
-from livegp.inference.outputs.coregion import Coregion, Term
+from livegp.inference.outputs.coregion import Coregion, CoregionTerm
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((60, 2)), RNG.random((200, 2))
@@ -30,7 +30,7 @@ GAPS = np.where(RNG.random(Y.shape) < [0.0, 0.4, 0.4], np.nan, Y)
 def case(name):
     """Return a model's class, a prior, standardised targets, and the variance of each output's offset."""
     given = [kernels.Matern(), kernels.RBF(0.2)][: 1 + (name == "joint")]
-    terms = [Term.near(k.bind(Scaling.of(X), 1.0), np.corrcoef(Y[q::2].T), 2 - q) for q, k in enumerate(given)]
+    terms = [CoregionTerm.near(k.bind(Scaling.of(X), 1.0), np.corrcoef(Y[q::2].T), 2 - q) for q, k in enumerate(given)]
     prior = Coregion(tuple(terms), Parameter([0.1, 0.02, 0.3], (1e-8, 10), (0.01, 5)))
     targets = ((GAPS if name == "joint" else Y) - Y.mean(axis=0)) / Y.std(axis=0)
     return (joint.Joint, prior, targets, joint.OFFSET) if name == "joint" else (kronecker.Kronecker, prior, targets, 0)

@@ -25,7 +25,7 @@ def small_budgets():
         patch.setattr("livegp.batch.regression.fitting.PILOT_ROWS", 300)
         patch.setattr("livegp.inference.large.neighbourhoods.GROUPS", 32)
         patch.setattr("livegp.inference.large.neighbourhoods._COUNTS", (32, 64))
-        for name, value in ("JUDGED_ROWS", 800), ("_MANY_POINTS", 300), ("_LEARNING_WORK", 1e8):
+        for name, value in ("VALIDATION_ROWS", 800), ("_POINTS", (300, 300)), ("_LEARNING_WORK", 1e8):
             patch.setattr(f"livegp.inference.large.table.{name}", value)
         yield
 

@@ -7,7 +7,7 @@ from livegp import kernels
 from livegp.core.parameters import Parameter
 from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Exact
-from livegp.inference.inducing import Basis, greedy_points, kmeans_points
+from livegp.inference.inducing import InducingBasis, greedy_points, kmeans_points
 from livegp.inference.local import LocalPosterior
 from livegp.inference.metric import learned_metric
 from livegp.inference.search import Setting, moved
@@ -122,7 +122,7 @@ def test_the_metric_of_a_stationary_kernel_is_its_length_scales(nu):
 @pytest.mark.parametrize("place", [greedy_points, kmeans_points])
 def test_placed_points_explain_more_than_random_rows_and_skip_duplicates(place):
     kernel, rng = prior_of(kernels.RBF(), "zero").covariance(), np.random.default_rng(0)
-    left = [Basis.of(kernel, points).features(X)[1].mean() for points in (place(kernel, X, 60, rng), X[:60])]
+    left = [InducingBasis.of(kernel, points).features(X)[1].mean() for points in (place(kernel, X, 60, rng), X[:60])]
     assert left[0] < 0.8 * left[1]
     assert len(place(kernel, np.repeat(X[:5], 40, axis=0), 60, rng)) == 5
 

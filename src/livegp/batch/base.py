@@ -1,11 +1,11 @@
 """What every batch estimator shares: its columns, their scaling, and kernels for those that hold labels."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import psutil
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,12 +13,16 @@ from livegp.batch.inputs import Columns
 from livegp.batch.regression.diagnosis import total_effects
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling
-from livegp.core.threads import one_thread, runs
+from livegp.core.threads import runs
 from livegp.inference.large.rows import sampled
 from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
+from livegp.numerics.linalg import threads_for
 from livegp.storage import Saveable
 
 _HELD = 2**22  # numbers, for one block of rows
+EXACT_ROWS = 3000  # beyond them, an approximation is as accurate in a fraction of the time
+_MOST_ROWS, _MATRICES = 15_000, 5  # of exact work; and the n×n matrices that it holds at once
+_TAIL, _FENCE = 20, 5  # a column's bulk leaves out a twentieth at each end; an input this many widths beyond is wild
 
 
 class TableModel(Saveable, BaseEstimator):
@@ -84,9 +88,9 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
 
 def _fenced(X: Array) -> Array:
     """Pull in values far beyond the bulk of their column, so that one wild input does not set its length scale."""
-    ordered, tail = np.sort(X, axis=0), -(-len(X) // 20) if len(X) >= 8 else 0
+    ordered, tail = np.sort(X, axis=0), -(-len(X) // _TAIL) if len(X) >= 8 else 0
     low, high = ordered[tail], ordered[-1 - tail]
-    reach = np.where(high > low, 5 * (high - low), np.inf)
+    reach = np.where(high > low, _FENCE * (high - low), np.inf)
     return np.clip(X, low - reach, high + reach)
 
 
@@ -113,9 +117,15 @@ def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
     return kernel
 
 
-def threads_for(rows: int) -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread on moderate matrices: on a busy machine, waiting for the others triples the time."""
-    return one_thread() if rows < 4000 else nullcontext()
+def check_rows(count: int, what: str = "Exact inference", remedy: str | None = None) -> None:
+    """Refuse work on full matrices of this order that would take too long or exhaust the memory."""
+    remedy = remedy or "Use method='auto', which takes an approximation, or name one: 'vfe' or 'vecchia'."
+    if count > _MOST_ROWS:
+        raise ValueError(f"{what} takes up to {_MOST_ROWS:,} rows, got {count:,}. {remedy}")
+    if count > EXACT_ROWS and (needed := _MATRICES * 8 * count**2) > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"{what} on {count:,} rows needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} is free. {remedy}"
+        )
 
 
 def in_blocks(function: Callable[[Array], Array], X: Array, size: int, order: int, axis: int = 0) -> Array:

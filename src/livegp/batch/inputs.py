@@ -16,7 +16,7 @@ from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import is_missing
 from livegp.core.dates import from_seconds, seconds
 
-MOST_INPUTS = 2000
+MOST_INPUTS = 2000  # each has a length scale, and the curvature between them is dense
 _NUMBER_OR_DATE = re.compile(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|\d{4}-\d\d-\d\d([ T][\d:.+Z-]+)?)\s*")
 
 
@@ -52,7 +52,7 @@ class Columns:
             raise ValueError(f"A model takes up to {MOST_INPUTS} inputs, got {len(table)}. Select some, or use PCA.")
         kinds = tuple(_kind(column, _title(names, j)) for j, column in enumerate(table))
         levels = {
-            j: tuple(_categories(table[j]) if kind == "ordered label" else ())
+            j: tuple(_plain_labels(table[j].dtype.categories) if kind == "ordered label" else ())
             for j, kind in enumerate(kinds)
             if kind.endswith("label")
         }
@@ -172,10 +172,6 @@ def _array(X: Any) -> Any:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # or NumPy would turn the numbers beside the text into text
     return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-
-
-def _categories(column: Any) -> list[Any]:
-    return _plain_labels(column.dtype.categories)
 
 
 def _plain_labels(labels: Any) -> list[Any]:

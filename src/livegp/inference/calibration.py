@@ -9,7 +9,7 @@ from livegp.inference.exact import Fit, leave_one_out
 from livegp.numerics.linalg import Factor
 
 
-def allowance(fit: Fit) -> tuple[float, float]:
+def variance_inflation(fit: Fit) -> tuple[float, float]:
     """Return the factor on predictive variances, and the degrees of freedom of their Student-t shape.
 
     Leave-one-out errors flatter a model, because each row helped to choose the hyperparameters. As in
@@ -32,7 +32,7 @@ def allowance(fit: Fit) -> tuple[float, float]:
 
 
 def matched(error: Array, variance: Array, least: float) -> tuple[float, float]:
-    """Return what `allowance` does, from many errors out of sample. The factor is at least `least`.
+    """Return what `variance_inflation` does, from many errors out of sample. The factor is at least `least`.
 
     For each shape, the factor makes the 95% band hold 95% of the errors. The likeliest shape wins.
     """

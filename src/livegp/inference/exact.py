@@ -1,7 +1,7 @@
 """Exact inference under Gaussian noise: the evidence, learning, conditioning and leave-one-out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.numerics.evidence import Marginal
 from livegp.numerics.linalg import Factor
 from livegp.numerics.scoring import Optimum, fisher_scoring
+
+_TOLERANCE = 0.05, 3e-4  # nats, and nats per row: a shortfall in the evidence costs each prediction about 1/n of it
 
 
 class Data(NamedTuple):
@@ -119,7 +121,7 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, optimum: Optimum[Any], flat: Flat) -> "Fit":
-        """Describe where a climb over `flat` ended."""
+        """Describe where the optimisation of `flat` ended."""
         model, found, converged = optimum
         return cls(model, found.loss, found.curvature[np.ix_(flat.free, flat.free)], converged)
 
@@ -127,7 +129,7 @@ class Fit(NamedTuple):
 def learn(
     prior: Prior,
     data: Data,
-    rival: float = np.inf,
+    cutoff: float = np.inf,
     build: Callable[[Any, Data], Any] = Exact,
     tolerance: float | None = None,
 ) -> Fit:
@@ -136,12 +138,11 @@ def learn(
     `build` makes the model, and may be an approximation that stands in for `Exact`. See `fisher_scoring` for the rest.
     """
     flat = prior.flat()
-    # A shortfall in the evidence costs each prediction about 1/n of it.
-    tolerance = tolerance or 0.05 + 3e-4 * len(data.y)
-    return Fit.of(fisher_scoring(lambda theta: build(prior.at(theta), data), flat, tolerance, rival), flat)
+    tolerance = tolerance or _TOLERANCE[0] + _TOLERANCE[1] * len(data.y)
+    return Fit.of(fisher_scoring(lambda theta: build(prior.at(theta), data), flat, tolerance, cutoff), flat)
 
 
-def surprise(fit: Fit) -> float:
+def negative_log_evidence(fit: Fit) -> float:
     """Return the negative log evidence with the hyperparameters integrated out, by Laplace's approximation."""
     flat = fit.model.prior.flat()
     if not flat.free.any():
@@ -149,19 +150,6 @@ def surprise(fit: Fit) -> float:
     return fit.loss + 0.5 * (Factor.of(fit.curvature).logdet() - np.log(flat.prior_precision[flat.free]).sum())
 
 
-def extend(posterior: Posterior, y: Array, X: Array, noise: Array) -> Posterior:
-    """Condition an exact posterior on further rows `X` with variances `noise`. `y` holds all targets, old and new."""
-    kernel = posterior.kernel
-    factor = posterior.factor.append(kernel.matrix(posterior.Z, X), kernel.evaluate(X)[0] + np.diag(noise))
-    Z = np.concatenate([posterior.Z, X])
-    return replace(posterior, Z=Z, weights=factor.solve(y - posterior.offset), factor=factor)
-
-
 def leave_one_out(weights: Array, precision: Array) -> tuple[Array, Array]:
     """Return each row's error when the others predict it, and its variance, from ``K⁻¹y`` and ``diag(K⁻¹)``."""
     return weights / precision, 1 / precision
-
-
-def left_out(posterior: Posterior) -> tuple[Array, Array]:
-    """Return `leave_one_out` for an exact posterior. The variances include the noise and not `scale`."""
-    return leave_one_out(posterior.weights, np.square(posterior.factor.whitener()).sum(axis=0))

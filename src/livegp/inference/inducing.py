@@ -14,7 +14,7 @@ _CANDIDATES = 6  # rows looked at for each point
 _ROUNDING = 1e-12  # a smaller share of the prior variance cannot be told from nothing
 
 
-class Basis(NamedTuple):
+class InducingBasis(NamedTuple):
     """``f(x) ≈ φ(x)ᵀv`` with ``v ~ N(0, I)``, for ``φ(x) = L⁻¹ k(Z,x)`` and ``k(Z,Z) = L Lᵀ``."""
 
     kernel: Kernel
@@ -22,7 +22,7 @@ class Basis(NamedTuple):
     factor: Factor
 
     @classmethod
-    def of(cls, kernel: Kernel, Z: Array) -> "Basis":
+    def of(cls, kernel: Kernel, Z: Array) -> "InducingBasis":
         """Return the basis of a bound kernel at the points `Z`."""
         return cls(kernel, Z, Factor.of(_floored(kernel, Z)))
 
@@ -31,7 +31,7 @@ class Basis(NamedTuple):
         features = self.factor.whiten(self.kernel.matrix(X, self.Z).T).T
         return features, np.maximum(self.kernel.diag(X) - np.einsum("ik,ik->i", features, features), 0.0)
 
-    def covering(self, X: Array, tolerated: float, most: int) -> "Basis":
+    def covering(self, X: Array, tolerated: float, most: int) -> "InducingBasis":
         """Return the basis with rows of `X` added, up to `most` points, where more than `tolerated` is unexplained."""
         X = X[:: -(-len(X) // 2000)]
         features, left = self.features(X)
@@ -41,7 +41,7 @@ class Basis(NamedTuple):
         order = pivoted_cholesky(self.kernel.matrix(X, X) - features @ features.T, tolerated / 3)[0]
         Z = X[order[: most - len(self.Z)]]
         factor = self.factor.append(self.kernel.matrix(self.Z, Z), _floored(self.kernel, Z))
-        return Basis(self.kernel, np.concatenate([self.Z, Z]), factor)
+        return InducingBasis(self.kernel, np.concatenate([self.Z, Z]), factor)
 
     def posterior(self, mean: Array, precision: Factor, offset: float = 0.0, scale: float = 1.0) -> Posterior:
         """Return the process whose whitened inducing values `v` have this mean and this factored precision."""

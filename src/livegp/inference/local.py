@@ -1,7 +1,7 @@
 """Prediction from each row's nearest training rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +11,14 @@ from scipy.spatial import KDTree
 from livegp.core.arrays import Array
 from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Exact, Prior
-from livegp.inference.posterior import Posterior
+from livegp.inference.posterior import ROUNDING, Posterior
 from livegp.kernels import Constant, Kernel, Sum
 from livegp.kernels.fused import add_terms
 from livegp.kernels.stationary import Radial
-from livegp.numerics.jit import compiled
 from livegp.numerics.linalg import stacked_cholesky
 
 _CHUNK = 2**20  # covariances held by one thread
-_JOINT_ROWS = 3000
-_ROUNDING = 1e-14
+_JOINT_ROWS = 3000  # the most neighbours behind a covariance, which is exact inference on them
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +38,6 @@ class LocalPosterior:
     def tree(self) -> KDTree:
         """The training rows, in the metric."""
         return KDTree(self.placed(self.data.X), leafsize=32, balanced_tree=False)
-
-    def using(self, **changes: Any) -> "LocalPosterior":
-        """Return a copy with another `prior`, `count` or `scale`, which shares the tree."""
-        other = replace(self, **changes)
-        vars(other)["tree"] = self.tree
-        return other
 
     def mean(self, X: Array) -> Array:
         """Return the mean at each row."""
@@ -108,7 +100,7 @@ class LocalPosterior:
             K[:, range(k), range(k)] += self.prior.noise_of(given.known)
             K[:, k, k] = K[:, k + 1, k + 1] = 1e280
             cross, targets = stacked_cholesky(K)[:, k:, :k].transpose(1, 0, 2)
-            variance = np.maximum(prior - np.einsum("ik,ik->i", cross, cross), _ROUNDING * prior)
+            variance = np.maximum(prior - np.einsum("ik,ik->i", cross, cross), ROUNDING * prior)
             return np.array([self.prior.offset + np.einsum("ik,ik->i", cross, targets), variance])
 
         return np.hstack([np.empty((2, 0)), *spread(one, runs(len(X), _CHUNK // (self.count + 2) ** 2))])
@@ -123,15 +115,9 @@ def _stacked(kernel: Kernel, points: Array) -> Array:
         if isinstance(part, Radial):
             form, flat = part.lowered(), points.reshape(-1, width)
             scaled = part.scaled(form, flat - np.repeat(points[:, 0], size, axis=0), np.zeros((1, width)))
-            by_set = scaled.reshape(len(scaled), -1, count, size).transpose(2, 0, 1, 3)
-            _add_stack(form.kind, form.shape, form.variances, np.ascontiguousarray(by_set), K)
+            by_set = scaled.reshape(len(scaled), -1, count, size).transpose(2, 0, 1, 3).copy()
+            add_terms(form.kind, form.shape, form.variances, by_set, by_set, K, True)
         elif not isinstance(part, Constant):
             for X, matrix in zip(points, K, strict=True):
                 part.accumulate(X, matrix)
     return K
-
-
-@compiled(nogil=True)
-def _add_stack(kind: int, shape: float, variances: Array, A: Array, K: Array) -> None:
-    for i in range(len(K)):
-        add_terms(kind, shape, variances, A[i], A[i], K[i], True)

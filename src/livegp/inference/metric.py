@@ -5,7 +5,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.kernels import Discrete, Kernel
 
-_PROBES = 64
+_PROBES = 64  # rows whose neighbours are measured, which is enough for a median
 _STEPS = 2.0 ** np.arange(-22, 9)  # in standard deviations of the column
 
 

@@ -12,19 +12,22 @@ from livegp.inference.exact import Data, Fit, Prior, leave_one_out
 from livegp.inference.posterior import Posterior
 from livegp.numerics.sentinels import is_sentinel
 
-_FEWEST_ROWS = 8
-_IMPROBABLE = 8.0  # standard deviations
-_MOST = 0.2  # a larger share of the rows is a regime, not an accident
-_GAP = 6.0
-_ROUNDS = 4
-_MOST_REGIMES = 3
+_FEWEST_ROWS = 8  # fewer give no spread to judge by
+_FAR, _IMPROBABLE = 6.0, 8.0  # standard deviations: to be suspected, and to be left out
+_HARMFUL = 1.5  # spreads of the target; a smaller error could never be left out, so it is not worth a refit
+_GAP = 6.0  # times the next largest error, which the largest of a heavy tail seldom reaches
+_RAISED, _SHOULDER = 3, 30  # a peak's shoulder stands 3 spreads out, and has at least 1/30 of its height
+_ROUNDS = 4  # of refitting: each uncovers errors that larger ones hid
+_MOST_REGIMES = 3  # such as off, and saturated at either end
+_BURSTS, _LASTING = 3, 0.03  # a regime recurs this often, or holds this share of the rows
+_VAST = 100  # times the largest other value: an error code
 
 
-def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
+def fit_robustly(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
     """Fit without the gross outliers. Returns the fit and a mask of the rows left out.
 
     A row is suspected when it is far from the other targets or from its leave-one-out prediction, and its
-    neighbours give it no support. It stays out only if a model that never saw it finds it absurd.
+    neighbours give it no support. It stays out only if a model that never saw it finds it implausible.
     """
     n = len(data.y)
     out = unsupported(data, far(data.y))
@@ -33,8 +36,8 @@ def fit_resisting(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
     for _ in range(_ROUNDS if n >= _FEWEST_ROWS else 0):
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
         error, variance = leave_one_out(found.model.alpha, found.model.precision)
-        suspects[~out] = far(error / np.sqrt(variance)) & (np.abs(error) > 1.5 * _spread(data.y[~out]))
-        wanted = absurd(posterior, found.model.prior.noise_of(data.known), data, out, np.abs(error).max())
+        suspects[~out] = far(error / np.sqrt(variance)) & (np.abs(error) > _HARMFUL * _spread(data.y[~out]))
+        wanted = implausible(posterior, found.model.prior.noise_of(data.known), data, out, np.abs(error).max())
         if (suspects & ~tried).any():
             wanted |= unsupported(data, suspects | wanted) & ~tried
         if (wanted == out).all():
@@ -53,9 +56,7 @@ def _spread(values: Array) -> float:
 
 def far(values: Array) -> Any:
     """Mark values that lie improbably far from the rest."""
-    deviations = np.abs(values - np.median(values))
-    limit = max(0.75 * _IMPROBABLE * _spread(values), np.sort(deviations)[-1 - int(_MOST * len(values))])
-    return (deviations > limit) & (len(values) >= _FEWEST_ROWS)
+    return (np.abs(values - np.median(values)) > _FAR * _spread(values)) & (len(values) >= _FEWEST_ROWS)
 
 
 def unsupported(data: Data, suspects: Any) -> Any:
@@ -74,9 +75,9 @@ def unsupported(data: Data, suspects: Any) -> Any:
         for row in np.flatnonzero(suspects):
             near = nearest[row]
             height, heights = abs(y[row] - center), (y[near] - center) * np.sign(y[row] - center)
-            shoulder = ~suspects[near] & (heights > max(3 * spread, height / 30))
+            shoulder = ~suspects[near] & (heights > max(_RAISED * spread, height / _SHOULDER))
             # Equal values are the mark of an error code, so only measured ones vouch for each other.
-            alike = (y[near] != y[row]) & (np.abs(heights - height) < height / 2) & (heights > 3 * spread)
+            alike = (y[near] != y[row]) & (np.abs(heights - height) < height / 2) & (heights > _RAISED * spread)
             suspects[row] = not (shoulder | alike).any()
         if suspects.sum() == before:
             return suspects
@@ -102,12 +103,12 @@ def _may_be_real(value: float, same: Any, others: Array) -> bool:
 
     An error code is mostly negative, vast or all nines, and comes in a brief burst.
     """
-    plausible = (value >= 0 or others.max() < 0) and abs(value) <= 100 * np.abs(others).max() and not is_sentinel(value)
+    real = (value >= 0 or others.max() < 0) and abs(value) <= _VAST * np.abs(others).max() and not is_sentinel(value)
     bursts = np.count_nonzero(np.diff(same.astype(int), prepend=0) > 0)
-    return bool(plausible and 3 <= same.sum() < len(same) and (bursts >= 3 or same.mean() >= 0.03))
+    return bool(real and 3 <= same.sum() < len(same) and (bursts >= _BURSTS or same.mean() >= _LASTING))
 
 
-def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst: float = 0.0) -> Any:
+def implausible(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst: float = 0.0) -> Any:
     """Return the suspects, none of which `posterior` has seen, that lie far outside its band and y's spread.
 
     `worst` is the largest error among the other rows. Errors that follow on from it without a gap are a heavy tail.
@@ -127,8 +128,10 @@ def absurd(posterior: Posterior, noise: Array, data: Data, suspects: Any, worst:
 def gross(posterior: Posterior, prior: Prior, data: Data) -> Any:
     """Mark the gross outliers among many rows, given a rough `posterior` that none of them has bent."""
     errors = np.abs(data.y - posterior.mean(data.X))
-    suspects = far(errors) & (errors > 1.5 * _spread(data.y))
-    return unsupported(data, absurd(posterior, prior.noise_of(data.known), data, suspects, errors[~suspects].max()))
+    suspects = far(errors) & (errors > _HARMFUL * _spread(data.y))
+    return unsupported(
+        data, implausible(posterior, prior.noise_of(data.known), data, suspects, errors[~suspects].max())
+    )
 
 
 def newly_gross(posterior: Posterior, noise: Array, data: Data, earlier: Any, count: int) -> Any:
@@ -142,4 +145,4 @@ def newly_gross(posterior: Posterior, noise: Array, data: Data, earlier: Any, co
         return np.zeros(count, bool)
     unseen = np.arange(len(data.y)) >= old
     unseen[earlier] = True
-    return unsupported(data, absurd(posterior, noise, data, unseen))[old:]
+    return unsupported(data, implausible(posterior, noise, data, unseen))[old:]

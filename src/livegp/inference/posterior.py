@@ -9,7 +9,7 @@ from livegp.core.threads import spread
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import Factor
 
-_ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
+ROUNDING = 1e-14  # a smaller share of the prior variance is rounding error, which varies with the batch
 _BLOCK = 2**17  # covariances held at once
 
 
@@ -96,4 +96,4 @@ class Posterior:
         white = self.factor.whiten(cross.T).T
         kept = white[:, :0] if self.inner is None else self.inner.whiten(white.T).T
         variance = prior - np.einsum("ik,ik->i", white, white) + np.einsum("ik,ik->i", kept, kept)
-        return self._mean(cross), self.scale * np.maximum(variance, _ROUNDING * prior), white, kept
+        return self._mean(cross), self.scale * np.maximum(variance, ROUNDING * prior), white, kept

@@ -1,4 +1,4 @@
-"""Learn a regression's given kernel: priors from the data, screened starts, growing subsets and a second try."""
+"""Learn a regression's given kernel: priors from the data, screened starts, growing subsets and restarts."""
 
 from dataclasses import replace
 
@@ -8,14 +8,20 @@ from livegp import kernels
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, changed, fixed
 from livegp.core.scaling import Scaling, center_and_spread
-from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, surprise
-from livegp.inference.starts import revived, stretched, to_typical
+from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, negative_log_evidence
+from livegp.inference.starts import STRETCHES, shrunk, stretched, to_typical
 from livegp.inference.subsets import growing
 from livegp.kernels import Kernel
 
 MEANS = ("constant", "linear", "zero")
 SHORT_SPANS = (4, 16, 64)  # about how many rows lie within a short length scale
-_FIRST_ROWS = 200
+_FIRST_ROWS = 200  # few enough that screening starts costs little
+_PRIOR_WIDTH = 4.0  # of log length scales; a narrower one keeps irrelevant inputs short enough to cost accuracy
+_TREND = 1000  # the mean's prior variance over the target's; any broader costs digits on data without noise
+_BEYOND_NOISE = 5  # nats by which the evidence may trail that of pure noise, for the hyperparameters it has to pay for
+_HELD = 150.0  # times the log prior, which leaves length scales a width of a third
+_SIGNIFICANT = 3.5  # standard errors of an autocorrelation, which chance seldom gives in any of the columns
+_OUT_OF_REACH = 0.75  # nats per row, which learning does not make up
 
 
 class Setting:
@@ -32,13 +38,12 @@ class Setting:
     """
 
     def __init__(self, scaling: Scaling, y: Array, noise: Parameter, mean: str = "constant", strength: float = 1.0):
-        # Narrower priors keep the length scales of irrelevant inputs short enough to cost accuracy.
-        self.scaling, self.strength = replace(scaling, doubt=4.0), strength
+        self.scaling, self.strength = replace(scaling, doubt=_PRIOR_WIDTH), strength
         center, spread = center_and_spread(y)
         self.offset = 0.0 if mean == "zero" else float(center)
         self.variance = float(spread**2 + (center - self.offset) ** 2)
         self.noise = _narrowed(noise.completed(1e-2 * spread**2, 5.0, (1e-10, 1e3), start=0.05 * spread**2), strength)
-        broad = fixed(1000 * self.variance)  # any broader costs digits on data without noise
+        broad = fixed(_TREND * self.variance)
         trend: Kernel = kernels.Constant(broad)
         if mean == "linear" and scaling.default_columns != ():
             trend += kernels.Linear(variance=broad)
@@ -55,30 +60,31 @@ class Setting:
 
 
 def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
-    """Learn from a cold start: screen several starts on a few rows, then climb on ever more of them."""
+    """Learn from a cold start: screen several starts on a few rows, then optimise on ever more of them."""
     first, *later = stages(data, _FIRST_ROWS, rng)
-    starts = [moved(prior, factor) for factor in (1.0, 0.25, 0.06)]
+    starts = [moved(prior, factor) for factor in STRETCHES]
     stretch = to_typical(prior.kernel, data.X)
     if np.abs(np.log(stretch)).max() > 1:  # the user's start may be far off, where the evidence is flat
-        starts += [moved(prior, factor * stretch) for factor in (1.0, 0.25)]
+        starts += [moved(prior, factor * stretch) for factor in STRETCHES[:2]]
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
         fit = continued(fit, stage)
-    return _restrained(rescued(fit, prior), prior)
+    return _regularised(restarted(fit, prior), prior)
 
 
-def _restrained(fit: Fit, start: Prior) -> Fit:
+def _regularised(fit: Fit, start: Prior) -> Fit:
     """Hold the length scales near their prior if, set free, they have only found patterns in noise.
 
     With many inputs and few rows, some choice of length scales always seems to explain a target.
     """
     data = fit.model.data
-    if data.X.shape[1] < 2 or not np.ptp(data.y) or surprise(fit) < 0.5 * len(data.y) * (np.log(data.y.var()) + 1) + 5:
+    of_noise = 0.5 * len(data.y) * (np.log(data.y.var()) + 1) if np.ptp(data.y) else np.inf
+    if data.X.shape[1] < 2 or negative_log_evidence(fit) < of_noise + _BEYOND_NOISE:
         return fit
     named = start.kernel.parameters().items()
-    held = [_narrowed(parameter, 150.0) if name.endswith("lengthscale") else parameter for name, parameter in named]
+    held = [_narrowed(parameter, _HELD) if name.endswith("lengthscale") else parameter for name, parameter in named]
     retry = learn(replace(start, kernel=start.kernel.with_parameters(held)), data)
-    return min(fit, retry, key=surprise)
+    return min(fit, retry, key=negative_log_evidence)
 
 
 def _narrowed(parameter: Parameter, strength: float) -> Parameter:
@@ -96,7 +102,7 @@ def stages(data: Data, least: int, rng: np.random.Generator) -> list[Data]:
 
 def continued(fit: Fit, data: Data) -> Fit:
     """Learn on from a fit to fewer rows."""
-    return learn(replace(fit.model.prior, kernel=revived(fit.model.prior.kernel)), data)
+    return learn(replace(fit.model.prior, kernel=shrunk(fit.model.prior.kernel)), data)
 
 
 def moved(prior: Prior, stretch: float | Array = 1.0, amplify: float = 1.0) -> Prior:
@@ -118,29 +124,29 @@ def _best_start(starts: list[Prior], data: Data) -> tuple[float, Prior]:
     return loss, moved(start, amplify=amplify)
 
 
-def hidden_column(fit: Fit) -> int | None:
+def autocorrelated_column(fit: Fit) -> int | None:
     """Return the column, if any, along which errors resemble their neighbours: it hides a signal."""
     X = fit.model.data.X
     error, variance = leave_one_out(fit.model.alpha, fit.model.precision)
     z = (error / np.sqrt(variance))[np.argsort(X, axis=0, kind="stable")]
-    likeness = (z[1:] * z[:-1]).sum(axis=0) * np.sqrt(len(X)) * (np.ptp(X, axis=0) > 0)
-    return int(likeness.argmax()) if likeness.max() > 3.5 * z[:, 0] @ z[:, 0] else None
+    correlation = (z[1:] * z[:-1]).sum(axis=0) * np.sqrt(len(X)) * (np.ptp(X, axis=0) > 0)
+    return int(correlation.argmax()) if correlation.max() > _SIGNIFICANT * z[:, 0] @ z[:, 0] else None
 
 
 def retried(fit: Fit, starts: list[Prior]) -> Fit:
-    """Climb from the best of `starts`, unless it is out of reach, and return the better fit."""
+    """Optimise from the best of `starts`, unless it is out of reach, and return the better fit."""
     data = fit.model.data
     loss, start = _best_start(starts, data)
-    if loss > fit.loss + 0.75 * len(data.y):
+    if loss > fit.loss + _OUT_OF_REACH * len(data.y):
         return fit
-    return min(fit, learn(start, data, fit.loss), key=surprise)
+    return min(fit, learn(start, data, fit.loss), key=negative_log_evidence)
 
 
-def rescued(fit: Fit, start: Prior) -> Fit:
-    """Climb again from short length scales if the fit has taken fine structure for noise."""
+def restarted(fit: Fit, start: Prior) -> Fit:
+    """Start again from short length scales if the fit has taken fine structure for noise."""
     n, d = fit.model.data.X.shape
     stretches: list[float | Array] = []
-    if (column := hidden_column(fit)) is not None:
+    if (column := autocorrelated_column(fit)) is not None:
         stretches += [np.where(np.arange(d) == column, rows / n, 1.0) for rows in SHORT_SPANS]
     if d <= 4 and n >= 20 and (fit.model.alpha / fit.model.precision).var() > 0.5 * fit.model.data.y.var():
         stretches += [rows * n ** (-1 / d) for rows in (1, 3)]

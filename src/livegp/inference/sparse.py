@@ -1,7 +1,7 @@
 """Regression on inducing points, in chunks of rows: VFE (Titsias, 2009) and FITC (Snelson and Ghahramani, 2006).
 
 Both take ``y ~ N(offset, C)`` with ``C = ΦΦᵀ + D``. FITC adds to the noise ``D`` the variance that the features
-leave unexplained; VFE keeps the noise alone, and is fined for that variance instead.
+leave unexplained; VFE keeps the noise alone, and has a trace term in that variance instead.
 """
 
 from dataclasses import dataclass, replace
@@ -15,12 +15,14 @@ from scipy.optimize import minimize
 from livegp.core.arrays import Array
 from livegp.core.threads import runs, spread
 from livegp.inference.exact import Data, Prior
-from livegp.inference.inducing import Basis
+from livegp.inference.inducing import InducingBasis
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
 from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import Factor
 
+MOST_POINTS = 5000  # their two factors take 400 MB
+_UNUSUAL, _NEGLIGIBLE = 3, 0.01  # unexplained variance is tolerated up to these times the old rows' most, or the noise
 _CHUNK = 2**21  # covariances held by one thread
 _LEAST_NOISE = 1e-11  # as a share of the prior variance: sums weighted any more lose their digits
 
@@ -33,14 +35,14 @@ class Sums:
     ----------
     gram, projection
         ``ΦᵀD⁻¹Φ`` and ``ΦᵀD⁻¹r``, for the residuals ``r = y − offset``.
-    loss, fine
+    loss, trace
         ``½ (rᵀD⁻¹r + log det D)``, and VFE's ``½ Σ unexplained / D``.
     """
 
     gram: Any = 0.0
     projection: Any = 0.0
     loss: float = 0.0
-    fine: float = 0.0
+    trace: float = 0.0
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(*map(add, vars(self).values(), vars(other).values()))
@@ -51,18 +53,13 @@ class Approximation:
     """A prior seen through the features of some inducing points."""
 
     prior: Prior
-    basis: Basis
+    basis: InducingBasis
     fitc: bool
 
     @classmethod
     def of(cls, prior: Prior, Z: Array, fitc: bool = False) -> "Approximation":
         """Return the approximation at the points `Z`."""
-        return cls(prior, Basis.of(prior.covariance(), Z), fitc)
-
-    @classmethod
-    def behind(cls, posterior: Posterior, prior: Prior, fitc: bool) -> "Approximation":
-        """Return the approximation that made `posterior`."""
-        return cls(prior, Basis(posterior.kernel, posterior.Z, posterior.factor), fitc)
+        return cls(prior, InducingBasis.of(prior.covariance(), Z), fitc)
 
     def chunks(self, data: Data) -> list[Data]:
         """Split rows into runs that keep memory bounded."""
@@ -82,26 +79,26 @@ class Approximation:
         features, left, D = self.rows(data)
         features /= np.sqrt(D)[:, None]
         r = (data.y - self.prior.offset) / np.sqrt(D)
-        fine = 0.0 if self.fitc else 0.5 * (left / D).sum()
-        return Sums(features.T @ features, r @ features, 0.5 * (r @ r + np.log(D).sum()), fine)
+        trace = 0.0 if self.fitc else 0.5 * (left / D).sum()
+        return Sums(features.T @ features, r @ features, 0.5 * (r @ r + np.log(D).sum()), trace)
 
     def solved(self, sums: Sums) -> tuple[Posterior, float]:
         """Return the posterior, and the negative log evidence (VFE's bound on it) less ``n/2 · log 2π``."""
         B = Factor.of(np.eye(len(self.basis.Z)) + sums.gram)
         white = B.whiten(sums.projection)
-        loss = sums.loss + sums.fine + 0.5 * (B.logdet() - white @ white)
+        loss = sums.loss + sums.trace + 0.5 * (B.logdet() - white @ white)
         return self.basis.posterior(B.back_solve(white), B, self.prior.offset), float(loss)
 
-    def extended(self, posterior: Posterior, old: Data, new: Data, most: int) -> Posterior:
-        """Condition a `posterior` that has seen `old` on further rows, with up to `most` points.
+    def extended(self, posterior: Posterior, old: Data, new: Data) -> Posterior:
+        """Condition a `posterior` that has seen `old` on further rows, with up to `MOST_POINTS`.
 
         Rows beyond the points would bend the function where it is known, so points are added among them. The old
         rows are taken to say nothing of those, and what is still missed counts as noise.
         """
         assert posterior.inner is not None
         usual = self.basis.features(old.X[:: -(-len(old.y) // 512)])[1].max()
-        tolerated = max(3 * usual, 0.01 * float(np.median(self.prior.noise_of(new.known))))
-        wider = replace(self, basis=self.basis.covering(new.X, tolerated, most))
+        tolerated = max(_UNUSUAL * usual, _NEGLIGIBLE * float(np.median(self.prior.noise_of(new.known))))
+        wider = replace(self, basis=self.basis.covering(new.X, tolerated, MOST_POINTS))
         if not self.fitc:
             left = np.concatenate([wider.basis.features(chunk.X)[1] for chunk in wider.chunks(new)])
             new = new._replace(known=self.prior.noise_of(new.known) + left * (left > tolerated))
@@ -146,7 +143,7 @@ class Sparse:
         """Return `evidence`, and the gradient in the inducing points (zero unless `in_points`).
 
         The loss moves by ``½ Σ (C⁻¹ − ααᵀ)∘∂(ΦΦᵀ)``, by ``Σ g·∂unexplained`` for a weight g per row, and with the
-        noise. The first two are kept apart, since the fine brings a curvature of its own.
+        noise. The first two are kept apart, since the trace term brings a curvature of its own.
         """
         kernel, Z, L = self.approximation.basis
         own, B, w = self.prior.kernel, self._posterior.inner, self._posterior.weights
@@ -193,8 +190,8 @@ class Sparse:
         curvature = 0.5 * (VV + c.T @ c - (FV - c).T @ inverse @ (FV - c))
         values, vectors = np.linalg.eigh(curvature)
         curvature = (vectors * np.abs(values)) @ vectors.T
-        if self.sums.fine > 0:  # the fine is close to exponential in the hyperparameters
-            curvature += np.outer(unexplained, unexplained) / max(self.sums.fine, 1.0)
+        if self.sums.trace > 0:  # the trace term is close to exponential in the hyperparameters
+            curvature += np.outer(unexplained, unexplained) / max(self.sums.trace, 1.0)
         return Evidence(self.loss, gradient + unexplained, curvature), moves
 
 

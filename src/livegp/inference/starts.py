@@ -5,6 +5,9 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.kernels import Additive, Kernel, Stationary
 
+STRETCHES = (1.0, 0.25, 0.06)  # on the default length scales: a factor of 4 apart, which one optimisation spans
+_SHRINKAGE = 0.6  # the share of the way, in logarithms, that `shrunk` takes a length scale back
+
 
 def stretched(kernel: Kernel, stretch: float | Array = 1.0, amplify: float = 1.0) -> Kernel:
     """Multiply the free length scales by `stretch` (a number, or one per input), and the variances by `amplify`."""
@@ -21,7 +24,7 @@ def stretched(kernel: Kernel, stretch: float | Array = 1.0, amplify: float = 1.0
     return kernel.with_parameters(parameters)
 
 
-def revived(kernel: Kernel) -> Kernel:
+def shrunk(kernel: Kernel) -> Kernel:
     """Draw each leaf's long length scales towards its shortest, before learning goes on with more rows.
 
     Few rows leave weak inputs straight or switched off, at a local optimum that more rows would never leave.
@@ -31,7 +34,7 @@ def revived(kernel: Kernel) -> Kernel:
         if name.endswith("lengthscale") and parameter.value.ndim:
             assert parameter.prior is not None
             relative = parameter.value / parameter.prior[0]
-            parameters[name] = parameter.times(np.minimum(1.0, (max(relative.min(), 1.0) / relative) ** 0.6))
+            parameters[name] = parameter.times(np.minimum(1.0, (max(relative.min(), 1.0) / relative) ** _SHRINKAGE))
     return kernel.with_parameters(list(parameters.values()))
 
 
@@ -47,7 +50,7 @@ def to_typical(kernel: Kernel, X: Array) -> Array:
 def stretches(kernel: Kernel, X: Array) -> list[float | Array]:
     """Return the factors on a bound kernel's length scales that are worth trying, starting with 1."""
     # With many inputs, a short length scale leaves every row alone.
-    factors = (1.0, 0.25, 0.06)[: 1 + (X.shape[1] <= 8) + (X.shape[1] <= 3)]
+    factors = STRETCHES[: 1 + (X.shape[1] <= 8) + (X.shape[1] <= 3)]
     typical = to_typical(kernel, X)
     far_off = np.abs(np.log(typical).mean()) > 1.5  # the user's start may lie where the evidence is flat
     return [1.0, *(factor * typical for factor in factors)] if far_off else list(factors)

@@ -6,23 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from livegp.core.parameters import changed
-from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out, surprise
-from livegp.inference.search import (
-    SHORT_SPANS,
-    Setting,
-    continued,
-    fit_kernel,
-    hidden_column,
-    moved,
-    rescued,
-    retried,
-    stages,
-)
+from livegp.inference import search
+from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out, negative_log_evidence
+from livegp.inference.search import Setting, fit_kernel, moved
 from livegp.kernels import RBF, Additive, Kernel, Leaf, Linear, Matern, Product, Sum
+from livegp.kernels.stationary import of_smoothness
 from livegp.numerics.contrasts import Contrast
 
-_CHOOSING_ROWS = 700
-_FEWEST_ROWS = 8
+_FEWEST_ROWS, _CHOOSING_ROWS = 8, 700  # fewer cannot tell kernels apart, and more make trying a dozen too slow
 _REACH = {0.5: 6.0, 1.5: 1.6, 2.5: 1.0, np.inf: 0.5}  # by smoothness, length scales that fit the same data
 
 
@@ -33,15 +24,15 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     """
     if setting.scaling.default_columns == ():
         return fit_kernel(setting.prior(Product.of(*labels)), data, rng)
-    rows, *later = stages(data, _CHOOSING_ROWS, rng)
+    rows, *later = search.stages(data, _CHOOSING_ROWS, rng)
     first = setting.prior(Product.of(Matern(), *labels))
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
         fit.model.release()
         fit = _with_contrast(_best_terms(best_smoothness(fit, 0), setting, labels), first, setting)
     for stage in later:
-        fit = continued(fit, stage)
-    return _with_fine_structure(rescued(fit, first) if later else fit, setting)
+        fit = search.continued(fit, stage)
+    return _with_fine_structure(search.restarted(fit, first) if later else fit, setting)
 
 
 def _error(fit: Fit) -> float:
@@ -58,23 +49,26 @@ def _with_contrast(fit: Fit, plain: Prior, setting: Setting) -> Fit:
         return fit
     lines = changed(lines, variance=lines.variance.times(contrast.variance(lines.lengthscale.value) / setting.variance))
     start = moved(plain, amplify=5 * contrast.noise / setting.variance)
-    return min(fit, _candidate(replace(start, kernel=start.kernel + lines), data, np.inf), key=surprise)
+    return min(fit, _candidate(replace(start, kernel=start.kernel + lines), data), key=negative_log_evidence)
 
 
 def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
     """Add a term of short length scale on a column that still hides a signal, such as a daily cycle in dates."""
-    column, prior = hidden_column(fit), fit.model.prior
+    column, prior = search.autocorrelated_column(fit), fit.model.prior
     if column not in (setting.scaling.default_columns or ()):
         return fit
     term = setting.bind(Matern(columns=column))
     assert isinstance(term, Matern)
     term = changed(term, variance=term.variance.at(_error(fit)))
-    terms = [changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in SHORT_SPANS]
-    return retried(fit, [replace(prior, kernel=prior.kernel + term, noise=prior.noise.times(0.3)) for term in terms])
+    terms = [
+        changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in search.SHORT_SPANS
+    ]
+    prior = replace(prior, noise=prior.noise.times(0.3))  # the new term takes most of what passed for noise
+    return search.retried(fit, [replace(prior, kernel=prior.kernel + term) for term in terms])
 
 
-def _candidate(prior: Prior, data: Data, rival: float) -> Fit:
-    fit = learn(prior, data, rival)
+def _candidate(prior: Prior, data: Data, cutoff: float = np.inf) -> Fit:
+    fit = learn(prior, data, cutoff)
     fit.model.release()
     return fit
 
@@ -93,8 +87,8 @@ def smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
     factor = _REACH[nu] / _REACH[_nu(kernel)]
     if isinstance(kernel, Additive):
         return changed(kernel, nu=nu, stretch=kernel.stretch.times(factor))
-    base = RBF() if nu == np.inf else Matern(nu=nu)
-    return changed(base, variance=kernel.variance, lengthscale=kernel.lengthscale.times(factor), columns=kernel.columns)
+    lengthscale = kernel.lengthscale.times(factor)
+    return changed(of_smoothness(nu), variance=kernel.variance, lengthscale=lengthscale, columns=kernel.columns)
 
 
 def along_smoothness(fit: Fit, paths: Iterable[Iterable[float]], attempt: Callable[[Fit, float], Fit]) -> Fit:
@@ -137,9 +131,9 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         fresh = setting.prior(Product.of(Matern(), *labels))
         return replace(fresh, kernel=smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
 
-    def beside(prior: Prior, extra: Kernel, rival: Fit) -> Fit | None:
-        fit = _candidate(replace(prior, kernel=prior.kernel + extra), data, rival.loss - margin)
-        return fit if surprise(fit) < surprise(rival) - margin else None
+    def beside(prior: Prior, extra: Kernel, best: Fit) -> Fit | None:
+        fit = _candidate(replace(prior, kernel=prior.kernel + extra), data, best.loss - margin)
+        return fit if negative_log_evidence(fit) < negative_log_evidence(best) - margin else None
 
     # A new term starts with most of the variance: started small, it never takes over from a fitted one.
     smooth = setting.bind(RBF())
@@ -154,8 +148,8 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
             alone = _candidate(
                 replace(additive.model.prior, kernel=learned, noise=setting.noise), data, additive.loss + 2 * margin
             )
-            additive = additive if surprise(additive) < surprise(alone) - margin else alone
-            best = min(additive, twofold or additive, key=surprise)
+            additive = additive if negative_log_evidence(additive) < negative_log_evidence(alone) - margin else alone
+            best = min(additive, twofold or additive, key=negative_log_evidence)
             if twofold and additive is not alone:
                 best = beside(moved(twofold.model.prior, amplify=0.5), learned, best) or best
     return best or plain

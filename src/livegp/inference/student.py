@@ -19,9 +19,10 @@ from livegp.inference.subsets import drawn
 
 # Below 3, the rows that are sound count for much less, and a prediction's std says little.
 _LEAST_DOF, _MOST_DOF = 3.0, 100.0
-_SUSPECT = 5.0  # scales
-_STEPS = np.linspace(0.0, 1.0, 40)
-_FITTED_ROWS = 2000
+_SUSPECT = 5.0  # scales, which normal noise all but never reaches
+_STEPS = np.linspace(0.0, 1.0, 40)  # the nodes of the quadrature over λ
+_FITTED_ROWS = 2000  # enough for two parameters
+_SETTLED = 0.01  # the mean relative change in the sites at which they stop
 
 
 class Tails(NamedTuple):
@@ -50,7 +51,7 @@ def _mixture(error: Array, variance: Array, scale2: Array, dof: float) -> tuple[
     return noise, density + log_weights - logsumexp(log_weights, axis=1, keepdims=True)
 
 
-def judge(error: Array, variance: Array, noise: Array, dof: float) -> Tails:
+def student_sites(error: Array, variance: Array, noise: Array, dof: float) -> Tails:
     """Return the sites of rows whose predictions have this `error` and latent `variance`, under this noise variance."""
     scale2 = noise * (1 - 2 / dof)
     noises, log_joint = _mixture(error, variance, scale2, dof)
@@ -90,8 +91,8 @@ def settle(
         error, total = left_out(sites)
         variance = np.maximum(total - sites, 0.0)
         noise, shape, loss = _likeliest(error[some], variance[some], data.known[some], noise, shape, dof is not None)
-        tails = judge(error, variance, np.where(np.isnan(data.known), noise.value, data.known), shape)
+        tails = student_sites(error, variance, np.where(np.isnan(data.known), noise.value, data.known), shape)
         change, sites = np.abs(sites / tails.sites - 1) * tails.sites / (tails.sites + variance), tails.sites
-        if np.minimum(change, 1.0).mean() < 0.01:
+        if np.minimum(change, 1.0).mean() < _SETTLED:
             break
     return noise, tails, loss

@@ -10,6 +10,7 @@ from livegp.core.scaling import Scaling, standardized
 
 _RUN = 48  # rows that stay together where there is fine structure
 _FEWEST, _MOST_VALUES = 300, 4_000_000  # of a table that is searched for it
+_LEAST_FALL = 0.3  # in the autocorrelation; chance gives about 0.06 on the fewest rows
 
 
 def drawn(count: int, most: int, rng: np.random.Generator) -> Any:
@@ -25,14 +26,14 @@ def growing(first: int, last: int, slack: float = 1.25) -> list[int]:
     return sizes
 
 
-class Fine(NamedTuple):
+class FineScale(NamedTuple):
     """A column along which the targets change within `length`, which is too quickly for random rows to show."""
 
     column: int
     length: float
 
     @classmethod
-    def of(cls, X: Array, Y: Array, points: int | None) -> "Fine | None":
+    def of(cls, X: Array, Y: Array, points: int | None) -> "FineScale | None":
         """Find such a column for the targets `Y`, unless so many inducing `points` could not follow it.
 
         It is one along which neighbours agree much better than rows a hundredth of the table apart.
@@ -41,14 +42,14 @@ class Fine(NamedTuple):
             return None
         lags = np.unique(np.geomspace(1, max(len(X) // 100, 6), 12).astype(int))
         shuffled = np.random.default_rng(0).permutation(len(X))  # or ties would keep the table's own order
-        seen, best, found = ~np.isnan(Y), 0.3, None
+        seen, best, found = ~np.isnan(Y), _LEAST_FALL, None
         standard = np.nan_to_num(standardized(Y.astype(float)))
         for column, values in enumerate(X.T):
             order = shuffled[np.argsort(values[shuffled])]
             y, both = standard[order], seen[order].astype(float)
             pairs = np.array([np.vecdot(both[lag:].T, both[:-lag].T) for lag in lags])
-            likeness = np.array([np.vecdot(y[lag:].T, y[:-lag].T) for lag in lags]) / (pairs + 1)
-            falls = (likeness[0] - likeness) * (pairs.min(axis=0) >= 0.8 * _FEWEST)
+            correlation = np.array([np.vecdot(y[lag:].T, y[:-lag].T) for lag in lags]) / (pairs + 1)
+            falls = (correlation[0] - correlation) * (pairs.min(axis=0) >= 0.8 * _FEWEST)
             if falls.max() > best:
                 fall = falls[:, falls.max(axis=0).argmax()]
                 lag = lags[np.argmax(fall > fall.max() / 2)]

@@ -13,8 +13,7 @@ from livegp.inference.exact import Data, Prior, target_covariance
 from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import Factor, halved
 
-_GROUP = 32
-_GIVEN = 96
+_GROUP, _GIVEN = 32, 96  # rows that share a factorisation, and those they are given: order 128 is quick in cache
 
 
 class Group(NamedTuple):

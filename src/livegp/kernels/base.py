@@ -150,6 +150,7 @@ class Leaf(Kernel):
     """
 
     hyperparameters: ClassVar[tuple[str, ...]] = ("variance",)
+    flat: ClassVar[bool] = False  # whether its slope in the inputs is zero wherever it has one
 
     variance: Any = None
     columns: Any = None
@@ -209,6 +210,8 @@ class Leaf(Kernel):
         return np.full(len(X), self.variance.value)
 
     def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
+        if self.flat:
+            return np.zeros((len(W), *X.shape))
         return self.differenced(lambda moved: (W * self.matrix(moved, Z)).sum(axis=2), X, Z)
 
     def diag_gradient(self, X: Array) -> Array:
@@ -242,6 +245,7 @@ class Leaf(Kernel):
 class Constant(Leaf):
     """``k = variance``: an unknown offset in a sum, a scale in a product."""
 
+    flat = True
     variance: Any = field(default=None, kw_only=False)
 
     def lowered(self) -> Lowered:
@@ -260,9 +264,6 @@ class Constant(Leaf):
             return row
 
         return derivatives
-
-    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return np.zeros((len(W), *X.shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

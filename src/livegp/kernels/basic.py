@@ -132,6 +132,7 @@ class Periodic(Leaf):
 class White(Leaf):
     """Independent noise: `variance` between a row and itself, and zero between two sets of rows."""
 
+    flat = True
     variance: Any = field(default=None, kw_only=False)
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
@@ -139,6 +140,3 @@ class White(Leaf):
         if Z is not None:
             return K, lambda W: np.zeros((len(X), 1))
         return K, lambda W: self.variance.value * np.broadcast_to(W, K.shape).diagonal()[:, None]
-
-    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return np.zeros((len(W), *X.shape))

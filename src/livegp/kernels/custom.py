@@ -11,7 +11,7 @@ from livegp.core.parameters import changed, flatten, rebuild
 from livegp.core.scaling import Scaling
 from livegp.kernels.base import Leaf, Pullback
 
-_STEP = 1e-5
+_STEP = 1e-5  # about the cube root of the rounding error, which is best for central differences
 
 
 @dataclass(frozen=True, eq=False, repr=False)

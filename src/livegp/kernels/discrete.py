@@ -28,6 +28,8 @@ class Discrete(Leaf):
     With no `columns`, it reads the text and categorical ones if there are any.
     """
 
+    flat = True
+
     def bind(self, scaling: Scaling, variance: float | None) -> Self:
         columns = tuple(scaling.levels) if self.columns is None and scaling.levels else self.columns
         return Leaf.bind(changed(self, columns=columns), scaling, variance)
@@ -35,9 +37,6 @@ class Discrete(Leaf):
     def labels(self) -> tuple[Any, ...]:
         """Return the labels that the kernel knows before it sees data."""
         return ()
-
-    def input_gradient(self, X: Array, Z: Array, W: Array) -> Array:
-        return np.zeros((len(W), *X.shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

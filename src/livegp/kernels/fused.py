@@ -64,15 +64,16 @@ def _reach(i: int, n: int) -> int:
 
 @compiled(nogil=True)
 def add_terms(kind: int, shape: float, variances: Array, A: Array, B: Array, K: Array, lower: bool) -> None:
-    """Add the terms' covariance to `K`. With `lower`, entries above the diagonal are left undefined."""
-    value, slope = np.empty(K.shape[1]), np.empty(K.shape[1])
-    for i in range(K.shape[0]):
-        reach = _reach(i, K.shape[1]) if lower else K.shape[1]
-        for term in range(len(A)):
-            _row(kind, shape, A[term], i, B[term], value[:reach], slope)
-            variance = variances[term]
-            for k in range(reach):
-                K[i, k] += variance * value[k]
+    """Add the terms' covariance to each of a stack `K`. With `lower`, entries above the diagonal are left undefined."""
+    value, slope = np.empty(K.shape[2]), np.empty(K.shape[2])
+    for s in range(len(K)):
+        for i in range(K.shape[1]):
+            reach, row = _reach(i, K.shape[2]) if lower else K.shape[2], K[s, i]
+            for term in range(len(variances)):
+                _row(kind, shape, A[s, term], i, B[s, term], value[:reach], slope)
+                variance = variances[term]
+                for k in range(reach):
+                    row[k] += variance * value[k]
 
 
 @compiled(nogil=True)

@@ -28,7 +28,7 @@ class Radial(Leaf):
     def matrix(self, X: Array, Z: Array) -> Array:
         form, K = self.lowered(), np.zeros((len(X), len(Z)))
         A, B = self.scaled(form, X, Z), self.scaled(form, Z, Z)
-        fused.add_terms(form.kind, form.shape, form.variances, A, B, K, False)
+        fused.add_terms(form.kind, form.shape, form.variances, A[None], B[None], K[None], False)
         return K
 
     def accumulate(self, X: Array, K: Array) -> Derivatives:
@@ -36,7 +36,7 @@ class Radial(Leaf):
         if form.shape:  # the fused loop has no derivative in it
             return super().accumulate(X, K)
         terms, width, n = (A := self.scaled(form, X, X)).shape
-        fused.add_terms(form.kind, form.shape, form.variances, A, A, K, True)
+        fused.add_terms(form.kind, form.shape, form.variances, A[None], A[None], K[None], True)
 
         def derivatives(W: Array, alpha: Array) -> Array:
             totals, V = np.zeros((terms, 1 + width)), np.zeros((terms, 1 + width, n))

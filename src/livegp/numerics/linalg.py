@@ -1,6 +1,7 @@
 """The one Cholesky factorisation, with jitter relative to the matrix, and every call into SciPy's BLAS and LAPACK."""
 
 import ctypes
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
@@ -11,9 +12,16 @@ from numba.extending import get_cython_function_address
 from scipy.linalg import blas, lapack
 
 from livegp.core.arrays import Array
+from livegp.core.threads import one_thread
 
 _JITTERS = (0.0, *(10.0**power for power in range(-13, 0)))
-_LONG_SOLVE = 2**23  # operations
+_LONG_SOLVE = 2**23  # operations, beyond which letting other threads run is worth a slower call
+_THREADED_ORDER = 4000  # below it, waiting for BLAS's other threads on a busy machine triples the time
+
+
+def threads_for(order: int) -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread on matrices of a moderate order."""
+    return one_thread() if order < _THREADED_ORDER else nullcontext()
 
 
 @dataclass(frozen=True, eq=False)

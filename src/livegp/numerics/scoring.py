@@ -11,7 +11,10 @@ from livegp.core.progress import tick
 from livegp.numerics.evidence import Evidence, with_prior
 from livegp.numerics.linalg import Factor
 
-_LARGEST_MOVE = 4.0
+_FIRST_RADIUS, _LARGEST_RADIUS, _LEAST_RADIUS = 2.0, 4.0, 1e-3  # of the trust region, in any one log parameter
+_TRUSTED = 0.6  # the region grows after a step that gains this share of its promise
+_STEPS_LEFT = 8  # gains shrink from step to step, so no more than this many like the last remain
+_DAMPED = 0.3  # Powell's damping: an update keeps this share of the curvature along the step
 
 
 class Point(Protocol):
@@ -26,7 +29,7 @@ P = TypeVar("P", bound=Point)
 
 
 class Optimum(NamedTuple, Generic[P]):
-    """Where a climb ended. `found` includes the prior."""
+    """Where Fisher scoring ended. `found` includes the prior."""
 
     point: P
     found: Evidence
@@ -34,27 +37,27 @@ class Optimum(NamedTuple, Generic[P]):
 
 
 def fisher_scoring(
-    at: Callable[[Array], P], flat: Flat, tolerance: float, rival: float = np.inf, steps: int = 80
+    at: Callable[[Array], P], flat: Flat, tolerance: float, cutoff: float = np.inf, steps: int = 80
 ) -> Optimum[P]:
-    """Climb from `flat.theta` until a step promises to lower the loss by less than `tolerance`.
+    """Step from `flat.theta` until the next promises to lower the loss by less than `tolerance`.
 
     Parameters
     ----------
     at
         Builds the model at a flat vector of hyperparameters.
-    rival
-        The loss of a competing model. The climb is abandoned once it plainly will not get there.
+    cutoff
+        The loss of a competing model. Scoring stops once it plainly will not get there.
     steps
         The most that are taken.
     """
-    theta, radius = flat.theta, 2.0
+    theta, radius = flat.theta, _FIRST_RADIUS
     point = at(theta)
     found = with_prior(point.evidence(), flat, theta)
     curvature, gained = found.curvature, np.inf
     for _ in range(steps):
         step = scoring_step(found._replace(curvature=curvature), flat, theta, radius) - theta
         promised = -float((found.gradient + 0.5 * curvature @ step) @ step)
-        hopeless = found.loss - 8 * max(promised, gained) > rival
+        hopeless = found.loss - _STEPS_LEFT * max(promised, gained) > cutoff
         if hopeless or (abs(promised) < tolerance and (gained == np.inf or gained < 4 * tolerance)):
             return Optimum(point, found, True)
         tick()
@@ -64,10 +67,10 @@ def fisher_scoring(
             theta, point, before, gained = theta + step, trial, found, gain
             found = with_prior(point.evidence(), flat, theta)
             curvature = _secant(found.curvature, step, (found.gradient - before.gradient) * flat.free)
-            radius = min(radius * 1.5, _LARGEST_MOVE) if gain > 0.6 * promised else radius * 0.75
+            radius = min(radius * 1.5, _LARGEST_RADIUS) if gain > _TRUSTED * promised else radius * 0.75
         else:
             radius, gained = min(radius, np.abs(step).max()) / 3, 0.0
-            if radius < 1e-3:
+            if radius < _LEAST_RADIUS:
                 return Optimum(point, found, True)
     return Optimum(point, found, False)
 
@@ -95,7 +98,7 @@ def _secant(curvature: Array, step: Array, change: Array) -> Array:
     assumed, seen = expected @ step, change @ step
     if not assumed > 0:
         return curvature
-    if seen < 0.3 * assumed:
-        share = 0.7 * assumed / (assumed - seen)
-        change, seen = share * change + (1 - share) * expected, 0.3 * assumed
+    if seen < _DAMPED * assumed:
+        share = (1 - _DAMPED) * assumed / (assumed - seen)
+        change, seen = share * change + (1 - share) * expected, _DAMPED * assumed
     return curvature + np.outer(change, change / seen) - np.outer(expected, expected / assumed)

@@ -9,7 +9,7 @@ from livegp import kernels
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, fixed
 from livegp.core.scaling import Scaling
-from livegp.inference.exact import Data, Exact, Prior, learn, surprise
+from livegp.inference.exact import Data, Exact, Prior, learn, negative_log_evidence
 from livegp.optimize.space import Space
 from livegp.optimize.trend import QuadraticTrend
 from livegp.optimize.warping import Warp, quartile_gaps
@@ -140,7 +140,7 @@ def updated(selection: Selection, results: Data, warped: bool) -> Selection:
         warp = Warp.of(results.y, knee)
         log_jacobian = np.log(warp.slope(rows.y)).sum()  # makes the evidence comparable between scales
         fit = learn(prior, _warped(rows, warp), to_beat + log_jacobian, tolerance=_TOLERANCE)
-        return surprise(fit) - log_jacobian, fit.model.prior
+        return negative_log_evidence(fit) - log_jacobian, fit.model.prior
 
     selected, knee = selection.selected, selection.relative_knee
     loss, priors[selected] = fitted(priors[selected], knee)

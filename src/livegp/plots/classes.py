@@ -21,14 +21,14 @@ def reliability(model: GPClassifier, X: Any = None, y: Any = None, ax: Any = Non
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for leave-one-out.")
     if X is None:
-        chances, codes = model.loo(), model.codes_
+        proba, codes = model.loo(), model.codes_
     else:
-        chances, known = model.predict_proba(X), {label: code for code, label in enumerate(model.classes_)}
-        check_length(y, len(chances))
+        proba, known = model.predict_proba(X), {label: code for code, label in enumerate(model.classes_)}
+        check_length(y, len(proba))
         if unknown := set(y) - set(known):
             raise ValueError(f"y holds {unknown.pop()!r}, which is not among the model's classes. Drop such rows.")
         codes = np.array([known[label] for label in y])
-    claimed, observed, count = reliability_curve(chances, codes, bins)
+    claimed, observed, count = reliability_curve(proba, codes, bins)
     subject = model.classes_[1] if len(model.classes_) == 2 else "the likeliest class"
     title = "Reliability" + ", by leave-one-out" * (X is None)
     ax = labelled(ax, f"probability of {subject}", "share that came true", title)

@@ -49,9 +49,9 @@ def _targets(model: GPRegressor) -> Array:
     return np.exp(model.data_.y) if model.logged_ else model.data_.y
 
 
-def _modelled(prediction: Prediction) -> Prediction:
+def _modelled(prediction: Prediction) -> Any:
     """Return a prediction on the scale that is modelled."""
-    return getattr(prediction, "log", prediction)
+    return getattr(prediction.distribution, "base", prediction)
 
 
 def _scatter(ax: Any, model: GPRegressor, x: Any, y: Array, label: str | None = None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs, threads_for
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs
 from livegp.batch.classification.reliability import examine_classes
 from livegp.batch.targets import read_labels
 from livegp.core.arrays import Array
@@ -16,9 +16,10 @@ from livegp.core.health import Health
 from livegp.core.progress import progress
 from livegp.inference.latent.platt import Calibration, calibrate
 from livegp.inference.latent.sampling import sample
-from livegp.inference.latent.search import RULES, SPARSE, Problem, fit_classes
+from livegp.inference.latent.search import RULES, SPARSE, ClassProblem, fit_classes
 from livegp.inference.latent.softmax import Softmax
 from livegp.kernels import Kernel
+from livegp.numerics.linalg import threads_for
 
 _EXACT_ROWS = 4000  # for two classes. With more, each limit shrinks so that the work stays the same.
 _MOST_ROWS = 10_000
@@ -102,10 +103,12 @@ class GPClassifier(ClassifierMixin, TableModel):
         method, points = _plan(self.method, points, *labels.shape)
         kernel = self.kernel and covering(self.kernel, columns, scaling)
         with threads_for(points or len(inputs)), progress():
-            learned = fit_classes(Problem(inputs, labels, method, points, rng), kernel, scaling, label_kernels(columns))
-            fit, kernel = learned.fit, learned.guess.kernel
+            learned = fit_classes(
+                ClassProblem(inputs, labels, method, points, rng), kernel, scaling, label_kernels(columns)
+            )
+            fit, kernel = learned.fit, learned.spec.kernel
             left_out = fit.left_out()
-            belief, convergence = sample(fit, draws, rng) if method == "mcmc" else (fit.belief(), None)
+            belief, convergence = sample(fit, draws, rng) if method == "mcmc" else (fit.posterior(), None)
         calibration, tuned = Calibration(), not all(parameter.fixed for parameter in kernel.parameters().values())
         if self.calibration == "platt" or (self.calibration and tuned):
             calibration = calibrate(left_out, codes, self.calibration == "platt")[0]
@@ -129,7 +132,7 @@ class GPClassifier(ClassifierMixin, TableModel):
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
-        return self._log_chances(self._encode(X))
+        return self._log_proba(self._encode(X))
 
     def predict_latent(self, X: Any) -> Latent:
         """Return the latent functions before calibration. With two classes, it is the log odds of the second."""
@@ -157,8 +160,8 @@ class GPClassifier(ClassifierMixin, TableModel):
         """The learned values by name, in the user's units."""
         return self.kernel_.parameter_values()
 
-    def _log_chances(self, inputs: Array) -> Array:
-        return self.calibration_(self._in_blocks(self.belief_.log_chances, inputs)).T
+    def _log_proba(self, inputs: Array) -> Array:
+        return self.calibration_(self._in_blocks(self.belief_.log_proba, inputs)).T
 
     def _in_blocks(self, function: Any, inputs: Array) -> Array:
         return in_blocks(function, inputs, self.belief_.size, len(self.inputs_), axis=-1)

@@ -20,25 +20,25 @@ class Reliability(NamedTuple):
     rows: Array
 
 
-def reliability_curve(chances: Array, codes: Any, bins: int = 10) -> Reliability:
+def reliability_curve(proba: Array, codes: Any, bins: int = 10) -> Reliability:
     """Bin ``(rows, classes)`` probabilities: those of the second class if there are two, else of the likeliest."""
-    backed = np.ones(len(codes), int) if chances.shape[1] == 2 else chances.argmax(axis=1)
-    claimed = chances[np.arange(len(codes)), backed]
+    backed = np.ones(len(codes), int) if proba.shape[1] == 2 else proba.argmax(axis=1)
+    claimed = proba[np.arange(len(codes)), backed]
     index = np.unique(np.minimum((claimed * bins).astype(int), bins - 1), return_inverse=True)[1]
     count = np.bincount(index)
     return Reliability(np.bincount(index, claimed) / count, np.bincount(index, backed == codes) / count, count)
 
 
-def log_loss(chances: Array, codes: Any) -> float:
+def log_loss(proba: Array, codes: Any) -> float:
     """Return the mean negative log probability of the true classes."""
-    return float(-np.log(np.maximum(chances[np.arange(len(codes)), codes], 1e-300)).mean())
+    return float(-np.log(np.maximum(proba[np.arange(len(codes)), codes], 1e-300)).mean())
 
 
-def examine_classes(chances: Array, codes: Any, classes: Any, converged: bool, chains: Convergence | None) -> Health:
+def examine_classes(proba: Array, codes: Any, classes: Any, converged: bool, chains: Convergence | None) -> Health:
     """Return the signs of a classifier, from its leave-one-out probabilities."""
     counts = np.bincount(codes)
-    skill = 1 - log_loss(chances, codes) / -np.log(counts / len(codes))[codes].mean()
-    claimed, observed, count = reliability_curve(chances, codes)
+    skill = 1 - log_loss(proba, codes) / -np.log(counts / len(codes))[codes].mean()
+    claimed, observed, count = reliability_curve(proba, codes)
     error, by_chance = np.abs(claimed - observed) @ count, np.sqrt(claimed * (1 - claimed) * count).sum()
     signs = [
         judged(

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs, threads_for
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs
 from livegp.batch.inputs import is_one_row
 from livegp.batch.multi_output.outputs import MOST_MODELLED, Readout, read_outputs
-from livegp.batch.regression.diagnosis import judged, listed
+from livegp.batch.regression.diagnosis import judged, regression_signs
 from livegp.batch.regression.model import GPRegressor, OutlierWarning, warn_of_outliers
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, whole
@@ -21,14 +21,15 @@ from livegp.core.progress import progress, stage
 from livegp.inference.inducing import greedy_points
 from livegp.inference.outliers import far
 from livegp.inference.outputs import joint, kronecker
-from livegp.inference.outputs.search import allowance, fit_outputs, is_separable
+from livegp.inference.outputs.search import fit_outputs, is_separable, nested_rows, variance_inflation
 from livegp.inference.search import Setting
-from livegp.inference.subsets import Fine
+from livegp.inference.subsets import FineScale
 from livegp.kernels import Kernel, Matern, Product, Sum
+from livegp.numerics.linalg import threads_for
 
 # The order of the matrix that is solved: rows with Kronecker structure, and values seen without it.
 _EXACT, _MOST_EXACT, _LEARNED = {True: 3000, False: 4000}, 8000, {True: 1500, False: 2500}
-_MOST_LOADINGS = 200
+_MOST_LOADINGS = 200  # each is a hyperparameter, and costs a solve in the curvature
 
 
 class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
@@ -45,7 +46,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     n_inducing
         The number of inducing points (for each output, if there are gaps or several kernels); None chooses.
     n_components
-        Model only this many principal components of the outputs, or as many as keep this share of their variance.
+        OutputModel only this many principal components of the outputs, or as many as keep this share of their variance.
         None reduces only above 64 outputs.
     outliers
         ``"drop"`` takes gross errors in a target as not observed, and names them; ``"keep"`` trusts every value.
@@ -107,11 +108,12 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         rank = min(usual_rank if self.rank is None else int(self.rank), count)
         separable = is_separable(len(kernels), modelled)
         rows, points = self._plan(separable, modelled)
-        fine = Fine.of(inputs, modelled, points)
+        fine = FineScale.of(inputs, modelled, points)
         setting = Setting(fine.scaled(scaling) if fine else scaling, np.array([-1.0, 1.0]), Parameter())
         bound, choose = list(map(setting.bind, kernels)), bool(numeric and not given)
         with threads_for(rows), progress():
-            fit, learned = fit_outputs(bound, choose, rank, inputs, modelled, rows, rng, fine)
+            subsets = nested_rows(modelled, separable, rows, rng, inputs[:, fine.column] if fine else None)
+            fit, learned = fit_outputs(bound, rank, inputs, modelled, subsets, choose=choose), subsets[-1]
             prior, left_out = fit.model.prior, fit.model.left_out()
             stage(f"Conditioning on {len(inputs):,} rows")
             if points is None:
@@ -122,7 +124,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
             else:
                 posterior = joint.through_points(prior, inputs, modelled, points, rng)
         warn_of_outliers([f"{names[output]} in row {row}" for row, output in outliers])
-        self.prior_, self.posterior_, self.readout_, self.scale_ = prior, posterior, readout, allowance(fit)
+        self.prior_, self.posterior_, self.readout_, self.scale_ = prior, posterior, readout, variance_inflation(fit)
         self.inputs_, self.targets_, self.rows_, self.n_rows_ = inputs[learned], Y[used[learned]], used[learned], len(Y)
         self.left_out_ = readout.mean(left_out[0]), readout.variance(left_out[1])
         self.output_names_, self.flat_, self.outliers_, self.converged_ = names, flat, outliers, fit.converged
@@ -173,28 +175,14 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         found, Y = self.loo(), self.targets_
         error = found.mean.reshape(self.n_rows_, -1)[self.rows_] - Y
         z = (error / found.std.reshape(self.n_rows_, -1)[self.rows_])[np.isfinite(Y)]
-        variance, coverage = np.nanvar(Y, axis=0), np.mean(np.abs(z) < 1.96)
+        variance = np.nanvar(Y, axis=0)
         skills = 1 - np.nanmean(error**2, axis=0) / np.where(variance > 0, variance, np.inf)
-        return Health(
-            [
-                judged(
-                    "skill", skills.min(), skills.min() >= 0.05,
-                    "Least share of an output's variance explained, with whole rows left out.",
-                    f"The inputs say little of {self.output_names_[skills.argmin()]}: add rows, or other inputs.",
-                ),
-                judged(
-                    "coverage", coverage, coverage >= 0.93 - 0.5 / np.sqrt(len(z)),
-                    "Share of those errors inside the 95% band.",
-                    "The bands are too narrow: take the logarithm of skewed outputs, or give several kernels.",
-                ),
-                judged(
-                    "outliers", len(self.outliers_), not len(self.outliers_),
-                    "Values left out as gross errors.",
-                    f"Check rows {listed(np.unique(self.outliers_[:, 0]))}. If they are right, pass outliers='keep'.",
-                ),
-                judged("converged", self.converged_, self.converged_, "Whether learning settled.", "Lower the rank."),
-            ]
-        )  # fmt: skip
+        remedies = (
+            f"The inputs say little of {self.output_names_[skills.argmin()]}: add rows, or other inputs.",
+            "take the logarithm of skewed outputs, or give several kernels.",
+        )
+        settled = judged("converged", self.converged_, self.converged_, "Whether learning settled.", "Lower the rank.")
+        return Health([*regression_signs(skills.min(), np.abs(z) < 1.96, self.outliers_[:, 0], remedies), settled])
 
     @property
     def covariances_(self) -> Array:

@@ -8,8 +8,11 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.health import Health, Sign
 from livegp.inference.exact import Data, Prior
+from livegp.inference.methods import LeftOut
 
-_PROBES = 1024
+_PROBES = 1024  # rows, which give a Sobol index to a few hundredths
+_LEAST_SKILL = 0.05  # pure noise seldom reaches it
+_LEAST_COVERAGE = 0.93  # less two standard errors of a share near 95%, which are 0.5/√n
 
 
 def total_effects(mean: Callable[[Array], Array], X: Array) -> Array:
@@ -46,75 +49,74 @@ def _at_bounds(prior: Prior) -> list[str]:
     return held
 
 
-def examine(
-    prior: Prior,
-    data: Data,
-    errors: tuple[Array, Array],
-    inside: Any,
-    jitter: float,
-    outliers: Any,
-    converged: bool,
-    growth: tuple[int, int],
-) -> Health:
-    """Return the signs of a regression from its leave-one-out `errors` on `data`, and their variances.
+def regression_signs(skill: Any, inside: Any, outliers: Any, remedies: tuple[str, str]) -> list[Sign]:
+    """Return the signs of every regression. `remedies` are for too little `skill`, and too few errors `inside`."""
+    coverage = np.mean(inside) if len(inside) >= 20 else np.nan
+    return [
+        judged(
+            "skill", skill, not skill < _LEAST_SKILL,
+            "Share of the target's variance explained, by leave-one-out; of several targets, the least.", remedies[0],
+        ),
+        judged(
+            "coverage", coverage, not coverage < _LEAST_COVERAGE - 0.5 / np.sqrt(max(len(inside), 1)),
+            "Share of leave-one-out errors inside the 95% band.", f"The bands are too narrow: {remedies[1]}",
+        ),
+        judged(
+            "outliers", len(outliers), not len(outliers),
+            "Values left out as gross errors.",
+            f"Check rows {listed(np.unique(outliers))}. If they are right, pass outliers='keep'.",
+        ),
+    ]  # fmt: skip
 
-    `inside` marks the errors that the 95% band holds. `growth` holds the number of rows that the hyperparameters
-    were learned from, and of those added since.
-    """
-    n, (error, variance), (learned_from, added) = len(data.y), errors, growth
-    skill = 1 - np.mean(error**2) / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
-    coverage = np.mean(inside) if n >= 20 else np.nan
+
+def examine(model: Any, data: Data, errors: LeftOut, inside: Any) -> Health:
+    """Return a `GPRegressor`'s signs from its `errors` on `data`, of which the 95% band holds those `inside`."""
+    n, prior, jitter, suspects = len(data.y), model.prior_, model.jitter_, model.suspects_
+    added = model.n_rows_ - len(model.outliers_) - model.n_learned_
+    skill = 1 - errors.rmse**2 / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
     # The largest eigenvalues of K and its inverse are each at most the trace.
-    condition = (prior.covariance().diag(data.X) + prior.noise_of(data.known)).sum() * (1 / variance).sum()
+    condition = (prior.covariance().diag(data.X) + prior.noise_of(data.known)).sum() * (1 / errors.variance).sum()
     _, first, group = np.unique(data.X, axis=0, return_index=True, return_inverse=True)
     gaps, noise = np.abs(data.y - data.y[first][group]), prior.noise_of(data.known)
     held = _at_bounds(prior)
-    return Health(
-        [
-            judged(
-                "skill", skill, not skill < 0.05,
-                "Share of the target's variance explained, by leave-one-out.",
-                "The model is no better than the mean: add rows, or inputs that bear on the target.",
-            ),
-            judged(
-                "coverage", coverage, not coverage < 0.93 - 0.5 / np.sqrt(n),
-                "Share of leave-one-out errors inside the 95% band.",
-                "The bands are too narrow: let the noise be learned, or try log_target=True.",
-            ),
-            judged(
-                "outliers", len(outliers), not len(outliers),
-                "Rows left out as gross errors.",
-                f"Check rows {listed(outliers)}. If they are right, pass outliers='keep'.",
-            ),
-            judged(
-                "duplicates", n - len(first), (gaps <= 8 * np.sqrt(noise + noise[first][group])).all(),
-                "Rows that repeat the inputs of another. They are evidence about the noise.",
-                "Their targets differ by more than the noise allows: check them, or let the noise be learned.",
-            ),
-            judged(
-                "conditioning", condition, condition < 1e16 * n**2,
-                "An upper bound on the covariance's condition number.",
-                "Rounding limits the accuracy: allow some noise, or use a rougher kernel.",
-            ),
-            judged(
-                "jitter", jitter, jitter <= 1e-8,
-                "Share of the diagonal added so that the covariance factors.",
-                "That much acts as noise: check that the kernel is a valid one.",
-            ),
-            judged(
-                "bounds hit", len(held), not held,
-                "Hyperparameters held by a bound.",
-                f"Widen the bounds of {', '.join(held)}, or try another kernel.",
-            ),
-            judged(
-                "converged", converged, converged,
-                "Whether learning settled.",
-                "Start the hyperparameters nearer, or raise prior_strength.",
-            ),
-            judged(
-                "rows added", added, added <= learned_from or not prior.flat().free.any(),
-                "Rows from partial_fit, which the hyperparameters have not seen.",
-                "Call fit on all rows to learn them again.",
-            ),
-        ]
-    )  # fmt: skip
+    remedies = (
+        "The model is no better than the mean: add rows, or inputs that bear on the target.",
+        "let the noise be learned, or try log_target=True.",
+    )
+    signs = [
+        *regression_signs(skill, inside, model.outliers_, remedies),
+        judged(
+            "duplicates", n - len(first), (gaps <= 8 * np.sqrt(noise + noise[first][group])).all(),
+            "Rows that repeat the inputs of another. They are evidence about the noise.",
+            "Their targets differ by more than the noise allows: check them, or let the noise be learned.",
+        ),
+        judged(
+            "conditioning", condition, condition < 1e16 * n**2,
+            "An upper bound on the covariance's condition number.",
+            "Rounding limits the accuracy: allow some noise, or use a rougher kernel.",
+        ),
+        judged(
+            "jitter", jitter, jitter <= 1e-8,
+            "Share of the diagonal added so that the covariance factors.",
+            "That much acts as noise: check that the kernel is a valid one.",
+        ),
+        judged(
+            "bounds hit", len(held), not held,
+            "Hyperparameters held by a bound.",
+            f"Widen the bounds of {', '.join(held)}, or try another kernel.",
+        ),
+        judged(
+            "converged", model.converged_, model.converged_,
+            "Whether learning settled.",
+            "Start the hyperparameters nearer, or raise prior_strength.",
+        ),
+        judged(
+            "rows added", added, added <= model.n_learned_ or not prior.flat().free.any(),
+            "Rows from partial_fit, which the hyperparameters have not seen.",
+            "Call fit on all rows to learn them again.",
+        ),
+    ]  # fmt: skip
+    if model.tails_ is not None:
+        meaning = "Rows far from what the others predict, which were given little weight."
+        signs.append(judged("suspects", len(suspects), not len(suspects), meaning, f"Check rows {listed(suspects)}."))
+    return Health(signs)

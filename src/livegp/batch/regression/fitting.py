@@ -5,26 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from livegp.batch.base import covering, is_lazy, label_kernels, read_inputs, threads_for
-from livegp.batch.regression.methods import EXACT_ROWS, METHODS, MOST_NEIGHBOURS, MOST_POINTS, Fitted, check_rows
+from livegp.batch.base import EXACT_ROWS, check_rows, covering, is_lazy, label_kernels, read_inputs
 from livegp.batch.regression.tails import fit_student
 from livegp.batch.targets import noise_parameter, read_rows
 from livegp.core.arrays import LARGEST
 from livegp.core.checks import check_choice, check_number, is_number, whole
 from livegp.core.progress import progress, stage
 from livegp.core.threads import cores
-from livegp.inference.calibration import allowance
+from livegp.inference.calibration import matched, variance_inflation
 from livegp.inference.exact import Data, Fit, Prior
-from livegp.inference.large.rows import HeldRows, Rows
-from livegp.inference.large.table import PILOT_ROWS, Options, Table, gross_rows
-from livegp.inference.outliers import fit_resisting
+from livegp.inference.large.neighbourhoods import Pilot
+from livegp.inference.large.rows import MemoryBlocks, RowBlocks
+from livegp.inference.large.table import APPROXIMATIONS, PILOT_ROWS, LargeOptions, LargeTable, gross_rows
+from livegp.inference.methods import METHODS, ExactMethod, Solution
+from livegp.inference.outliers import fit_robustly
 from livegp.inference.search import MEANS, Setting, fit_kernel
+from livegp.inference.sparse import MOST_POINTS
 from livegp.inference.structure import choose_kernel
 from livegp.inference.subsets import drawn
 from livegp.kernels import Matern, Product
+from livegp.numerics.linalg import threads_for
 
+_MOST_NEIGHBOURS = 1000  # each prediction factors a matrix of this order
+_LEAST_SCALE = 0.25  # an approximation takes what it misses for noise, so bands on learned noise may shrink
 _CHOICES = {
-    "method": METHODS,
+    "method": ("auto", *METHODS),
     "likelihood": ("gaussian", "student-t"),
     "mean": MEANS,
     "outliers": ("drop", "keep"),
@@ -34,18 +39,18 @@ _CHOICES = {
 }
 
 
-def _checked(model: Any) -> Options:
+def _checked(model: Any) -> LargeOptions:
     """Check a regressor's options, and return those that shape an approximation."""
     for name, choices in _CHOICES.items():
         check_choice(name, getattr(model, name), choices)
     if model.dof is not None and not (is_number(model.dof) and 2 < model.dof <= 1000):
         raise ValueError(f"dof must be None, or above 2 and at most 1,000, got {model.dof!r}.")
     check_number("prior_strength", model.prior_strength, 0, LARGEST)
-    return Options(
+    return LargeOptions(
         whole("n_inducing", model.n_inducing, 1, MOST_POINTS, optional=True),
         model.inducing,
         model.optimize_inducing,
-        whole("n_neighbors", model.n_neighbors, 1, MOST_NEIGHBOURS, optional=True),
+        whole("n_neighbors", model.n_neighbors, 1, _MOST_NEIGHBOURS, optional=True),
     )
 
 
@@ -60,7 +65,7 @@ class Fitting:
         Those of the rows that are at hand: all, or a sample of a large Dask array.
     """
 
-    rows: Rows
+    rows: RowBlocks
 
     def __init__(self, model: Any, X: Any, y: Any, noise_std: Any) -> None:
         self._model, self._options = model, _checked(model)
@@ -72,55 +77,53 @@ class Fitting:
 
             lazy = DaskRows(X, y, noise_std, self._kernel, model.log_target, model.method)
             self.columns, self._scaling, self.data = lazy.columns, lazy.scaling, lazy.sample
-            self.rows = lazy if len(self.data.y) < lazy.count else HeldRows(self.data)
+            self.rows = lazy if len(self.data.y) < lazy.count else MemoryBlocks(self.data)
         else:
             self.columns, inputs, self._scaling = read_inputs(X, self._kernel)
             self.data = read_rows(inputs, y, noise_std, model.log_target)
-            self.rows = HeldRows(self.data)
+            self.rows = MemoryBlocks(self.data)
 
-    def run(self) -> Fitted:
+    def run(self) -> Solution:
         """Learn the kernel and condition on the rows."""
         with progress():
             if self._model.likelihood == "gaussian":
                 return self._gaussian(self.rows)
-            if not isinstance(self.rows, HeldRows):
+            if not isinstance(self.rows, MemoryBlocks):
                 raise ValueError("likelihood='student-t' needs all rows in memory. Compute the Dask array first.")
             with threads_for(self.rows.count):
-                return fit_student(lambda some: self._gaussian(HeldRows(some)), self.data, self._model.dof)
+                return fit_student(lambda some: self._gaussian(MemoryBlocks(some)), self.data, self._model.dof)
 
-    def _gaussian(self, rows: Rows) -> Fitted:
-        method = self._model.method
-        if isinstance(rows, HeldRows) and (method == "exact" or (method == "auto" and self.rows.count <= EXACT_ROWS)):
-            check_rows(self.rows.count)
-            return self._exact(rows.data)
-        return self._large(rows)
+    def _gaussian(self, rows: RowBlocks) -> Solution:
+        method, count = self._model.method, self.rows.count
+        exact = method not in APPROXIMATIONS or (method == "auto" and count <= EXACT_ROWS)
+        found = self._exact(rows.data) if exact and isinstance(rows, MemoryBlocks) else self._large(rows)
+        constant = 0.5 * (rows.count - len(found.outliers)) * np.log(2 * np.pi)
+        return found._replace(log_evidence=float(-found.loss - constant))
 
-    def _exact(self, data: Data) -> Fitted:
+    def _exact(self, data: Data) -> Solution:
+        check_rows(self.rows.count)
         with threads_for(len(data.y)):
-            fit, out = self._resisting(data)
-            scale, dof = allowance(fit)
-        bands = fit.model.posterior(scale), dof
-        return Fitted.of("exact", fit.model, bands, fit.converged, np.flatnonzero(out), len(data.y))
+            fit, out = self._robust(data)
+            scale, dof = variance_inflation(fit)
+        method = ExactMethod(fit.model.prior, fit.model.posterior(scale))
+        return Solution(method, fit.model.loss, fit.converged, dof=dof, outliers=np.flatnonzero(out))
 
-    def _large(self, rows: Rows) -> Fitted:
+    def _large(self, rows: RowBlocks) -> Solution:
         method, rng = self._model.method, np.random.default_rng(self._model.random_state)
         with cores():
             stage("Choosing the kernel")
-            pilot = self._resisting(rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
-            out = gross_rows(pilot, rows, rng) if self._screens else np.zeros(0, int)
-            table, prior = Table(rows, out, self._options, rng), pilot.model.prior
-            if method in ("vfe", "fitc") or not isinstance(rows, HeldRows):
-                found = table.sparse(prior, method == "fitc")
-            else:
-                found = (table.best if method == "auto" else table.vecchia)(prior, self._plain(pilot.model.data))
-                found = table.with_peaks(found, pilot, self._learned)
-        bands = found.calibrated(not prior.noise.fixed and bool(np.isnan(rows.sample.known).all()))
+            fit = self._robust(rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
+            out = gross_rows(fit, rows, rng) if self._screens else np.zeros(0, int)
+            pilot = Pilot(fit, self._plain(fit.model.data), self._learned)
+            found = APPROXIMATIONS[method](LargeTable(rows, out, self._options, rng), pilot)
+        learned_noise = not self._noise.fixed and np.isnan(rows.sample.known).all()
+        scale, dof = matched(found.errors.error, found.errors.variance, _LEAST_SCALE if learned_noise else 1.0)
         if method == "auto":
-            logging.getLogger("livegp").info("GPRegressor took method=%r for %d rows.", found.method, rows.count)
-        return Fitted.of(found.method, found, bands, found.converged, out, rows.count)
+            logging.getLogger("livegp").info("GPRegressor took method=%r for %d rows.", found.method.name, rows.count)
+        return found._replace(method=found.method.scaled(scale), dof=dof, outliers=out)
 
-    def _resisting(self, data: Data) -> tuple[Fit, Any]:
-        return fit_resisting(self._learned, data) if self._screens else (self._learned(data), np.zeros(0, bool))
+    def _robust(self, data: Data) -> tuple[Fit, Any]:
+        return fit_robustly(self._learned, data) if self._screens else (self._learned(data), np.zeros(0, bool))
 
     def _learned(self, data: Data) -> Fit:
         setting, rng = self._setting(data), np.random.default_rng(self._model.random_state)
@@ -129,7 +132,7 @@ class Fitting:
         return fit_kernel(setting.prior(covering(self._kernel, self.columns, self._scaling)), data, rng)
 
     def _plain(self, data: Data) -> Prior | None:
-        """Return a fresh, rough prior as a rival to the pilot's, unless the kernel's form is settled."""
+        """Return a fresh, rough prior to compare with the pilot's, unless the kernel's form is settled."""
         if self._kernel is not None or self._scaling.default_columns == ():
             return None
         return self._setting(data).prior(Product.of(Matern(nu=0.5), *label_kernels(self.columns)))

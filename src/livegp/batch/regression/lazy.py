@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from operator import add
+from operator import add, call
 from typing import Any, TypeVar
 
 import dask
@@ -19,11 +19,11 @@ from livegp.kernels import Kernel
 
 T = TypeVar("T")
 
-_FAN_IN = 4
+_FAN_IN = 4  # sums held by one task
 
 
 class DaskRows:
-    """`Rows` on a cluster. Only the sample, and sums of a fixed size, ever reach this process."""
+    """`RowBlocks` on a cluster. Only the sample, and sums of a fixed size, ever reach this process."""
 
     def __init__(self, X: Any, y: Any, noise_std: Any, kernel: Kernel | None, log: bool, method: str) -> None:
         X = sized(X)
@@ -42,7 +42,7 @@ class DaskRows:
         positions = sampled(self.count)
         own = np.split(positions, np.searchsorted(positions, [rows.start for rows in self._blocks[1:]]))
         picks = [
-            dask.delayed(_picked)(*part, wanted - rows.start, rows.start, log)
+            dask.delayed(_read)(*part, rows.start, log, wanted - rows.start)
             for part, wanted, rows in zip(self._parts, own, self._blocks, strict=True)
         ]
         self.sample = Data(*map(np.concatenate, zip(*dask.compute(*picks), strict=True)))
@@ -60,10 +60,11 @@ class DaskRows:
 
     def total(self, function: Callable[[Data, int], T]) -> T:
         shared = dask.delayed(partial(_applied, function, self._log), traverse=False)  # sent once, not per block
-        call = dask.delayed(_call)
-        terms = [call(shared, *part, rows.start) for part, rows in zip(self._parts, self._blocks, strict=True)]
+        terms = [
+            dask.delayed(call)(shared, *part, rows.start) for part, rows in zip(self._parts, self._blocks, strict=True)
+        ]
         while len(terms) > 1:
-            terms = [dask.delayed(_added)(*terms[i : i + _FAN_IN]) for i in range(0, len(terms), _FAN_IN)]
+            terms = [dask.delayed(reduce)(add, terms[i : i + _FAN_IN]) for i in range(0, len(terms), _FAN_IN)]
         return terms[0].compute()
 
 
@@ -80,27 +81,15 @@ def _known_size(array: Any) -> Any:
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def _read(X: Any, y: Any, noise_std: Any, first: int, log: bool) -> Data:
+def _read(X: Any, y: Any, noise_std: Any, first: int, log: bool, rows: Any = slice(None)) -> Data:
     try:
-        return read_rows(Columns.of(X).encode(X), y, noise_std, log)
+        return read_rows(Columns.of(X).encode(X), y, noise_std, log).take(rows)
     except ValueError as error:
         raise ValueError(f"Counting rows from row {first}: {error}") from None
 
 
-def _picked(X: Any, y: Any, noise_std: Any, rows: Any, first: int, log: bool) -> Data:
-    return _read(X, y, noise_std, first, log).take(rows)
-
-
 def _applied(function: Callable[[Data, int], T], log: bool, X: Any, y: Any, noise_std: Any, first: int) -> T:
     return function(_read(X, y, noise_std, first, log), first)
-
-
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments)
-
-
-def _added(*terms: T) -> T:
-    return reduce(add, terms)
 
 
 def predicted(function: Callable[[Any], Array], X: Any, outputs: int) -> Any:
@@ -109,7 +98,7 @@ def predicted(function: Callable[[Any], Array], X: Any, outputs: int) -> Any:
         sized(X)
     shared = dask.delayed(partial(_in_block, function, outputs), traverse=False)
     return da.blockwise(
-        _call, "oi", shared, None, X, "ij", new_axes={"o": outputs}, concatenate=True, meta=np.empty((0, 0))
+        call, "oi", shared, None, X, "ij", new_axes={"o": outputs}, concatenate=True, meta=np.empty((0, 0))
     )
 
 

@@ -1,30 +1,28 @@
 """Gaussian process regression on a table."""
 
 import warnings
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from livegp.batch.base import TableModel, covering, is_lazy, read_inputs, threads_for
+from livegp.batch.base import TableModel, check_rows, covering, is_lazy, read_inputs
 from livegp.batch.inputs import is_one_row
 from livegp.batch.regression.diagnosis import examine, listed
 from livegp.batch.regression.fitting import Fitting
-from livegp.batch.regression.methods import check_rows, extended, left_out
-from livegp.batch.regression.tails import observed, suspects_sign
+from livegp.batch.regression.tails import observed, relative_errors
 from livegp.batch.targets import read_rows
 from livegp.core.arrays import Array
 from livegp.core.checks import noise_variances, whole
 from livegp.core.health import Health
 from livegp.core.prediction import Prediction
-from livegp.core.threads import cores
 from livegp.inference.exact import Data
 from livegp.inference.large.rows import sampled
-from livegp.inference.large.table import JUDGED_ROWS
+from livegp.inference.large.table import VALIDATION_ROWS
+from livegp.inference.methods import METHODS, ExactMethod, LeftOut, Method
 from livegp.inference.outliers import newly_gross
-from livegp.inference.student import judge
+from livegp.inference.student import student_sites
 from livegp.inference.subsets import drawn
 from livegp.kernels import Kernel, Matern
 from livegp.likelihoods.transformed import Log, Transformed
@@ -69,7 +67,7 @@ class GPRegressor(RegressorMixin, TableModel):
     mean
         ``"constant"`` or ``"linear"``, learned with its uncertainty; or ``"zero"``.
     log_target
-        Model the logarithm of a positive target. Predictions are log-normal, in the target's own units;
+        OutputModel the logarithm of a positive target. Predictions are log-normal, in the target's own units;
         `noise_std` and the kernel's variances are on the log scale.
     prior_strength
         Multiplies the log prior of the hyperparameters; 0 is maximum likelihood.
@@ -141,8 +139,9 @@ class GPRegressor(RegressorMixin, TableModel):
         fitting = Fitting(self, X, y, noise_std)
         fitted, count = fitting.run(), fitting.rows.count
         warn_of_outliers([f"row {row}" for row in fitted.outliers])
-        self.method_, self.prior_, self.posterior_, self.dof_ = fitted[:4]
-        self.converged_, self.outliers_, self.log_evidence_, self.tails_ = fitted[4:]
+        self.method_, self.prior_, self.posterior_ = fitted.method.name, fitted.method.prior, fitted.method.posterior
+        self.converged_, self.outliers_, self.log_evidence_ = fitted.converged, fitted.outliers, fitted.log_evidence
+        self.dof_, self.tails_ = fitted.dof, fitted.tails
         self.data_, self.n_rows_, self.n_learned_ = fitting.data, count, count - len(fitted.outliers)
         self.rows_ = sampled(count) if len(fitting.data.y) < count else None
         self.logged_, self.columns_ = bool(self.log_target), fitting.columns
@@ -155,18 +154,18 @@ class GPRegressor(RegressorMixin, TableModel):
         columns = self.columns_.seeing(X)
         new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
         data, posterior, tails = self.data_.joined(new), self.posterior_, self.tails_
-        if self.method_ == "exact":
+        if isinstance(self._method(), ExactMethod):
             check_rows(len(data.y), remedy="Call fit on all rows with method='auto', which takes an approximation.")
         out, positions = np.zeros(len(new.y), bool), self.n_rows_ + np.arange(len(new.y))
-        with self._threads(len(new.y)):
+        with self._method().threads(len(new.y)):
             if tails is not None:
                 mean, variance = posterior.moments(new.X)
-                judged = judge(new.y - mean, variance, self.prior_.noise_of(new.known), tails.dof)
+                judged = student_sites(new.y - mean, variance, self.prior_.noise_of(new.known), tails.dof)
                 new, tails = new._replace(known=judged.sites), tails.joined(judged)
             elif self.outliers == "drop":
                 out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
             if not out.all():
-                posterior = extended(self.method_, posterior, self.prior_, self._kept(), new.take(~out))
+                posterior = self._method().extended(self._kept(), new.take(~out))
         warn_of_outliers([f"row {row}" for row in positions[out]])
         self.outliers_, self.n_rows_ = np.append(self.outliers_, positions[out]), self.n_rows_ + len(new.y)
         self.rows_ = None if self.rows_ is None else np.append(self.rows_, positions)
@@ -188,7 +187,7 @@ class GPRegressor(RegressorMixin, TableModel):
             return (lazy[0], lazy[1]) if return_std else lazy[0]
         inputs = self._encode(X)
         if not (return_std or return_cov or self.logged_):
-            with self._threads(len(inputs)):
+            with self._method().threads(len(inputs)):
                 return self.posterior_.mean(inputs)
         prediction = self._distribution(*self._moments(inputs), self._noise(np.nan))
         if return_cov:
@@ -251,8 +250,8 @@ class GPRegressor(RegressorMixin, TableModel):
         data, out = self.data_, self._held_outliers()
         kept = np.delete(np.arange(len(data.y)), out)
         mean, variance = np.empty((2, len(data.y)))
-        error, total = self._left_out(seen := self._kept(), np.arange(len(kept)))
-        mean[kept], variance[kept] = data.y[kept] - error, self._latent(total, seen.known)
+        errors = self._left_out(self._kept(), np.arange(len(kept)))
+        mean[kept], variance[kept] = data.y[kept] - errors.error, errors.latent
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
         return self._distribution(mean, variance, self._noise(data.known))
 
@@ -264,17 +263,14 @@ class GPRegressor(RegressorMixin, TableModel):
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
         self._require_fit()
-        data, added = self._kept(), self.n_rows_ - len(self.outliers_) - self.n_learned_
-        rows = drawn(len(data.y), len(data.y) if self.method_ == "exact" else JUDGED_ROWS, np.random.default_rng(0))
-        error, total = self._left_out(data, rows)
-        inside = error**2 <= 1.96**2 * self.posterior_.scale * total
-        if self.tails_ is not None:  # a row's own site widens with its error, so the model's band must judge it
-            noise = self._noise(self.data_.known[rows])
-            band = observed(0.0, self._latent(total, data.known[rows]), noise, self.dof_, self.tails_).interval()[1]
-            inside = (np.abs(error) <= band)[~self.tails_.suspect[rows]]
-        findings = (error, total), inside, self.jitter_, self.outliers_, self.converged_
-        health = examine(self.prior_, data.take(rows), *findings, (self.n_learned_, added))
-        return health if self.tails_ is None else Health([*health, suspects_sign(self.suspects_)])
+        data, tails = self._kept(), self.tails_
+        most = len(data.y) if isinstance(self._method(), ExactMethod) else VALIDATION_ROWS
+        errors = self._left_out(data, rows := drawn(len(data.y), most, np.random.default_rng(0)))
+        inside = errors.error**2 <= 1.96**2 * self.posterior_.scale * errors.variance
+        if tails is not None:
+            inside = relative_errors(errors, self._noise(self.data_.known[rows]), self.dof_, tails) <= 1
+            inside = inside[~tails.suspect[rows]]
+        return examine(self, data.take(rows), errors, inside)
 
     def to_stream(self, time: Any = None, **options: Any) -> Any:
         """Return a `StreamGP` that starts from the learned kernel and has learned this model's rows, bar outliers.
@@ -303,7 +299,7 @@ class GPRegressor(RegressorMixin, TableModel):
     @property
     def jitter_(self) -> float:
         """The share of the covariance's diagonal that was added so that it factors."""
-        return 0.0 if self.method_ == "vecchia" else self.posterior_.factor.jitter
+        return self._method().jitter()
 
     @property
     def noise_std_(self) -> float:
@@ -327,31 +323,24 @@ class GPRegressor(RegressorMixin, TableModel):
             return self.data_._replace(known=self.tails_.sites)
         return self.data_.take(np.delete(np.arange(len(self.data_.y)), self._held_outliers()))
 
-    def _threads(self, rows: int) -> AbstractContextManager[Any]:
-        """Return the use of the cores that suits work on this many new rows."""
-        if self.method_ == "exact":
-            return threads_for(len(self.posterior_.Z))
-        return cores() if rows > 256 else threads_for(rows)
+    def _method(self) -> Method:
+        return METHODS[self.method_](self.prior_, self.posterior_)
 
-    def _left_out(self, kept: Data, rows: Any) -> tuple[Array, Array]:
-        with self._threads(len(rows)):
-            return left_out(self.method_, self.posterior_, self.prior_, kept, rows)
-
-    def _latent(self, total: Array, known: Array) -> Array:
-        """Return the function's part of leave-one-out variances."""
-        return self.posterior_.scale * np.maximum(total - self.prior_.noise_of(known), 0.0)
+    def _left_out(self, kept: Data, rows: Any) -> LeftOut:
+        with self._method().threads(len(rows)):
+            return self._method().left_out(kept, rows)
 
     def _own_noise(self) -> bool:
         """Return whether the noise parameter was given by the user or learned from some row."""
         return self.prior_.noise.fixed or bool(np.isnan(self.data_.known[: self.n_learned_]).any())
 
     def _noise(self, known: Any) -> Any:
-        """Return the noise variance of new observations. Learned noise shares the allowance of the function."""
+        """Return the noise variance of new observations. LearnedKernel noise shares the allowance of the function."""
         learned = self._own_noise() and not self.prior_.noise.fixed
         return np.where(np.isnan(known), self.noise_std_**2 * (self.posterior_.scale if learned else 1.0), known)
 
     def _moments(self, inputs: Array) -> tuple[Array, Array]:
-        with self._threads(len(inputs)):
+        with self._method().threads(len(inputs)):
             return self.posterior_.moments(inputs)
 
     def _distribution(self, mean: Any, variance: Any, noise: Any) -> Prediction:

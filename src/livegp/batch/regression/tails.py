@@ -7,28 +7,29 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from livegp.batch.regression.diagnosis import judged, listed
-from livegp.batch.regression.methods import Fitted, conditioned, left_out
 from livegp.core.arrays import Array
-from livegp.core.health import Sign
 from livegp.core.prediction import Prediction
 from livegp.core.progress import stage
 from livegp.core.scaling import standardized
 from livegp.inference.exact import Data
+from livegp.inference.methods import ExactMethod, LeftOut, Method, Solution
 from livegp.inference.outliers import far
 from livegp.inference.student import Tails, settle
 
-_NEIGHBOURS = 6
-_NEAR = 2.0  # half widths of the band
+Learner = Callable[[Data], Solution]  # under Gaussian noise
+_NEIGHBOURS = 6  # enough for their median to withstand two outliers
+_NEAR = 2.0  # half widths of the band, within which an error is no outlier
+_ROUNDS, _SETTLED = 4, 0.1  # the most refits; and the share of the suspects that may change in the last
 
 
-def fit_student(gaussian: Callable[[Data], Fitted], data: Data, dof: float | None) -> Fitted:
+def fit_student(gaussian: Learner, data: Data, dof: float | None) -> Solution:
     """Fit from no suspects; and from those that their neighbours name, in case the kernel has bent to fit them."""
-    best, suspect, loss = _settled(gaussian, data, dof, np.zeros(len(data.y), bool))
-    if best.method == "exact" and ((odd := _unlike_neighbours(data)) & ~suspect).any():
-        other, _, other_loss = _settled(gaussian, data, dof, odd)
+    best, loss = _converged(gaussian, data, dof, np.zeros(len(data.y), bool))
+    assert best.tails is not None
+    if isinstance(best.method, ExactMethod) and ((odd := _unlike_neighbours(data)) & ~best.tails.suspect).any():
+        other, other_loss = _converged(gaussian, data, dof, odd)
         best = other if other_loss < loss else best
-    return best if best.prior.noise.fixed or not np.isnan(data.known).all() else _widened(best, data)
+    return best if best.method.prior.noise.fixed or not np.isnan(data.known).all() else _widened(best, data)
 
 
 def observed(mean: Any, variance: Any, noise: Any, dof: float, tails: Tails | None) -> Prediction:
@@ -37,22 +38,25 @@ def observed(mean: Any, variance: Any, noise: Any, dof: float, tails: Tails | No
     return Prediction(mean, (variance + noise) ** 0.5, variance**0.5, shape)
 
 
-def _widened(fitted: Fitted, data: Data) -> Fitted:
+def relative_errors(errors: LeftOut, noise: Any, dof: float, tails: Tails) -> Array:
+    """Return errors in half widths of the 95% band. A row's own site widens with its error, so it cannot judge it."""
+    return np.abs(errors.error) / observed(0.0, errors.latent, noise, dof, tails).interval()[1]
+
+
+def _widened(fitted: Solution, data: Data) -> Solution:
     """Widen the band until it holds 95% of the leave-one-out errors that are not far outside it.
 
     Where the noise differs from place to place, a Student-t fits the quiet rows and takes the rest for outliers.
     True outliers stand apart, so the widening stops short of them.
     """
-    tails, scale, noise = fitted.tails, fitted.posterior.scale, float(fitted.prior.noise.value)
+    method, tails, scale = fitted.method, fitted.tails, fitted.method.posterior.scale
     assert tails is not None
-    rows = np.arange(len(data.y))
-    error, total = left_out(fitted.method, fitted.posterior, fitted.prior, data._replace(known=tails.sites), rows)
-    band = observed(0.0, scale * np.maximum(total - tails.sites, 0.0), scale * noise, fitted.dof, tails).interval()[1]
-    sizes, stretch = np.abs(error) / band, 1.0
+    errors = method.left_out(data._replace(known=tails.sites), np.arange(len(data.y)))
+    sizes, stretch = relative_errors(errors, scale * float(method.prior.noise.value), fitted.dof, tails), 1.0
     while (wanted := np.quantile(sizes[sizes <= max(_NEAR * stretch, np.median(sizes))], 0.95)) > stretch:
         stretch = float(wanted)
     tails = tails._replace(suspect=tails.suspect & ((stretch == 1) | (sizes > _NEAR * stretch)))
-    return fitted._replace(posterior=replace(fitted.posterior, scale=scale * stretch**2), tails=tails)
+    return fitted._replace(method=method.scaled(scale * stretch**2), tails=tails)
 
 
 def _unlike_neighbours(data: Data) -> Any:
@@ -62,37 +66,25 @@ def _unlike_neighbours(data: Data) -> Any:
     return far(data.y - np.median(data.y[KDTree(X).query(X, range(2, 2 + _NEIGHBOURS))[1]], axis=1))
 
 
-def _settled(
-    gaussian: Callable[[Data], Fitted], data: Data, dof: float | None, suspect: Any
-) -> tuple[Fitted, Any, float]:
+def _converged(gaussian: Learner, data: Data, dof: float | None, suspect: Any) -> tuple[Solution, float]:
     """Learn the kernel without the suspects, weigh all rows under it, and repeat until the suspects stay the same.
 
-    Returns the fit, its suspects and its leave-one-out loss.
+    Returns the fit and its leave-one-out loss.
     """
-    for attempt in range(4):
+
+    def given(sites: Array) -> Method:
+        return replace(fitted.method, posterior=fitted.method.conditioned(data._replace(known=sites)))
+
+    def errors(sites: Array) -> tuple[Array, Array]:
+        return given(sites).left_out(data._replace(known=sites), np.arange(len(sites)))[:2]
+
+    for attempt in range(_ROUNDS):
         fitted, unseen = gaussian(data.take(~suspect)), suspect.copy()
         unseen[np.flatnonzero(~suspect)[fitted.outliers]] = True
         stage("Weighing the rows")
-        fitted, suspect, loss = _weighed(fitted, data, dof, unseen)
-        if (suspect != unseen).sum() <= 0.1 * unseen.sum() or (attempt and fitted.method != "exact"):
+        noise, tails, loss = settle(errors, data, fitted.method.prior.noise, dof, unseen)
+        suspect, costly = tails.suspect, not isinstance(fitted.method, ExactMethod)
+        if (suspect != unseen).sum() <= _SETTLED * unseen.sum() or (attempt and costly):
             break
-    return fitted, suspect, loss
-
-
-def _weighed(fitted: Fitted, data: Data, dof: float | None, unseen: Any) -> tuple[Fitted, Any, float]:
-    def given(sites: Array) -> Any:
-        return conditioned(fitted.method, fitted.posterior, fitted.prior, data._replace(known=sites))
-
-    def errors(sites: Array) -> tuple[Array, Array]:
-        return left_out(fitted.method, given(sites), fitted.prior, data._replace(known=sites), np.arange(len(sites)))
-
-    noise, tails, loss = settle(errors, data, fitted.prior.noise, dof, unseen)
-    prior = replace(fitted.prior, noise=noise)
-    fitted = fitted._replace(prior=prior, posterior=given(tails.sites), outliers=np.zeros(0, int), tails=tails)
-    return fitted, tails.suspect, loss
-
-
-def suspects_sign(rows: Any) -> Sign:
-    """Return the sign of health that names the suspect rows."""
-    meaning = "Rows far from what the others predict, which were given little weight."
-    return judged("suspects", len(rows), not len(rows), meaning, f"Check rows {listed(rows)}.")
+    method = replace(given(tails.sites), prior=replace(fitted.method.prior, noise=noise))
+    return fitted._replace(method=method, outliers=np.zeros(0, int), tails=tails), loss

@@ -14,12 +14,12 @@ from livegp.inference.subsets import drawn
 
 T = TypeVar("T")
 
-SAMPLE_ROWS = 50_000
-_MOST_COPIES = 256
+SAMPLE_ROWS = 50_000  # more than learning can afford to use
+_MOST_COPIES = 256  # more equal rows are a regime, and each widens the search for neighbours
 _BLOCK = 2**20  # numbers
 
 
-class Rows(Protocol):
+class RowBlocks(Protocol):
     """`count` training rows that may not fit in one process. Those at the positions `sampled` are at hand."""
 
     count: int
@@ -50,8 +50,8 @@ def blocks(count: int, width: int) -> list[slice]:
     return runs(count, max(_BLOCK // (width + 2), 10_000))
 
 
-class HeldRows:
-    """`Rows` in this process's memory."""
+class MemoryBlocks:
+    """`RowBlocks` in this process's memory."""
 
     def __init__(self, data: Data) -> None:
         self.data, self.count, self.sample = data, len(data.y), data.take(sampled(len(data.y)))

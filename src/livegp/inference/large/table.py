@@ -13,11 +13,11 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.progress import stage
 from livegp.inference.exact import Data, Fit, Prior, learn
-from livegp.inference.inducing import Basis, greedy_points, kmeans_points
-from livegp.inference.large.neighbourhoods import GROUPS, Neighbourhoods, local_posterior
+from livegp.inference.inducing import greedy_points, kmeans_points
+from livegp.inference.large.neighbourhoods import GROUPS, TIE, Neighbourhoods, Pilot, nearest
 from livegp.inference.large.peaks import missed_peaks
-from livegp.inference.large.rows import HeldRows, Rows, copies, sampled
-from livegp.inference.large.solution import Solution, rmse
+from livegp.inference.large.rows import MemoryBlocks, RowBlocks, copies, sampled
+from livegp.inference.methods import FITCMethod, Solution, VFEMethod
 from livegp.inference.metric import label_columns, learned_metric
 from livegp.inference.outliers import gross
 from livegp.inference.posterior import Posterior
@@ -25,12 +25,18 @@ from livegp.inference.sparse import Approximation, Sparse, Sums, optimised_point
 from livegp.inference.subsets import drawn
 from livegp.inference.vecchia import Vecchia, groups
 
-PILOT_ROWS, JUDGED_ROWS = 1500, 2000
+PILOT_ROWS, VALIDATION_ROWS = 1500, 2000  # as many as fit exactly in about a second; and as give an RMSE to 2%
 _LEARNING_WORK, _PASS_WORK = 2e9, 1e12  # rows times points squared
-_FEW_POINTS, _LEARNING_POINTS, _POINTS, _MANY_POINTS = 400, 600, 1000, 2000
+_TRIAL_POINTS, _SCREENING_POINTS = 400, 200  # to try inducing points at all; and to find gross errors
+_LEARNING_POINTS = 600  # where more are needed, learning costs more than it adds to the start's
+_POINTS = 1000, 2000  # the range of the default's upper limit, within which `_PASS_WORK` sets it
+_FAR_BEHIND = 1.2  # where a few points err this much more than a few neighbours, many will lose to many
+_NEIGHBOURS_GAIN = 0.94  # more neighbours cut the error to about this share…
+_ALL_EXPLAINED = 0.02  # …unless the points miss less than this share of the squared error
+_NEGLIGIBLE = 0.01  # of the noise: what the points may leave unexplained
 
 
-class Options(NamedTuple):
+class LargeOptions(NamedTuple):
     """The settings of `GPRegressor` that shape an approximation."""
 
     n_inducing: int | None = None
@@ -39,74 +45,78 @@ class Options(NamedTuple):
     n_neighbors: int | None = None
 
 
-class Table:
+class LargeTable:
     """All `rows` but the outliers at the positions `out`, with the ways to approximate a fit to them."""
 
-    def __init__(self, rows: Rows, out: Any, options: Options, rng: np.random.Generator) -> None:
+    def __init__(self, rows: RowBlocks, out: Any, options: LargeOptions, rng: np.random.Generator) -> None:
         self.rows, self.out, self.options, self.rng = rows, out, options, rng
         positions = sampled(rows.count)
         kept = ~np.isin(positions, out)
         self.sample = rows.sample.take(kept)
-        self.judged = drawn(len(self.sample.y), JUDGED_ROWS, rng)
+        self.validation = drawn(len(self.sample.y), VALIDATION_ROWS, rng)
         self._among_kept = positions[kept] - np.searchsorted(out, positions[kept])
 
-    def best(self, pilot: Prior, plain: Prior | None) -> Solution:
-        """Return the better of Vecchia and VFE, finishing only those that may win. The arguments are `vecchia`'s."""
-        search = self._neighbourhoods(pilot, plain)
+    def best(self, pilot: Pilot) -> Solution:
+        """Return the better of Vecchia and VFE. Rows that are not all in memory leave only VFE."""
+        return (
+            self._with_peaks(self._better(pilot), pilot) if isinstance(self.rows, MemoryBlocks) else self.sparse(pilot)
+        )
+
+    def vecchia(self, pilot: Pilot) -> Solution:
+        """Learn from nearest neighbours."""
+        return self._with_peaks(self._neighbourhoods(pilot).finished(), pilot)
+
+    def _better(self, pilot: Pilot) -> Solution:
+        """Finish only the methods that may win."""
+        search = self._neighbourhoods(pilot)
         stage("Trying inducing points")
-        some = self._some(_FEW_POINTS)
-        priors = [pilot, search.first.model.prior]
-        errors = [_sparse_error(prior, some, self._points(prior, _FEW_POINTS), False) for prior in priors]
-        # Where a few points fall well short of a few neighbours, many points will fall short of many.
-        if min(errors) > 1.2 * search.first.loss:
+        some, priors = self._some(_TRIAL_POINTS), [pilot.fit.model.prior, search.first.model.prior]
+        errors = [_sparse_error(prior, some, self._points(prior, _TRIAL_POINTS), False) for prior in priors]
+        if min(errors) > _FAR_BEHIND * search.first.loss:
             return search.finished()
-        sparse = self.sparse(priors[int(np.argmin(errors))], False)
-        # More neighbours gain some percent, unless the points already explain all but the noise.
-        left = Basis(sparse.posterior.kernel, sparse.posterior.Z, sparse.posterior.factor).features(some.X[:256])[1]
-        margin = 1.0 if left.mean() < 0.02 * sparse.rmse**2 else 0.94
-        if sparse.rmse <= margin * min(search.first.loss, search.pilot_error):
+        sparse = self.sparse(pilot, start=priors[int(np.argmin(errors))])
+        assert isinstance(sparse.method, VFEMethod)
+        left, error = sparse.method.approximation().basis.features(some.X[:256])[1], sparse.errors.rmse
+        margin = 1.0 if left.mean() < _ALL_EXPLAINED * error**2 else _NEIGHBOURS_GAIN
+        if error <= margin * min(search.first.loss, search.pilot_error):
             return sparse
         local = search.finished()
-        return sparse if sparse.rmse <= 1.005 * local.rmse else local
+        return sparse if error <= (1 + TIE) * local.errors.rmse else local
 
-    def vecchia(self, pilot: Prior, plain: Prior | None) -> Solution:
-        """Learn from nearest neighbours. `plain` is a fresh rival to `pilot`, or None if the user chose the kernel."""
-        return self._neighbourhoods(pilot, plain).finished()
-
-    def _neighbourhoods(self, pilot: Prior, plain: Prior | None) -> Neighbourhoods:
-        judged = self._among_kept[self.judged]
-        return Neighbourhoods(pilot, plain, self._kept(), judged, self.options.n_neighbors, self.rng)
+    def _neighbourhoods(self, pilot: Pilot) -> Neighbourhoods:
+        return Neighbourhoods(
+            pilot, self._kept(), self._among_kept[self.validation], self.options.n_neighbors, self.rng
+        )
 
     def _kept(self) -> Data:
-        assert isinstance(self.rows, HeldRows)
+        assert isinstance(self.rows, MemoryBlocks)
         return self.rows.data.take(np.delete(np.arange(self.rows.count), self.out))
 
-    def with_peaks(self, found: Solution, pilot: Fit, learned: Callable[[Data], Fit]) -> Solution:
+    def _with_peaks(self, found: Solution, pilot: Pilot) -> Solution:
         """If `found` flattens narrow peaks, learn a kernel from rows that show them. Return the better solution."""
-        peaks = missed_peaks(found, pilot.model.posterior(), self.sample)
+        peaks = missed_peaks(found, pilot.fit.model.posterior(), self.sample)
         if not len(peaks):
             return found
         stage("Learning narrow peaks")
-        fit = learned(self.sample.take(np.union1d(peaks, drawn(len(self.sample.y), PILOT_ROWS, self.rng))))
+        fit = pilot.learn(self.sample.take(np.union1d(peaks, drawn(len(self.sample.y), PILOT_ROWS, self.rng))))
         prior, data = fit.model.prior, self._kept()
-        local = local_posterior(prior, data, self.options.n_neighbors)
-        repeats = copies(data)[self._among_kept]
-        on_peaks, errors = (local.left_out(self._among_kept[rows], repeats[rows]) for rows in (peaks, self.judged))
-        # The judged rows stand for all the others.
-        others = ~np.isin(self.judged, peaks) * len(self.sample.y) / len(self.judged)
-        before = self.sample.y[peaks] - found.posterior.mean(self.sample.X[peaks])
-        if on_peaks[0] @ on_peaks[0] + others @ errors[0] ** 2 >= before @ before + others @ found.errors[0] ** 2:
+        local, kept = nearest(prior, data, self.options.n_neighbors), self._among_kept
+        repeats = copies(data)[kept]
+        on_peaks, errors = (local.left_out(data, kept[rows], repeats[rows]) for rows in (peaks, self.validation))
+        # The validation rows stand for all the others.
+        others = ~np.isin(self.validation, peaks) * len(self.sample.y) / len(self.validation)
+        before, after = self.sample.y[peaks] - found.method.posterior.mean(self.sample.X[peaks]), on_peaks.error
+        if after @ after + others @ errors.error**2 >= before @ before + others @ found.errors.error**2:
             return found
-        loss = Vecchia(prior, data, groups(local.placed(data.X), GROUPS, self.rng)).loss
-        return Solution("vecchia", prior, local, loss, fit.converged, errors)
+        loss = Vecchia(prior, data, groups(local.posterior.placed(data.X), GROUPS, self.rng)).loss
+        return Solution(local, loss, fit.converged, errors)
 
-    def sparse(self, prior: Prior, fitc: bool) -> Solution:
-        """Learn on inducing points, starting at `prior`, and condition on all rows."""
+    def sparse(self, pilot: Pilot, fitc: bool = False, start: Prior | None = None) -> Solution:
+        """Learn on inducing points, from `start` or else the pilot's prior, and condition on all rows."""
         stage("Learning on inducing points")
-        options = self.options
-        most = options.n_inducing or int(np.clip(np.sqrt(_PASS_WORK / self.rows.count), _POINTS, _MANY_POINTS))
+        options, prior = self.options, start or pilot.fit.model.prior
+        most = options.n_inducing or int(np.clip(np.sqrt(_PASS_WORK / self.rows.count), *_POINTS))
         Z, converged = self._points(prior, most), True
-        # Where more points are needed, learning costs more than it adds to the start's.
         if len(Z) <= _LEARNING_POINTS or options.n_inducing or options.optimize_inducing:
             some = self._some(len(Z))
             fit = learn(prior, some, build=partial(Sparse, Z=Z, fitc=fitc))
@@ -123,8 +133,9 @@ class Table:
         stage("Reading all rows")
         approximation = Approximation.of(prior, Z, fitc)
         posterior, loss = approximation.solved(self.rows.total(partial(_sums_in, approximation, self.out)))
-        errors = approximation.left_out(posterior, self.sample.take(self.judged), copies(self.sample)[self.judged])
-        return Solution("fitc" if fitc else "vfe", prior, posterior, loss, converged, errors)
+        method = (FITCMethod if fitc else VFEMethod)(prior, posterior)
+        errors = method.left_out(self.sample, self.validation, copies(self.sample)[self.validation])
+        return Solution(method, loss, converged, errors)
 
     def _some(self, points: int) -> Data:
         """Return as many rows as learning on this many points can afford."""
@@ -132,16 +143,24 @@ class Table:
 
     def _points(self, prior: Prior, most: int) -> Array:
         # Below this, what the points miss is small beside the noise, and beside the error of the fit itself.
-        small = min(0.01, 100 / self.rows.count) * float(np.median(prior.noise_of(self.sample.known)))
+        small = min(_NEGLIGIBLE, 100 / self.rows.count) * float(np.median(prior.noise_of(self.sample.known)))
         Z = greedy_points(prior.covariance(), self.sample.X, most, self.rng, 0.0 if self.options.n_inducing else small)
         return Z if self.options.inducing == "greedy" else kmeans_points(prior.kernel, self.sample.X, len(Z), self.rng)
 
 
-def gross_rows(pilot: Fit, rows: Rows, rng: np.random.Generator) -> Any:
+APPROXIMATIONS: dict[str, Callable[[LargeTable, Pilot], Solution]] = {
+    "auto": LargeTable.best,
+    "vfe": LargeTable.sparse,
+    "fitc": partial(LargeTable.sparse, fitc=True),
+    "vecchia": LargeTable.vecchia,
+}
+
+
+def gross_rows(pilot: Fit, rows: RowBlocks, rng: np.random.Generator) -> Any:
     """Return the positions of all gross outliers, given a pilot that has left out its own."""
     stage("Screening rows")
     prior, data = pilot.model.prior, pilot.model.data
-    rough = Sparse(prior, data, greedy_points(prior.covariance(), data.X, 200, rng), fitc=True)
+    rough = Sparse(prior, data, greedy_points(prior.covariance(), data.X, _SCREENING_POINTS, rng), fitc=True)
     return np.array(rows.total(partial(_gross_in, rough.posterior(), prior)), int)
 
 
@@ -155,4 +174,4 @@ def _sums_in(approximation: Approximation, out: Any, block: Data, first: int) ->
 
 def _sparse_error(prior: Prior, data: Data, Z: Array, fitc: bool) -> float:
     model = Sparse(prior, data, Z, fitc)
-    return rmse(model.approximation.left_out(model.posterior(), data, copies(data)))
+    return float(np.sqrt(np.mean(model.approximation.left_out(model.posterior(), data, copies(data))[0] ** 2)))

@@ -6,13 +6,13 @@ from operator import iadd
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.inference.latent.beliefs import Gaussian, shared_covariance
-from livegp.inference.latent.softmax import Softmax, independent, mean_log_chances
+from livegp.inference.latent.posteriors import GaussianLatents, shared_covariance
+from livegp.inference.latent.softmax import Softmax, independent, mean_log_proba
 from livegp.inference.latent.solvers import Dense
 from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import Factor, less_products, mirrored
 
-_MOST_STEPS = 100
+_MOST_STEPS = 100  # a guard: Newton steps on a concave density need far fewer
 
 
 class Laplace:
@@ -55,15 +55,15 @@ class Laplace:
 
     def _linearise(self, f: Array) -> Array:
         """Factor the curvature at `f`, and return the likelihood's slope."""
-        slope, self.chances = self.likelihood.slope(f)
-        self.given = self.prior.given(self.chances * (1 - self.chances) if len(f) == 1 else self.chances)
+        slope, self.proba = self.likelihood.slope(f)
+        self.given = self.prior.given(self.proba * (1 - self.proba) if len(f) == 1 else self.proba)
         inverses = (factor.lower_inverse() for factor in self.given.factors)
         self.coupling = Factor.of(reduce(iadd, inverses)) if len(f) > 1 else None
         return slope
 
     def _curve(self, f: Array) -> Array:
         """Return ``W f``."""
-        return self.given.precision * (f - (self.chances * f).sum(axis=0) if self.coupling else f)
+        return self.given.precision * (f - (self.proba * f).sum(axis=0) if self.coupling else f)
 
     def _newton(self, b: Array) -> Array:
         """Return ``(I + W K)⁻¹ b``."""
@@ -89,7 +89,7 @@ class Laplace:
 
     def evidence(self) -> Evidence:
         """Return the loss with its derivatives, which allow for the mode's movement."""
-        p, covariance = self.chances, self.covariance
+        p, covariance = self.proba, self.covariance
         spread = np.einsum("icc->ci", covariance) - 2 * np.einsum("icd,di->ci", covariance, p)
         determinant_slope = p * (spread - (p * spread).sum(axis=0))
         W = np.sum(self._inverses, axis=0)
@@ -99,13 +99,13 @@ class Laplace:
         del self._inverses
         return self.given.pulled_back(self.loss, W, self.weights, self.weights - self._newton(determinant_slope))
 
-    def belief(self) -> Gaussian:
+    def posterior(self) -> GaussianLatents:
         """Return the posterior of the functions."""
-        return Gaussian(self.given.posteriors(self.weights), self.coupling)
+        return GaussianLatents(self.given.posteriors(self.weights), self.coupling)
 
     def left_out(self) -> Array:
         """Return the log probability of each class at each row, had that row been left out."""
-        p, identity = self.chances.T[:, :, None], np.eye(len(self.chances))
+        p, identity = self.proba.T[:, :, None], np.eye(len(self.proba))
         cavity = np.linalg.solve(identity - self.covariance @ (p * (identity - p.transpose(0, 2, 1))), self.covariance)
         mean = self.state - np.einsum("icd,di->ci", cavity, self.weights)
-        return mean_log_chances(mean, independent(cavity))
+        return mean_log_proba(mean, independent(cavity))

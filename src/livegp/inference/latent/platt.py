@@ -18,14 +18,14 @@ class Calibration(NamedTuple):
     slope: float = 1.0
     intercepts: Any = 0.0
 
-    def __call__(self, log_chances: Array) -> Array:
+    def __call__(self, log_proba: Array) -> Array:
         """Calibrate log probabilities of shape ``(classes, rows)``."""
-        return log_softmax(self.slope * np.maximum(log_chances, _FLOOR) + self.intercepts, axis=0)
+        return log_softmax(self.slope * np.maximum(log_proba, _FLOOR) + self.intercepts, axis=0)
 
 
-def calibrate(log_chances: Array, codes: Any, intercepts: bool = False) -> tuple[Calibration, float]:
+def calibrate(log_proba: Array, codes: Any, intercepts: bool = False) -> tuple[Calibration, float]:
     """Return the most probable calibration, with or without intercepts, and the summed log loss under it."""
-    scores, own = np.maximum(log_chances, _FLOOR), (codes, np.arange(len(codes)))
+    scores, own = np.maximum(log_proba, _FLOOR), (codes, np.arange(len(codes)))
     precision = np.append(_SLOPE_DOUBT**-2, np.ones(len(scores) * intercepts))
 
     def at(theta: Array) -> Calibration:

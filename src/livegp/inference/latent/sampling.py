@@ -13,15 +13,15 @@ from scipy.special import ndtri
 
 from livegp.core.arrays import Array
 from livegp.core.progress import counted, stage
-from livegp.inference.latent.beliefs import Sampled
+from livegp.inference.latent.posteriors import SampledLatents
 from livegp.inference.latent.sites import SiteFit
 from livegp.inference.posterior import Posterior
 from livegp.numerics.linalg import Factor
 
-CHAINS = 8
+CHAINS = 8  # moved together as one array
 MIXED = 1.05  # an R̂ below which the chains agree
 _THINNING = (8, 32, 96)  # steps per draw, tried in turn; each run warms up the next
-_JITTER = 1e-9
+_JITTER = 1e-9  # of the prior variance, since no noise keeps this covariance from being singular
 
 
 class Convergence(NamedTuple):
@@ -78,7 +78,7 @@ def _agreement(draws: Array) -> tuple[float, float]:
     return float(np.sqrt(total / within).max()), float(2 * CHAINS * min(np.median(total / between), half))
 
 
-def sample(fit: SiteFit, draws: int, rng: np.random.Generator) -> tuple[Sampled, Convergence]:
+def sample(fit: SiteFit, draws: int, rng: np.random.Generator) -> tuple[SampledLatents, Convergence]:
     """Return about `draws` draws of the posterior that a dense `fit` approximates."""
     kernel, X, labels, precision = fit.prior.kernel, fit.prior.X, fit.likelihood, fit.state.precision
     factor, coupled = Factor.of(kernel.evaluate(X)[0] + np.diag(_JITTER * fit.prior.variance)), len(precision) > 1
@@ -114,5 +114,7 @@ def sample(fit: SiteFit, draws: int, rng: np.random.Generator) -> tuple[Sampled,
     drawn = weights + factor.solve(offsets.reshape(-1, len(X)).T).T.reshape(-1, *mean.shape)
     quantiles = ndtri((np.arange(len(drawn)) + 0.5) / len(drawn))
     normals = rng.permuted(np.broadcast_to(quantiles[:, None], (2, *drawn.shape[:2])), axis=1)
-    belief = Sampled(Posterior(kernel, X, np.zeros(len(X)), factor), drawn, np.concatenate([normals, -normals]))
-    return belief, Convergence(r_hat, effective, labels.log_likelihood(mean + offsets))
+    posterior = SampledLatents(
+        Posterior(kernel, X, np.zeros(len(X)), factor), drawn, np.concatenate([normals, -normals])
+    )
+    return posterior, Convergence(r_hat, effective, labels.log_likelihood(mean + offsets))

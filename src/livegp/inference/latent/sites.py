@@ -7,12 +7,13 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.progress import tick
-from livegp.inference.latent.beliefs import Gaussian
-from livegp.inference.latent.softmax import mean_log_chances
+from livegp.inference.latent.posteriors import GaussianLatents
+from livegp.inference.latent.softmax import mean_log_proba
 from livegp.inference.latent.solvers import Dense, DenseGiven, Inducing, InducingGiven, Sites
 from livegp.numerics.evidence import Evidence
 
-_MOST_SWEEPS = 100
+_MOST_SWEEPS = 100  # a guard against sites that oscillate
+_LEAST_RATE, _RATE = 0.05, 0.9  # the share of an update that is taken: sites moved all at once overshoot
 
 
 class SiteFit(ABC):
@@ -38,7 +39,7 @@ class SiteFit(ABC):
     def __init__(self, prior: Dense | Inducing, likelihood: Any, start: Sites | None, tolerance: float) -> None:
         self.prior, self.likelihood = prior, likelihood
         precision, shift = start or self._first_sites()
-        rate, before = 0.9, np.inf
+        rate, before = _RATE, np.inf
         for _ in range(_MOST_SWEEPS):
             tick()
             vars(self).pop("given", None)  # frees the old factors first
@@ -51,7 +52,7 @@ class SiteFit(ABC):
             self.converged = gap < tolerance
             if self.converged:
                 break
-            rate, before = (min(1.1 * rate, 0.9) if gap < before else max(0.6 * rate, 0.05)), gap
+            rate, before = (min(1.1 * rate, _RATE) if gap < before else max(0.6 * rate, _LEAST_RATE)), gap
             change = rate * (wanted - precision)
             # No label tells of the level that all classes share. It is zero once settled, and slow to get there.
             level = self.mean.mean(axis=0) * (len(self.mean) > 1)
@@ -81,13 +82,13 @@ class SiteFit(ABC):
         """Return the loss with its derivatives. It is stationary in settled sites, so they are held still."""
         return self.given.evidence(self.loss, self.state.shift)
 
-    def belief(self) -> Gaussian:
+    def posterior(self) -> GaussianLatents:
         """Return the posterior of the functions."""
-        return Gaussian(self.given.posteriors(self.weights))
+        return GaussianLatents(self.given.posteriors(self.weights))
 
     def left_out(self) -> Array:
         """Return the log probability of each class at each row, had that row been left out."""
-        return mean_log_chances(*self.cavity())
+        return mean_log_proba(*self.cavity())
 
 
 class Propagation(SiteFit):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from livegp.core.arrays import Array
-from livegp.inference.latent import logistic, race
+from livegp.inference.latent import gumbel, logistic
 
 
 class Response(NamedTuple):
@@ -39,34 +39,34 @@ class Softmax(NamedTuple):
 
     def log_likelihood(self, f: Array) -> Any:
         """Return ``log p(labels | f)``, over any leading axes of `f`."""
-        return log_chances(f)[..., self.codes, np.arange(len(self.codes))].sum(axis=-1)
+        return log_proba(f)[..., self.codes, np.arange(len(self.codes))].sum(axis=-1)
 
     def slope(self, f: Array) -> tuple[Array, Array]:
         """Return the gradient of `log_likelihood`, and the chance of each class that has a latent function."""
-        chances = np.exp(log_chances(f))[-len(f) :]
-        return self.indicators().T - chances, chances
+        proba = np.exp(log_proba(f))[-len(f) :]
+        return self.indicators().T - proba, proba
 
     def log_mean(self, mean: Array, variance: Array) -> Response:
         """Return ``log E p(labels | f)`` for independent normal latent values."""
         if self.classes == 2:
             return self._signed(logistic.log_mean, mean, variance)
-        return Response(*race.log_mean(mean, variance, self.codes))
+        return Response(*gumbel.log_mean(mean, variance, self.codes))
 
     def mean_log(self, mean: Array, variance: Array) -> Response:
         """Return ``E log p(labels | f)`` for independent normal latent values.
 
-        It is built from the contests with each rival alone, whose odds add: ``1/p = 1 + Σₖ (1/pₖ − 1)``. That is
+        It is built from the comparisons with each other class, whose odds add: ``1/p = 1 + Σₖ (1/pₖ − 1)``. That is
         exact for two classes, and for any number as the variance vanishes. The curvature is the one that belongs
         to it in the bound: −2 times the slope in the variance.
         """
         if self.classes == 2:
             return self._signed(logistic.mean_log, mean, variance)
         own = self.codes, np.arange(len(self.codes))
-        contests = logistic.mean_log(mean[own] - mean, variance[own] + variance)
-        contests[:, *own] = 0.0
-        worst = contests[0].min(axis=0)
-        total = worst - np.log(np.exp(worst - contests[0]).sum(axis=0) - (self.classes - 1) * np.exp(worst))
-        slope, curvature = np.exp(total - contests[0]) * contests[1:]
+        pairwise = logistic.mean_log(mean[own] - mean, variance[own] + variance)
+        pairwise[:, *own] = 0.0
+        worst = pairwise[0].min(axis=0)
+        total = worst - np.log(np.exp(worst - pairwise[0]).sum(axis=0) - (self.classes - 1) * np.exp(worst))
+        slope, curvature = np.exp(total - pairwise[0]) * pairwise[1:]
         slope[own], curvature[own] = -slope.sum(axis=0), curvature.sum(axis=0)
         return Response(total.sum(), -slope, curvature)
 
@@ -76,18 +76,18 @@ class Softmax(NamedTuple):
         return Response(value.sum(), sign * slope, curvature)
 
 
-def log_chances(f: Array) -> Array:
+def log_proba(f: Array) -> Array:
     """Return the log probability of each class at known latent values, as ``(..., classes, rows)``."""
     return log_softmax(np.concatenate([np.zeros_like(f), f], axis=-2) if f.shape[-2] == 1 else f, axis=-2)
 
 
-def mean_log_chances(mean: Array, variance: Array) -> Array:
+def mean_log_proba(mean: Array, variance: Array) -> Array:
     """Return the log probability of each class over independent normal latent values, as ``(classes, rows)``."""
     if len(mean) == 1:
         unlikely = logistic.log_mean(-np.abs(mean), variance)[0]
         both = np.vstack([unlikely, np.log1p(-np.exp(unlikely))])
         return np.where(mean > 0, both, both[::-1])
-    return log_softmax(np.log(race.mean_chances(mean, variance) + 1e-300), axis=0)
+    return log_softmax(np.log(gumbel.mean_proba(mean, variance) + 1e-300), axis=0)
 
 
 def independent(covariance: Array) -> Array:

@@ -12,7 +12,7 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import fixed
 from livegp.core.threads import runs
 from livegp.inference.exact import Data, Prior
-from livegp.inference.inducing import Basis
+from livegp.inference.inducing import InducingBasis
 from livegp.inference.posterior import Posterior
 from livegp.inference.sparse import Sparse
 from livegp.kernels import Kernel
@@ -20,8 +20,8 @@ from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import Factor, halved, less_products, symmetric_times
 
 _WEAKEST = 1e-10  # the least precision of a site, relative to the prior's
-_CURVED_FUNCTIONS = 3  # the curvature only steers the climb, so a few functions may stand for all
-_BLOCK = 4096
+_CURVED_FUNCTIONS = 3  # the curvature only steers the steps, so a few functions may stand for all
+_BLOCK = 4096  # rows weighted at once, to bound memory
 
 
 class Sites(NamedTuple):
@@ -113,7 +113,7 @@ class Inducing:
     """
 
     def __init__(self, kernel: Kernel, X: Array, Z: Array, fitc: bool) -> None:
-        self.kernel, self.X, self.fitc, self.basis = kernel, X, fitc, Basis.of(kernel, Z)
+        self.kernel, self.X, self.fitc, self.basis = kernel, X, fitc, InducingBasis.of(kernel, Z)
         self.blocks = runs(len(X), _BLOCK)
         self.features, missed = np.empty((len(X), len(Z))), np.empty(len(X))
         for rows in self.blocks:

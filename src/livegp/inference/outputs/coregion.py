@@ -12,7 +12,7 @@ from livegp.kernels import Kernel
 from livegp.numerics.linalg import block_diagonal, spectrum
 
 
-class Term(NamedTuple):
+class CoregionTerm(NamedTuple):
     """A bound kernel and its matrix between the outputs, ``B = loadings·loadingsᵀ + diag(own)``."""
 
     kernel: Kernel
@@ -20,7 +20,7 @@ class Term(NamedTuple):
     own: Parameter
 
     @classmethod
-    def near(cls, kernel: Kernel, B: Array, rank: int) -> "Term":
+    def near(cls, kernel: Kernel, B: Array, rank: int) -> "CoregionTerm":
         """Return a term that starts near the matrix `B`, for standardised outputs."""
         values, vectors = spectrum(B)
         loadings = (vectors * np.sqrt(np.maximum(0.9 * values, 1e-3)))[:, ::-1][:, :rank]
@@ -57,7 +57,7 @@ class Term(NamedTuple):
 class Coregion:
     """The prior of standardised outputs: its terms, and each output's noise variance."""
 
-    terms: tuple[Term, ...]
+    terms: tuple[CoregionTerm, ...]
     noise: Parameter
 
     def _parameters(self) -> list[Parameter]:
@@ -72,7 +72,7 @@ class Coregion:
         """Return this prior with the hyperparameters of a flat vector."""
         rest = iter(rebuild(self._parameters(), theta))
         terms = [
-            Term(kernel.with_parameters(list(islice(rest, len(kernel.parameters())))), next(rest), next(rest))
+            CoregionTerm(kernel.with_parameters(list(islice(rest, len(kernel.parameters())))), next(rest), next(rest))
             for kernel, _, _ in self.terms
         ]
         return Coregion(tuple(terms), next(rest))

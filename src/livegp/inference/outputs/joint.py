@@ -13,7 +13,7 @@ from livegp.core.progress import counted
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import greedy_points
 from livegp.inference.outputs.coregion import Coregion
-from livegp.inference.outputs.model import Model
+from livegp.inference.outputs.model import OutputModel
 from livegp.inference.sparse import Approximation
 from livegp.kernels import Constant, Kernel, Sum
 from livegp.numerics.linalg import Factor, halved, spectrum
@@ -68,7 +68,7 @@ class JointPosterior:
         return cross @ self.weights, prior - white @ white.transpose(0, 2, 1)
 
 
-class Joint(Model):
+class Joint(OutputModel):
     """Exact inference on any targets."""
 
     def __init__(self, prior: Coregion, X: Array, Y: Array) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.progress import counted
 from livegp.core.threads import runs
-from livegp.inference.inducing import Basis
+from livegp.inference.inducing import InducingBasis
 from livegp.inference.outputs.coregion import Coregion
-from livegp.inference.outputs.model import Model
+from livegp.inference.outputs.model import OutputModel
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import spectrum
 
@@ -48,7 +48,7 @@ class KroneckerPosterior:
         return cross @ self.weights, self.kernel.diag(X)[:, None, None] * self.B - explained
 
 
-class Kronecker(Model):
+class Kronecker(OutputModel):
     """Exact inference on complete targets under one term."""
 
     def __init__(self, prior: Coregion, X: Array, Y: Array) -> None:
@@ -93,7 +93,12 @@ class Kronecker(Model):
 def through_points(prior: Coregion, X: Array, Y: Array, Z: Array) -> KroneckerPosterior:
     """Condition on complete targets through the inducing points `Z`. What they miss counts as noise."""
     kernel, B = prior.terms[0].kernel, prior.terms[0].B
-    basis, gram, projection, missed = Basis.of(kernel, Z), np.zeros((len(Z), len(Z))), np.zeros((len(Z), len(B))), 0.0
+    basis, gram, projection, missed = (
+        InducingBasis.of(kernel, Z),
+        np.zeros((len(Z), len(Z))),
+        np.zeros((len(Z), len(B))),
+        0.0,
+    )
     for rows in counted(runs(len(X), 4096)):
         features, left = basis.features(X[rows])
         gram += features.T @ features

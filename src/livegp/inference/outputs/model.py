@@ -11,7 +11,7 @@ from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import block_diagonal
 
 
-class Model(ABC):
+class OutputModel(ABC):
     """A prior conditioned on targets `Y`.
 
     Attributes

@@ -1,4 +1,4 @@
-"""Learn under Kronecker structure with few eigendecompositions: each one serves a whole climb of B and the noise."""
+"""Learn under Kronecker structure with few eigendecompositions: each one serves to optimise B and the noise."""
 
 from functools import cached_property
 
@@ -36,7 +36,7 @@ class _Profile:
         return Evidence(self.loss, gradient[own], curvature[own, own] - following.T @ following)
 
 
-def profile_scoring(prior: Coregion, X: Array, Y: Array, tolerance: float, rival: float) -> Optimum[Kronecker]:
+def profile_scoring(prior: Coregion, X: Array, Y: Array, tolerance: float, cutoff: float) -> Optimum[Kronecker]:
     """Return what `fisher_scoring` would for a `Kronecker` model."""
     flat, size = prior.flat(), sum(p.value.size for p in prior.terms[0].kernel.parameters().values())
     best: _Profile | None = None
@@ -47,5 +47,5 @@ def profile_scoring(prior: Coregion, X: Array, Y: Array, tolerance: float, rival
         best = point if best is None or point.loss < best.loss else best
         return point
 
-    point, _, converged = fisher_scoring(at, Flat(*(values[:size] for values in flat)), tolerance, rival)
+    point, _, converged = fisher_scoring(at, Flat(*(values[:size] for values in flat)), tolerance, cutoff)
     return Optimum(point.model, with_prior(point.whole, flat, point.theta), converged)

@@ -9,19 +9,20 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter
 from livegp.core.progress import stage
 from livegp.inference.exact import Fit
-from livegp.inference.outputs.coregion import Coregion, Term
+from livegp.inference.outputs.coregion import Coregion, CoregionTerm
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.inference.outputs.profile import profile_scoring
-from livegp.inference.starts import revived, stretched, stretches
+from livegp.inference.starts import shrunk, stretched, stretches
 from livegp.inference.structure import along_smoothness, smoothed
-from livegp.inference.subsets import Fine, fair_order, growing
+from livegp.inference.subsets import fair_order, growing
 from livegp.kernels import Kernel
 from livegp.numerics.evidence import effective_count
 from livegp.numerics.scoring import fisher_scoring
 
-_FIRST_ROWS, _FIRST_VALUES = 270, 800
-_CHEAP_ROWS = 150  # up to here, an eigendecomposition costs less than the climb that would spare it
+_FIRST_ROWS, _FIRST_VALUES = 270, 800  # with and without Kronecker structure: few enough to try several kernels
+_TOLERANCE = 0.1, 5e-4  # nats, and nats per value seen
+_CHEAP_ROWS = 150  # up to here, an eigendecomposition costs less than the inner optimisation that would spare it
 _FEW_OUTPUTS = 5  # with more, a second scale under one matrix doubles the time and seldom predicts better
 
 
@@ -34,11 +35,11 @@ def _model(prior: Coregion, X: Array, Y: Array) -> Any:
     return (Kronecker if is_separable(len(prior.terms), Y) else Joint)(prior, X, Y)
 
 
-def _learn(prior: Coregion, X: Array, Y: Array, rival: float = np.inf) -> Fit:
-    flat, tolerance = prior.flat(), 0.1 + 5e-4 * np.isfinite(Y).sum()
+def _learn(prior: Coregion, X: Array, Y: Array, cutoff: float = np.inf) -> Fit:
+    flat, tolerance = prior.flat(), _TOLERANCE[0] + _TOLERANCE[1] * np.isfinite(Y).sum()
     if is_separable(len(prior.terms), Y) and len(Y) > _CHEAP_ROWS:
-        return Fit.of(profile_scoring(prior, X, Y, tolerance, rival), flat)
-    return Fit.of(fisher_scoring(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, rival), flat)
+        return Fit.of(profile_scoring(prior, X, Y, tolerance, cutoff), flat)
+    return Fit.of(fisher_scoring(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, cutoff), flat)
 
 
 def _freedom(fit: Fit) -> float:
@@ -59,7 +60,7 @@ def _start(kernels: list[Kernel], rank: int, X: Array, Y: Array) -> Coregion:
 
     def model(stretch: Any, noise: Array) -> Any:
         B = correlation * np.sqrt(np.outer(1 - noise, 1 - noise))
-        terms = (Term.near(stretched(kernel, stretch * 0.3**q), B, rank) for q, kernel in enumerate(kernels))
+        terms = (CoregionTerm.near(stretched(kernel, stretch * 0.3**q), B, rank) for q, kernel in enumerate(kernels))
         return _model(Coregion(tuple(terms), Parameter(noise, (1e-8, 10.0), (0.01, 5.0))), X, Y)
 
     def with_own_noise(stretch: Any) -> Any:
@@ -95,25 +96,17 @@ def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> F
     return min(fit, twofold, key=lambda found: found.model.loss + _freedom(found))
 
 
-def fit_outputs(
-    kernels: list[Kernel],
-    choose: bool,
-    rank: int,
-    X: Array,
-    Y: Array,
-    count: int,
-    rng: np.random.Generator,
-    fine: Fine | None,
-) -> tuple[Any, Any]:
-    """Learn from `count` of the rows under bound kernels. Returns the `Fit` and those rows.
-
-    With `choose`, the one kernel is a Matérn whose smoothness is open, and which may gain a second.
-    """
-    seen, separable = np.isfinite(Y), is_separable(len(kernels), Y)
-    rarest = np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1)
-    order = fair_order(rarest, rng, None if fine is None else X[:, fine.column])
+def nested_rows(Y: Array, separable: bool, count: int, rng: np.random.Generator, along: Array | None) -> list[Any]:
+    """Return growing sets of rows to learn on, up to `count`, in which rare outputs show. See `fair_order`."""
+    seen = np.isfinite(Y)
+    order = fair_order(np.where(seen, seen.sum(axis=0), np.inf).argmin(axis=1), rng, along)
     first = _FIRST_ROWS if separable else max(int(_FIRST_VALUES / seen.sum(axis=1).mean()), 40)
-    rows, *later = (np.sort(order[:size]) for size in growing(first, count))
+    return [np.sort(order[:size]) for size in growing(first, count)]
+
+
+def fit_outputs(kernels: list[Kernel], rank: int, X: Array, Y: Array, subsets: list[Any], *, choose: bool) -> Any:
+    """Learn bound kernels on each subset in turn. With `choose`, the one Matérn may change, and gain a second."""
+    (rows, *later), separable = subsets, is_separable(len(kernels), Y)
     stage("Learning the kernel")
     fit: Any = _learn(_start(kernels, rank, X[rows], Y[rows]), X[rows], Y[rows])
     if choose:
@@ -123,12 +116,12 @@ def fit_outputs(
     for rows in later:
         stage(f"Learning from {len(rows):,} rows")
         prior = fit.model.prior
-        terms = tuple(term._replace(kernel=revived(term.kernel)) for term in prior.terms)
+        terms = tuple(term._replace(kernel=shrunk(term.kernel)) for term in prior.terms)
         fit = _learn(replace(prior, terms=terms), X[rows], Y[rows])
-    return fit, rows
+    return fit
 
 
-def allowance(fit: Any) -> float:
+def variance_inflation(fit: Any) -> float:
     """Return the factor on predictive variances that allows for the hyperparameters having been fitted.
 
     It is Akaike's final prediction error, ``(n + k) / (n − k)`` for n values and k effective parameters.

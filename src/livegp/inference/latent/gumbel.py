@@ -1,7 +1,7 @@
 """The softmax averaged over independent normal arguments, as one integral however many classes there are.
 
 The softmax is the chance that a class is the largest once Gumbel noise is added to each. With that noise as a
-mixture of normals, class c wins with probability ``∫ densityᶜ(u) Πₖ cdfᵏ(u) du``, over its rivals k.
+mixture of normals, class c wins with probability ``∫ densityᶜ(u) Πₖ cdfᵏ(u) du``, over the other classes k.
 """
 
 import math
@@ -13,7 +13,7 @@ from livegp.numerics.jit import compiled, inner
 
 # Weights, means and variances, fitted to the Gumbel density by maximum likelihood. The cdf is within 0.005.
 _NOISE = np.array([[0.4539, 0.4476, 0.0985], [-0.2463, 0.9598, 2.6343], [0.4083, 0.9049, 2.6861]])
-_NODES = 32
+_NODES = 32  # the trapezoidal rule is then more accurate than the mixture
 _REACH = 5.5  # standard deviations
 _WORST_GAP = 8.0  # standard deviations; a row that is wrong by more counts as wrong by this much
 
@@ -44,7 +44,7 @@ def _tabulate(mean: Array, variance: Array, low: float, table: Array, leader: Ar
 
 
 @compiled(nogil=True)
-def _chances(means: Array, variances: Array, out: Array) -> None:
+def _proba(means: Array, variances: Array, out: Array) -> None:
     table, leader = np.empty((means.shape[1], _NODES, 4)), np.empty(_NODES)
     for i in range(len(means)):
         low = (means[i] - _REACH * np.sqrt(variances[i] + _NOISE[2, 0])).max()
@@ -60,17 +60,17 @@ def _log_mean(means: Array, variances: Array, codes: Array, out: Array) -> float
     for i in range(len(means)):
         mean, own, spread = means[i], codes[i], variances[i] + _NOISE[2, 0]
         mean[own] = max(mean[own], (mean - _WORST_GAP * np.sqrt(spread + spread[own] + _NOISE[2, -1])).max())
-        # To win, the class must meet each rival somewhere between their means.
+        # To win, the class must meet each other one somewhere between their means.
         share = spread[own] / (spread + spread[own])
         share[own] = 1.0
         low = (mean[own] + share * (mean - mean[own]) - _REACH * np.sqrt(share * spread)).max()
         step, mass = _tabulate(mean, variances[i], low, table, leader), 1e-300
         for q in range(_NODES):
-            rivals = leader[q] / table[own, q, 0]
-            wins = rivals * table[own, q, 1]
+            others = leader[q] / table[own, q, 0]
+            wins = others * table[own, q, 1]
             mass += wins
             for c in range(len(mean)):
-                weight, order = (rivals, 2) if c == own else (wins / table[c, q, 0], 1)
+                weight, order = (others, 2) if c == own else (wins / table[c, q, 0], 1)
                 out[0, i, c] -= weight * table[c, q, order]
                 out[1, i, c] += weight * table[c, q, order + 1]
         for c in range(len(mean)):
@@ -80,10 +80,10 @@ def _log_mean(means: Array, variances: Array, codes: Array, out: Array) -> float
     return total
 
 
-def mean_chances(mean: Array, variance: Array) -> Array:
+def mean_proba(mean: Array, variance: Array) -> Array:
     """Return ``E softmax(f)``. All arrays are ``(classes, rows)``."""
     out = np.zeros(mean.T.shape)
-    _chances(mean.T.copy(), variance.T.copy(), out)
+    _proba(mean.T.copy(), variance.T.copy(), out)
     return out.T
 
 

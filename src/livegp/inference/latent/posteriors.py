@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.inference.latent.softmax import independent, log_chances, mean_log_chances
+from livegp.inference.latent.softmax import independent, log_proba, mean_log_proba
 from livegp.inference.posterior import Posterior
 from livegp.numerics.linalg import Factor
 
@@ -17,7 +17,7 @@ def shared_covariance(coupling: Factor, pulls: list[Array]) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Gaussian:
+class GaussianLatents:
     """One posterior per function.
 
     Attributes
@@ -51,14 +51,14 @@ class Gaussian:
         mean, variance, shared = self._parts(X)
         return mean, variance if shared is None else variance + np.einsum("icc->ci", shared)
 
-    def log_chances(self, X: Array) -> Array:
+    def log_proba(self, X: Array) -> Array:
         """Return the log probability of each class at each row."""
         mean, variance, shared = self._parts(X)
-        return mean_log_chances(mean, variance if shared is None else variance + independent(shared))
+        return mean_log_proba(mean, variance if shared is None else variance + independent(shared))
 
 
 @dataclass(frozen=True, eq=False)
-class Sampled:
+class SampledLatents:
     """Draws of the functions at the training rows, each of which extends to a Gaussian process.
 
     Attributes
@@ -97,9 +97,9 @@ class Sampled:
         level = (self.given_values.kernel.diag(X) - variance) / count * (count > 1)
         return means.mean(axis=0), means.var(axis=0) + variance + level
 
-    def log_chances(self, X: Array) -> Array:
+    def log_proba(self, X: Array) -> Array:
         """Return the log probability of each class at each row."""
         means, variance = self._parts(X)
         draws = (means + normals[..., None] * np.sqrt(variance) for normals in self.normals)
-        chances = np.mean([np.exp(log_chances(f)).mean(axis=0) for f in draws], axis=0)
-        return np.log(np.maximum(chances, np.finfo(float).tiny))
+        proba = np.mean([np.exp(log_proba(f)).mean(axis=0) for f in draws], axis=0)
+        return np.log(np.maximum(proba, np.finfo(float).tiny))
