@@ -144,10 +144,7 @@ def retried(fit: Fit, starts: list[Prior]) -> Fit:
 
 def restarted(fit: Fit, start: Prior) -> Fit:
     """Start again from short length scales if the fit has taken fine structure for noise."""
-    n, d = fit.model.data.X.shape
-    stretches: list[float | Array] = []
-    if (column := autocorrelated_column(fit)) is not None:
-        stretches += [np.where(np.arange(d) == column, rows / n, 1.0) for rows in SHORT_SPANS]
-    if d <= 4 and n >= 20 and (fit.model.alpha / fit.model.precision).var() > 0.5 * fit.model.data.y.var():
-        stretches += [rows * n ** (-1 / d) for rows in (1, 3)]
-    return retried(fit, [moved(start, stretch) for stretch in stretches]) if stretches else fit
+    (n, d), column = fit.model.data.X.shape, autocorrelated_column(fit)
+    if column is None:
+        return fit
+    return retried(fit, [moved(start, np.where(np.arange(d) == column, rows / n, 1.0)) for rows in SHORT_SPANS])

@@ -32,7 +32,7 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
         fit = _with_contrast(_best_terms(best_smoothness(fit, 0), setting, labels), first, setting)
     for stage in later:
         fit = search.continued(fit, stage)
-    return _with_fine_structure(search.restarted(fit, first) if later else fit, setting)
+    return _with_fine_structure(fit, setting)
 
 
 def _error(fit: Fit) -> float:
