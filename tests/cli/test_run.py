@@ -56,6 +56,15 @@ def test_every_row_is_accounted_for():
     assert all(f"Skipped line {line} " in result.stderr for line in (13, 16, 21, 22))
 
 
+def test_rows_that_the_model_holds_back_are_counted_as_such():
+    lines = log_lines(200)
+    lines[150] = lines[150].rpartition(",")[0] + ",1e6\n"
+    write("log.csv", lines)
+    held = 200 - expected(StreamGP(), lines).learned.sum()
+    assert held
+    assert f"200 read: {200 - held} learned, {held} not learned" in livegp(RUN).stderr
+
+
 def test_default_inputs_are_the_other_numeric_columns():
     rows = [f"{i},{i % 7},{'north'},,{i % 3 if i > 30_000 else ''},{i % 5}\n" for i in range(30_100)]
     write("log.csv", [",a,site,unused,fitted later,y\n", *rows])

@@ -104,7 +104,7 @@ def test_a_restarted_pipe_of_an_idle_sensor_loses_nothing(ending):
             wait_for_lines("o.csv", 1 + len(first) + 50)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 0
-    assert "50 read: 50 learned" in messages()
+    assert Path("o.csv").read_text().count("\n") == 1 + len(first) + 50
 
 
 def test_rotations_while_nobody_follows_are_all_read():

@@ -12,6 +12,11 @@ from pathlib import Path
 import pytest
 from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
 
+from livegp import load
+from livegp.connectors import open_source
+from livegp.connectors.protocols import Context
+from livegp.tables import ReadOptions
+
 paho = pytest.importorskip("paho.mqtt.client", reason="MQTT tests need: pip install 'livegp[mqtt]'")
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 pytestmark = [
@@ -128,7 +133,8 @@ def test_readings_that_repeat_the_last_runs_are_new(broker):
             wait_for_lines("o.csv", count)
             process.send_signal(signal.SIGTERM)
             assert process.wait() == 0
-        assert "30 read: 30 learned" in messages()
+        assert "30 read: " in messages()
+        assert "already" not in messages()
 
 
 def test_bare_numbers_on_one_topic_per_sensor(broker):
@@ -178,6 +184,73 @@ def test_mistakes_are_named(broker):
     broker.start()
     loop = livegp(f"run {broker.address}/# --target y --out {broker.address}/results", fails=True)
     assert "they would come back" in loop.stderr
+    shared = livegp(f"run {broker.address}/$share/g/a/+ --target y --out {broker.address}/a/results", fails=True)
+    assert "they would come back" in shared.stderr
     assert "not an MQTT topic" in livegp(f"run {broker.address}/a#b --target y", fails=True).stderr
     broker.stop()
     assert "Cannot connect" in livegp(f"run {broker.address}/a --target y", fails=True).stderr
+
+
+def test_a_kill_during_a_backlog_repeats_nothing_and_the_host_may_change(broker):
+    broker.start()
+    command = f"run {broker.address}/plant/a --target value --state s --out o.csv"
+    with started(command):
+        listening()
+    os.rename("s", "moved")  # the first client id comes from the host's name and this path
+    command = command.replace("--state s", "--state moved")
+    broker.publish(map(str, range(900)), "plant/a")
+    with started(command):
+        wait_for_lines("o.csv", 2)
+    broker.publish(["900"], "plant/a")
+    with started(command):
+        wait_until(lambda: "\n900.0," in Path("o.csv").read_text())
+    assert [float(line.partition(",")[0]) for line in Path("o.csv").read_text().splitlines()[1:]] == list(range(901))
+
+
+def test_a_backlog_waits_in_the_run_and_not_in_the_brokers_short_queue(broker):
+    broker.start("allow_anonymous true\nmax_queued_messages 10")
+    with started(f"run {broker.address}/plant/a --target value --out o.csv") as process:
+        listening()
+        process.send_signal(signal.SIGSTOP)
+        broker.publish(map(str, range(500)), "plant/a")
+        process.send_signal(signal.SIGCONT)
+        wait_for_lines("o.csv", 501)
+    assert Path("o.csv").read_text().splitlines()[-1].startswith("499.0,")
+
+
+def test_each_device_has_its_own_inputs_and_an_unclear_number_is_a_bad_row(broker):
+    broker.start()
+    with started(f"run {broker.address}/plant/+ --key topic --target value --state s --out o.csv") as process:
+        listening()
+        broker.publish(['{"speed": 1, "value": 2}', "1,234"], "plant/pump")
+        wait_until(lambda: "Skipped line 2" in messages())
+        broker.publish(['{"load": [3], "value": 4}'], "plant/fan")
+        wait_for_lines("o.csv", 3)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0
+    models = load("s")
+    models["plant/pump"].predict_one({"speed": 1})
+    models["plant/fan"].predict_one({"load.0": 1})
+    with pytest.raises(ValueError, match="load"):
+        models["plant/fan"].predict_one({"speed": 1})
+
+
+def test_a_refused_result_is_not_delivered(broker):
+    write("acl", "topic read #\n")
+    broker.start("allow_anonymous true\nacl_file acl")
+    command = f"run {write('log.csv', LINES)} --time t --target y --state s --out {broker.address}/results"
+    assert "refused a result" in livegp(command, fails=True).stderr
+    assert not load("s").scores().rows
+
+
+@pytest.mark.parametrize(("state", "expiry"), [(None, 300), ("s", 0xFFFFFFFF)])
+def test_only_a_state_keeps_a_session_for_ever_and_its_id_can_be_set(broker, state, expiry, monkeypatch):
+    broker.start()
+    monkeypatch.setenv("LIVEGP_MQTT_CLIENT_ID", "line-3")
+    asked, connect = [], paho.Client.connect
+    monkeypatch.setattr(paho.Client, "connect", lambda *a, **k: asked.append(k["properties"]) or connect(*a, **k))
+    source = open_source(f"{broker.address}/a", False, {}, Context(print, bool, state, 0, ()))
+    with pytest.raises(ZeroDivisionError):
+        next(source.tables(ReadOptions(), [], lambda: 1 / 0))
+    assert asked[0].SessionExpiryInterval == expiry
+    assert "as line-3" in Path("broker.log").read_text()

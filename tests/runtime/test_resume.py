@@ -1,8 +1,10 @@
 """Whatever stops a run, and however its rows come again, each is learned once."""
 
+import errno
 import os
 import random
 import signal
+import stat
 import subprocess
 import time
 from pathlib import Path
@@ -13,8 +15,9 @@ import pytest
 from commands import LIVEGP, livegp, log_lines, messages, started, wait_for_lines, write
 
 from livegp import StreamGP, load
-from livegp.runtime import ledger
-from livegp.storage import archive, write_archive
+from livegp.runtime import seen
+from livegp.runtime.sensor import Sensor
+from livegp.storage import archive, atomic, write_archive
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -34,8 +37,8 @@ def unbroken(lines, timed):
     return livegp(f"run {write('whole.csv', lines)} {columns(timed)}").stdout
 
 
-def feed(lines, timed, name="log.csv"):
-    return livegp(f"run {write(name, lines)} {columns(timed)} {KEEP}").stderr
+def feed(lines, timed, name="log.csv", options=""):
+    return livegp(f"run {write(name, lines)} {columns(timed)} {KEEP} {options}").stderr
 
 
 def results():
@@ -57,16 +60,19 @@ def results():
 def test_files_in_any_cut_equal_one_run(parts, timed):
     header, *rows = lines = log_lines(300, with_time=timed)
     for start, end in parts:
-        summary = feed([header, *rows[start:end]], timed)
+        summary = feed([header, *rows[start:end]], timed, options="" if timed else "--overlap skip")
     assert results() == unbroken(lines, timed)
     assert f"{end - start} read" in summary
 
 
 def test_an_overlap_longer_than_the_recent_rows(timed, monkeypatch):
-    monkeypatch.setattr(ledger, "RECENT_ROWS", 150)
+    monkeypatch.setattr(seen, "ROUND_ROWS", 150)
     header, *rows = lines = log_lines(700, with_time=timed)
     feed([header, *rows[:600]], timed)
-    assert "100 learned, 590 already learned" in feed([header, *rows[10:]], timed)
+    later = [header, *rows[10:]]
+    if not timed:
+        assert "--overlap skip" in livegp(f"run {write('log.csv', later)} {KEEP}", fails=True).stderr
+    assert "100 learned, 590 already learned" in feed(later, timed, options="" if timed else "--overlap skip")
     assert results() == unbroken(lines, timed)
 
 
@@ -106,7 +112,54 @@ def test_a_row_with_its_decimals_cut_off_is_left_for_later():
 
 def test_a_stuck_sensor_is_not_taken_for_a_repeat():
     feed(["y\n", *["0\n"] * 100, "1\n", "2\n", *["0\n"] * 100], False)
-    assert "301 read: 301 learned" in feed(["y\n", *["0\n"] * 300, "5\n"], False)
+    assert "already" not in feed(["y\n", *["0\n"] * 300, "5\n"], False)
+    assert results().count("\n") == 1 + 202 + 301
+
+
+def test_an_idle_day_like_the_last_is_not_dropped_unasked():
+    idle = ["y\n", *["0\n"] * 100]
+    feed(idle, False, "monday.csv")
+    assert "100 already learned" in feed(idle, False, "monday.csv")
+    assert "--overlap learn" in livegp(f"run {write('tuesday.csv', idle)} {KEEP}", fails=True).stderr
+    assert "100 read: 100 learned" in feed(idle, False, "tuesday.csv", "--overlap learn")
+
+
+def test_an_overlap_with_fewer_decimals_is_learned_once():
+    feed(log_lines(150)[:101], True)
+    frame = pd.read_csv(write("whole.csv", log_lines(150)))
+    assert ", 60 already" in feed(frame[40:].round(2).to_csv(index=False), True)
+
+
+def test_results_go_on_under_the_header_that_they_have(monkeypatch):
+    lines = log_lines(60)
+    expected = unbroken(lines, True)
+    feed(lines[:31], True)
+    monkeypatch.setattr(Sensor, "COLUMNS", (*Sensor.COLUMNS, "learned"))
+    feed(lines, True)
+    assert results() == expected
+    assert ",alarm,learned\n" in unbroken(lines, True)
+
+
+def test_a_refused_folder_sync_or_replace_does_not_end_a_run(monkeypatch):
+    fsync, replace, calls = os.fsync, os.replace, []
+
+    def refusing_sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        fsync(descriptor)
+
+    def refusing_replace(source, target):
+        calls.append(target)
+        if len(calls) in (1, 3, 4):  # once at the start, then for all of a routine checkpoint
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", refusing_sync)
+    monkeypatch.setattr(os, "replace", refusing_replace)
+    monkeypatch.setattr(atomic, "_PAUSES", (0, 0))
+    feed(log_lines(50), True, options="--checkpoint-every 0")
+    assert len(calls) == 5
+    assert "Rows      50" in livegp("inspect s").stdout
 
 
 def test_sentinels_are_remembered():
@@ -133,7 +186,7 @@ def test_a_late_label_finds_its_inputs_after_a_restart():
 
 
 def test_a_new_sensor_may_cover_a_known_period(monkeypatch):
-    monkeypatch.setattr(ledger, "RECENT_ROWS", 50)
+    monkeypatch.setattr(seen, "ROUND_ROWS", 50)
     for key in "ab":
         write("log.csv", ["id,t,x,y\n", *(f"{key},{line}" for line in log_lines(100)[1:])])
         assert "100 read: 100 learned" in livegp(f"run log.csv --time t --target y --key id {KEEP}").stderr

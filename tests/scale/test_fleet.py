@@ -11,13 +11,13 @@ from commands import livegp
 
 from livegp import StreamGP, load
 from livegp.runtime.sensor import Sensor
-from livegp.runtime.tally import Tally
 
 pd = pytest.importorskip("pandas")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
 from livegp.cluster import replay  # noqa: E402
+from livegp.cluster.fleet import FleetRunner  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("client", "by_value")
 
@@ -49,8 +49,8 @@ class Faults(distributed.WorkerPlugin):
     def setup(self, worker):
         learn = self.learn = Sensor.learn
 
-        def faulty(sensor, names, X, y, t, keeps_paths):
-            results = learn(sensor, names, X, y, t, keeps_paths)
+        def faulty(sensor, batch, *others):
+            results, y = learn(sensor, batch, *others), batch.y
             if RAISES in y:
                 raise FloatingPointError("broken")
             if KILLS in y and not os.path.exists(self.mark):
@@ -161,11 +161,11 @@ def test_what_a_cluster_cannot_do_is_refused(client, arguments, message):
 
 
 def test_an_interrupted_replay_is_finished_by_the_same_command(on_cluster, monkeypatch):
-    expected, count = one_process(FLEET), Tally.count
+    expected, learn = one_process(FLEET), FleetRunner.learn
     dd.from_pandas(FLEET, npartitions=3).to_parquet(os.path.abspath("history"))
     command = f"run history {on_cluster} --state fleet.lgp --out fleet.csv"
     with monkeypatch.context() as patch:
-        patch.setattr(Tally, "count", lambda *given: (count(*given), signal.raise_signal(signal.SIGINT)))
+        patch.setattr(FleetRunner, "learn", lambda *given: signal.raise_signal(signal.SIGINT) or learn(*given))
         assert "Stopped before the end" in livegp(command, fails=True).stderr
     assert load("fleet.lgp") == {}
     livegp(command)
@@ -182,8 +182,29 @@ def test_an_absent_scheduler_is_named(monkeypatch):
     assert f"No Dask scheduler answers at {address}" in message
 
 
-def test_newest_first_is_turned_round_in_a_file_and_refused_in_a_frame(on_cluster):
+def test_newest_first_is_turned_round(on_cluster):
     FLEET[::-1].to_csv("falling.csv", index=False)
     assert livegp(f"run falling.csv {on_cluster}").stdout == livegp(f"run falling.csv {COLUMNS}").stdout
-    with pytest.raises(ValueError, match="newest first"):
-        replay(FLEET[::-1], **NAMES)
+    assert replay(FLEET[::-1], **NAMES).results.compute().t.tolist() == FLEET.t.tolist()
+
+
+def test_rounds_give_the_same_bytes(on_cluster, monkeypatch):
+    monkeypatch.setattr("livegp.cluster.fleet._ROUND_ROWS", 300)
+    dd.from_pandas(FLEET, npartitions=8).to_parquet(os.path.abspath("history"))
+    assert livegp(f"run history {on_cluster}").stdout == one_process(FLEET)
+
+
+def test_a_client_need_not_be_the_default(client):
+    frame = dd.from_pandas(FLEET, npartitions=2)
+    with (
+        distributed.Client(client.scheduler.address, set_as_default=False) as own,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(distributed.client, "_global_clients", {})
+        assert len(own.compute(replay(frame, **NAMES, client=own).results).result()) == ROWS
+
+
+def test_a_parent_folder_is_no_column():
+    os.mkdir("line=3")
+    dd.from_pandas(FLEET, npartitions=2).to_parquet(os.path.abspath("line=3/history"))
+    assert "Inputs    x\n" in replay(os.path.abspath("line=3/history"), **NAMES).summary

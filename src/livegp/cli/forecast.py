@@ -14,13 +14,15 @@ from livegp.cli.options import (
     command,
     key_option,
     out_option,
+    overlap_option,
     stream_options,
     table_options,
 )
 from livegp.cli.run import configure
+from livegp.connectors.outputs import holds_results
 from livegp.runtime.columns import Request
-from livegp.runtime.results import holds_results
-from livegp.runtime.run import Job, Run
+from livegp.runtime.feeding import Feeder
+from livegp.runtime.runner import Runner
 from livegp.runtime.state import State
 from livegp.runtime.tally import Tally
 from livegp.storage import is_archive
@@ -42,6 +44,7 @@ _DEFAULT_STEPS = 10
 @click.option("--below", type=float, metavar="LEVEL", help="Add the probability of having fallen below this.")
 @click.option("--future", metavar="FILE", help="A table of the inputs to come, one row per step.")
 @click.option("--state", metavar="FILE", help="Start from this state, which is left unchanged.")
+@overlap_option
 @column_options
 @key_option
 @out_option
@@ -54,6 +57,7 @@ def forecast(
     below: float | None,
     future: str | None,
     state: str | None,
+    overlap: str | None,
     out: str | None,
     engine: str | None,
     settings: dict[str, Any],
@@ -79,16 +83,16 @@ def forecast(
     if source:
         if not (request.inputs or future or state):
             request = replace(request, no_inputs=True)
-        with closing(Tally(sys.stderr.isatty())) as tally:
-            Run(Job(source, request, reading, writes_results=False), progress, None, tally).execute()
+        with closing(Tally(sys.stderr.isatty())) as tally, Runner(progress, None, tally, {}) as runner:
+            Feeder(runner, request, reading, overlap).feed(source)
         click.echo(tally.summary(progress), err=True)
-    if not any(sensor.model.scores().rows for sensor in progress.sensors.values()):
+    if not any(sensor.model.scores().rows for sensor in progress.models.sensors.values()):
         raise ValueError("No reading has been learned, so there is nothing to forecast from.")
     inputs = _future_inputs(future, reading.adding(progress.missing), progress) if future else {}
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
     parts = [
         _forecast(progress, key, steps, inputs.get(key), levels)
-        for key in progress.sensors
+        for key in progress.models.sensors
         if not future or key in inputs
     ]
     write_table(out, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
@@ -104,7 +108,7 @@ def _future_inputs(path: str, reading: ReadOptions, state: State) -> dict[str | 
     if not (state.columns and state.columns.key):
         return {None: values}
     keys = np.array(table.texts(state.columns.key), object)
-    for key in set(keys) - set(state.sensors):
+    for key in set(keys) - set(state.models.sensors):
         raise ValueError(f"{path} has rows for {key!r}, for which there is no model. Remove them.")
     return {key: {name: column[keys == key] for name, column in values.items()} for key in set(keys)}
 
@@ -112,15 +116,17 @@ def _future_inputs(path: str, reading: ReadOptions, state: State) -> dict[str | 
 def _forecast(
     state: State, key: str | None, steps: int | None, inputs: dict[str, np.ndarray] | None, levels: dict[str, float]
 ) -> dict[str, np.ndarray]:
-    model = state.sensors[key].model
+    model = (sensor := state.models.sensors[key]).model
     if inputs:
         available = len(next(iter(inputs.values())))
         if steps and steps > available:
             raise ValueError(f"--future gives inputs for {available} steps, and --steps asks for {steps}.")
         steps = steps or available
-        inputs = {name: column[:steps] for name, column in inputs.items()}
+        inputs = {
+            name: inputs[name][:steps] for name in (sensor.input_names(state.columns) if state.columns else inputs)
+        }
     steps = steps or _DEFAULT_STEPS
-    prediction = model.forecast(steps, inputs)
+    prediction = model.forecast(steps, inputs or None)
     result: dict[str, np.ndarray] = {"step": np.arange(1, steps + 1)}
     if not state.columns or state.columns.time:
         result["time"] = prediction.time
@@ -131,5 +137,5 @@ def _forecast(
     low, high = prediction.interval()
     result |= {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
     for direction, level in levels.items():
-        result[f"p_{direction}"] = model.crossing_probability(level, steps, inputs, direction)
+        result[f"p_{direction}"] = model.crossing_probability(level, steps, inputs or None, direction)
     return result

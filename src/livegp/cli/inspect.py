@@ -8,6 +8,7 @@ import click
 import numpy as np
 
 from livegp.cli.options import command
+from livegp.runtime.batch import MAIN
 from livegp.runtime.state import State
 from livegp.runtime.tally import headed
 from livegp.storage import read_archive
@@ -47,19 +48,20 @@ def _describe_run(state: State) -> Iterator[str]:
         yield _line("Inputs", ", ".join(columns.inputs) or "none")
         if columns.key:
             yield _line("Key", columns.key)
-    yield _line("Engine", ", ".join([state.engine, *(f"{name}={value}" for name, value in state.settings.items())]))
+    models, seen = state.models, state.ledger.seen
+    yield _line("Engine", ", ".join([models.engine, *(f"{name}={value}" for name, value in models.settings.items())]))
     yield _line("Saved", f"{np.datetime64(state.generation, 'ns').astype('datetime64[s]')} UTC")
-    yield _line("Rows", f"{sum(sensor.rows for sensor in state.sensors.values()):,}")
-    if covered := [spans for spans in state.ledger.covered.values() if len(spans)]:
-        ends = np.array([min(spans[0, 0] for spans in covered), max(spans[-1, 1] for spans in covered)])
+    yield _line("Rows", f"{state.results:,}")
+    if np.isfinite(seen.latest):
+        firsts = [spans[0, 0] for spans in (*seen.older_spans.values(), *seen.last_spans.values())]
+        ends = np.array([np.nanmin([*firsts, *seen.recent()["time"]]), seen.latest])
         dated = columns and columns.is_dated
         first, last = ends.astype(np.int64).astype("datetime64[us]").astype("datetime64[s]") if dated else ends
         yield _line("Period", f"{first} to {last}")
-    if sources := state.ledger.sources:
-        ending = "to its end" if sources[-1].is_finished else "so far"
-        yield _line("Source", f"{sources[-1].rows:,} rows read {ending}")
-    if state.results:
-        yield _line("Results", f"{state.results.length:,} bytes of {state.results.path}")
+    if bookmark := state.ledger.current(MAIN):
+        yield _line("Source", f"{bookmark.rows:,} rows read")
+    if mark := state.sinks.get(MAIN, {}).get("mark"):
+        yield _line("Results", f"{mark.length:,} bytes of {mark.path}")
 
 
 def _describe_fleet(models: dict[str, Any]) -> Iterator[str]:

@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from livegp.cli.config import CONFIG_PATH, MODEL_SETTINGS, parse_yaml, read_config
-from livegp.connectors.address import is_mqtt
+from livegp.connectors import is_url
 from livegp.runtime.columns import Request
 from livegp.runtime.settings import ENGINES
 from livegp.tables import ReadOptions
@@ -63,6 +63,11 @@ def column_options(function: Callable[..., Any]) -> Any:
 
 
 key_option = click.option("--key", metavar="COL", help="The column that names the sensor. Each gets its own model.")
+overlap_option = click.option(
+    "--overlap",
+    type=click.Choice(["skip", "learn"]),
+    help="Whether rows that the state may have had are old or new. Default: from the rows, or else stop.",
+)
 out_option = click.option("--out", metavar="FILE", help="Write results here (.csv or .jsonl), not to standard output.")
 engine_option = click.option(
     "--engine",
@@ -144,9 +149,9 @@ def check_outputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) -
     """Refuse outputs that would overwrite an input or each other, or whose folder is missing."""
     context = click.get_current_context(silent=True)
     config = context.meta.get(CONFIG_PATH) if context else None
-    read = {_identity(path, sys.stdin): path for path in (*inputs, config) if path and not is_mqtt(path)}
+    read = {_identity(path, sys.stdin): path for path in (*inputs, config) if path and not is_url(path)}
     written = set()
-    for path in (path for path in outputs if path and not is_mqtt(path)):
+    for path in (path for path in outputs if path and not is_url(path)):
         identity = _identity(path, sys.stdout)
         if identity is None:
             continue

@@ -10,10 +10,21 @@ from typing import Any
 import click
 
 from livegp.cli.config import option_names
-from livegp.cli.options import check_outputs, column_options, command, key_option, stream_options, table_options
-from livegp.connectors.address import Address, is_mqtt
+from livegp.cli.options import (
+    check_outputs,
+    column_options,
+    command,
+    key_option,
+    overlap_option,
+    stream_options,
+    table_options,
+)
+from livegp.connectors import is_url
+from livegp.connectors.address import Address
+from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
-from livegp.runtime.run import Job, Run
+from livegp.runtime.feeding import Feeder
+from livegp.runtime.runner import CHECKPOINT_SECONDS, Runner
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.runtime.state import COMPANIONS, State, StateFile
 from livegp.runtime.tally import Tally
@@ -37,10 +48,11 @@ from livegp.tables.writer import is_json_path
     "--checkpoint-every",
     metavar="SECONDS",
     type=click.FloatRange(0),
-    default=Job.checkpoint_seconds,
+    default=CHECKPOINT_SECONDS,
     show_default=True,
     help="How often the state is saved.",
 )
+@overlap_option
 @click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
 @click.option("--scheduler", metavar="ADDRESS", help="Replay a --key file or Parquet folder on this Dask cluster.")
 @stream_options
@@ -51,6 +63,7 @@ def run(
     report: str | None,
     state: str | None,
     checkpoint_every: float,
+    overlap: str | None,
     follow: bool,
     scheduler: str | None,
     engine: str | None,
@@ -64,46 +77,49 @@ def run(
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
     """
     _check_paths(source, out, report, state)
-    job = Job(source, request, reading, out, report, follow, checkpoint_every)
     # A bar would be torn by results scrolling on the same terminal.
     tally = Tally(shows_progress=sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty()))
     with ExitStack() as stack:
         store = stack.enter_context(closing(StateFile(state))) if state else None
         progress = store.read(source) if store else State()
         configure(progress, engine, settings, state)
-        execution = Run(job, progress, store, tally)
+        parts = progress, store, tally, {MAIN: out or "-"}, report, checkpoint_every
         if scheduler:
-            from livegp.cluster.fleet import fleet_run
+            if follow or source == "-" or is_url(source):
+                raise ValueError("A cluster replays complete files. A live feed needs one process: omit --scheduler.")
+            if not (progress.columns.key if progress.columns else request.key):
+                raise ValueError("A cluster shares out the work by sensor. Name the column of sensors with --key.")
+            from livegp.cluster.fleet import FleetRunner, connect
 
-            execution = stack.enter_context(fleet_run(job, progress, store, tally, scheduler))
-        with closing(tally), _stopping_on_signals(execution) as signals:
-            execution.execute()
+        runner = FleetRunner(stack.enter_context(closing(connect(scheduler))), *parts) if scheduler else Runner(*parts)
+        with closing(tally), _stopping_on_signals(runner) as signals, runner:
+            Feeder(runner, request, reading, overlap).feed(source, follow)
     if tally.source:
         click.echo(tally.summary(progress), err=True)
-    if execution.was_stopped and tally.source and not tally.is_live:
+    if runner.was_stopped and tally.source and not tally.is_live:
         click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
         sys.exit(128 + signals[0])
-    if failed := getattr(execution, "failed", None):
+    if failed := getattr(runner, "failed", None):
         raise click.ClickException(f"These models failed, and the others are done: {listing(list(failed))}.")
 
 
 def configure(state: State, engine: str | None, settings: dict[str, Any], path: str | None) -> None:
     """Give `state` its model's options. A mistyped name may have meant one of the command's own."""
     own_options = option_names(click.get_current_context().command)
-    model_arguments(engine_class(engine or state.engine), settings, own_options)
+    model_arguments(engine_class(engine or state.models.engine), settings, own_options)
     state.configure(engine, settings, path)
 
 
 def _check_paths(source: str, out: str | None, report: str | None, state: str | None) -> None:
-    addresses = [Address.parse(text) for text in (source, out) if text and is_mqtt(text)]
+    addresses = [Address.parse(text) for text in (source, out) if text and is_url(text)]
     if len(addresses) == 2:
         from livegp.connectors.mqtt import feeds_itself
 
         if feeds_itself(*addresses):
             raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")
-    if out and not is_mqtt(out):
+    if out and not is_url(out):
         is_json_path(out)
-    if "-" in (state, report) or is_mqtt(state) or is_mqtt(report):
+    if "-" in (state, report) or is_url(state) or is_url(report):
         raise ValueError("--state and --report need paths of files.")
     if report and os.path.isdir(report):
         raise ValueError(f"{report} is a folder. Give --report a file name.")
@@ -112,14 +128,14 @@ def _check_paths(source: str, out: str | None, report: str | None, state: str | 
 
 
 @contextmanager
-def _stopping_on_signals(execution: Run) -> Iterator[list[int]]:
+def _stopping_on_signals(runner: Runner) -> Iterator[list[int]]:
     received: list[int] = []
 
     def stop(number: int, frame: Any) -> None:
         if received.count(signal.SIGINT) >= 2:
             raise KeyboardInterrupt  # the user insists, and the last checkpoint stands
         received.append(number)
-        execution.stop()
+        runner.stop()
 
     previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

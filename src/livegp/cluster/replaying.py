@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import dask
 from distributed import Client, default_client
 
-from livegp.cluster import tasks
-from livegp.cluster.fleet import FleetRun
+from livegp.cluster.fleet import FleetRunner
 from livegp.core.checks import check_choice
+from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
-from livegp.runtime.run import Job
+from livegp.runtime.feeding import Feeder
 from livegp.runtime.settings import ENGINES
 from livegp.runtime.state import State, StateFile
 from livegp.runtime.tally import Tally
@@ -57,6 +57,7 @@ def replay(
     state: str | os.PathLike[str] | None = None,
     client: Client | None = None,
     engine: str | None = None,
+    overlap: str | None = None,
     **options: Any,
 ) -> Replay:
     """Predict and then learn every row of many keyed streams, on a Dask cluster.
@@ -64,37 +65,33 @@ def replay(
     Parameters
     ----------
     source
-        A Dask or pandas frame, a folder of Parquet files that the workers can reach, or any file that
-        ``livegp run`` reads. Each key's rows are learned in the order of the source.
+        A Dask or pandas frame, or any file or folder that ``livegp run`` reads.
+        Each key's rows are learned in the order of the source.
     key, target, time, inputs
         Column names. The inputs default to all other numeric columns; ``[]`` is none.
     state
         A file to go on from, if it exists, and to save to. Rows that it has had are passed over.
     client
         By default the current one.
+    overlap
+        ``"skip"`` or ``"learn"``, for rows that may be old or new. By default they are refused.
     engine, options
         ``"auto"`` for `StreamGP` or ``"enkf"`` for `EnKFGP`, and the model's arguments.
     """
+    from livegp.cluster.frames import FrameSink, FrameSource
+
     check_choice("engine", engine, (None, *ENGINES))
+    check_choice("overlap", overlap, (None, "skip", "learn"))
     names = inputs if inputs is None or isinstance(inputs, str) else ",".join(inputs)
-    job = Job(source, Request(target, time, names or None, names == "", key), ReadOptions(), writes_results=False)
-    client, path, tally = client or default_client(), state and os.fspath(state), _LoggedTally(shows_progress=False)
+    client, tally = client or default_client(), _LoggedTally(shows_progress=False)
     with ExitStack() as stack:
-        store = stack.enter_context(closing(StateFile(str(path)))) if path else None
-        progress = store.read(source) if store else State()
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        store = stack.enter_context(closing(StateFile(os.fspath(state)))) if state else None
+        progress, sink = store.read(source) if store else State(), FrameSink(client)
         progress.configure(engine, options, store.path if store else None)
-        run = FleetRun(job, progress, store, tally, client)
-        run.execute()
-    assert progress.columns is not None
-    return Replay(
-        progress.models(), _frame(run, progress.columns.result_names(), client), run.failed, tally.summary(progress)
-    )
-
-
-def _frame(run: FleetRun, labels: list[str], client: Client) -> Any:
-    import dask.dataframe as dd
-
-    if not run.finished:
-        return None
-    frames = [dask.delayed(tasks.framed)(*part, labels) for part in run.finished]
-    return dd.from_delayed(frames, client.compute(frames[0].head(0)).result())
+        with FleetRunner(client, progress, store, tally, {"frame": sink}) as runner:
+            if not isinstance(source, str | os.PathLike):
+                source = FrameSource(source, client, progress.sources.setdefault(MAIN, {}), runner.context)
+            feeder = Feeder(runner, Request(target, time, names or None, names == "", key), ReadOptions(), overlap)
+            feeder.feed(os.fspath(source) if isinstance(source, os.PathLike) else source)
+    return Replay(progress.loadable(), sink.frame(), runner.failed, tally.summary(progress))

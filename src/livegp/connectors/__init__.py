@@ -1,5 +1,41 @@
-"""Live sources of rows: pipes, growing files and MQTT.
+"""Sources of rows and sinks of results, chosen by the scheme of an address. Anything else is a path."""
 
-Each takes a `tick` function and calls it whenever it is about to read or wait. At that moment
-all rows handed out so far have been dealt with, so `tick` may save them, or raise to stop.
-"""
+import os
+import stat
+import sys
+from importlib import import_module
+from typing import Any
+
+from livegp.connectors.files import File, FollowedFile, Pipe
+from livegp.connectors.outputs import ResultsFile, StandardOutput
+from livegp.connectors.protocols import Context, Cursor, Sink, Source
+
+# By scheme, the module of this package that has its SOURCE and SINK. It is imported when it is needed.
+_SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtt"}
+
+
+def is_url(address: str | None) -> bool:
+    """Whether a source or output names a service and not a path."""
+    scheme, separator, _ = (address or "").partition("://")
+    return bool(separator) and scheme.lower() in _SCHEMES
+
+
+def open_source(address: str, follow: bool, saved: Cursor, context: Context) -> Source:
+    """Return the source that `address` names."""
+    if is_url(address):
+        return _connector(address).SOURCE(address, saved, context)
+    mode = os.stat(sys.stdin.fileno() if address == "-" else address).st_mode
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+        return Pipe(address, saved, context)
+    return (FollowedFile if follow and address != "-" else File)(address, saved, context)
+
+
+def open_sink(address: str, context: Context) -> Sink:
+    """Return the sink that `address` names. A run without a state empties its file."""
+    if is_url(address):
+        return _connector(address).SINK(address, context)
+    return StandardOutput() if address == "-" else ResultsFile(address, overwrite=not context.state_path)
+
+
+def _connector(address: str) -> Any:
+    return import_module(f"{__name__}.{_SCHEMES[address.partition(':')[0].lower()]}")

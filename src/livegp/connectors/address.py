@@ -1,12 +1,8 @@
 """MQTT addresses. Credentials never belong to one, so an address is safe to print and to save."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
-
-
-def is_mqtt(text: str | None) -> bool:
-    """Whether a source or output is an MQTT address and not a path."""
-    return text is not None and text.lower().startswith(("mqtt://", "mqtts://"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +31,11 @@ class Address:
             raise ValueError("An MQTT address has the form mqtt://host/topic or mqtts://host:port/topic.")
         uses_tls = parts.scheme == "mqtts"
         return cls(host, port or (8883 if uses_tls else 1883), unquote(parts.path[1:]), uses_tls)
+
+    @property
+    def filter(self) -> str:
+        """The topics that a subscription gets, without the prefix that shares them within a group."""
+        return re.sub(r"^\$(share/[^/]+|queue)/", "", self.topic)
 
     def __str__(self) -> str:
         return f"mqtt{'s' * self.uses_tls}://{self.host}:{self.port}/{self.topic}"

@@ -1,34 +1,75 @@
-"""Bytes as they arrive in a pipe or a growing file."""
+"""Rows from a finished file, a pipe, or a file that grows and is rotated."""
 
 import os
 import re
 import select
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from livegp.tables.opening import CHUNK_BYTES, NOT_FOR_PIPES, is_packed, unzipped
-from livegp.tables.options import TableError
+from livegp.connectors.protocols import WAIT_SECONDS, Source, Tick
+from livegp.tables import ReadOptions, Table, TableError, open_table
+from livegp.tables.opening import CHUNK_BYTES, NOT_FOR_PIPES, is_packed, read_text, unzipped
 
-Tick = Callable[[], None]
-
-WAIT_SECONDS = 0.1
-_POLL_SECONDS = 0.02
-_REMEMBERED_BYTES = 256
+_POLL_SECONDS = 0.02  # too short a delay to notice, at next to no load
+_REMEMBERED_BYTES = 256  # a few rows, whose change shows that a file was cut short and refilled
 _DATE = r"20\d\d-?(?:0[1-9]|1[0-2])-?[0-3]\d"
 
 
-def pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
-    """Yield whatever has arrived, until the pipe closes."""
+class File(Source):
+    """A table of any format, read to its end."""
+
+    def tables(self, options: ReadOptions, wanted: Sequence[str], tick: Tick) -> Generator[Table, None, None]:
+        with open_table(self.address, options, wanted, self.saved.get("header", ())) as table:
+            yield table
+
+
+class Pipe(Source):
+    """Standard input or a named pipe, read until it closes."""
+
+    def tables(self, options: ReadOptions, wanted: Sequence[str], tick: Tick) -> Generator[Table, None, None]:
+        is_named = self.address != "-"
+        with open(self.address if is_named else sys.stdin.fileno(), "rb", buffering=0, closefd=is_named) as pipe:
+            contents = read_text(_pipe_chunks(pipe.fileno(), tick), options, wanted, self.saved.get("header", ()))
+            yield Table(self.address if is_named else "standard input", contents, options, is_live=True)
+
+
+class FollowedFile(Source):
+    """Each file that comes to stand at a path, after those that were rotated away since the last run."""
+
+    def tables(self, options: ReadOptions, wanted: Sequence[str], tick: Tick) -> Generator[Table, None, None]:
+        for name in self._names(tick):
+            with open(name, "rb", buffering=0) as file:
+                chunks = _growing_chunks(file, self.address, tick) if _is_text(name) else _ticking(unzipped(file), tick)
+                form = options, wanted, self.saved.get("header", ())
+                table = Table(name, read_text(chunks, *form), options, partial(open_table, name, *form), is_live=True)
+                table.inode = os.fstat(file.fileno()).st_ino
+                yield table
+
+    def _names(self, tick: Tick) -> Iterator[str]:
+        path, inode = self.address, self.saved.get("inode")
+        if inode is not None:
+            yield from _rotated(Path(path), inode, self.context.saved_at, self.context.own_files)
+        while True:
+            while not _status(path)[1]:
+                tick()
+                time.sleep(_POLL_SECONDS)
+            if not _is_text(path):
+                raise TableError(f"--follow needs a plain text file, and {path} is not one. Leave --follow out.")
+            yield path
+
+
+def _pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
     is_first = True
     while True:
         tick()
         if os.name == "posix" and not select.select([descriptor], [], [], WAIT_SECONDS)[0]:
             continue
-        chunk = os.read(descriptor, CHUNK_BYTES)
-        if not chunk:
+        if not (chunk := os.read(descriptor, CHUNK_BYTES)):
             return
         if is_first and is_packed(chunk):
             raise TableError(NOT_FOR_PIPES)
@@ -36,28 +77,7 @@ def pipe_chunks(descriptor: int, tick: Tick) -> Iterator[bytes]:
         yield chunk
 
 
-def rotating_files(
-    path: str, last_inode: int | None, last_seen: int, results: str | None, tick: Tick
-) -> Iterator[tuple[BinaryIO, Iterator[bytes]]]:
-    """Yield each file that comes to stand at `path`, once it holds something, with its chunks.
-
-    First come those rotated away since the file `last_inode` was followed, at `last_seen` nanoseconds since 1970.
-    The run's own `results`, a real path, are never one of them.
-    """
-    for missed in [] if last_inode is None else _rotated(Path(path), last_inode, last_seen, results):
-        with open(missed, "rb", buffering=0) as file:
-            yield file, _growing_chunks(file, path, tick) if _is_text(missed) else _ticking(unzipped(file), tick)
-    while True:
-        while not _status(path)[1]:
-            tick()
-            time.sleep(_POLL_SECONDS)
-        if not _is_text(path):
-            raise TableError(f"--follow needs a plain text file, and {path} is not one. Leave --follow out.")
-        with open(path, "rb", buffering=0) as file:
-            yield file, _growing_chunks(file, path, tick)
-
-
-def _rotated(path: Path, last_inode: int, last_seen: int, results: str | None) -> list[str]:
+def _rotated(path: Path, last_inode: int, last_seen: int, own_files: Sequence[str]) -> list[str]:
     """The file read last, if it was renamed within its folder, and the later rotations of `path`, oldest first."""
     stem, suffix = re.escape(path.stem), re.escape(path.suffix)
     forms = [rf"{stem}{suffix}[-._]\d[-\d._T]*"]
@@ -65,7 +85,7 @@ def _rotated(path: Path, last_inode: int, last_seen: int, results: str | None) -
     if _status(str(path))[0] != last_inode:
         forms.append(rf"{stem}[-._]{_DATE}[-\d._T]*{suffix}")
     entries = [e for e in os.scandir(path.parent) if e.name.startswith(path.stem) and e.name != path.name]
-    entries = [e for e in entries if os.path.realpath(e.path) != results]
+    entries = [e for e in entries if os.path.realpath(e.path) not in own_files]
     for entry in entries:
         if entry.inode() == last_inode and _has_text(entry):
             forms.append(stem + re.sub(r"\d+", r"\\d+", re.escape(entry.name.removeprefix(path.stem))))

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from livegp.connectors.protocols import Cursor
 from livegp.core.arrays import Array
 from livegp.tables.rows import Rejection
+
+MAIN = "main"  # the role of the source and of the sink that every run has
 
 
 @dataclass
@@ -21,6 +24,8 @@ class Batch:
         The times as they are written to the results.
     is_unfinished
         Whether this is a file's last row, which has no line end.
+    role, cursor
+        Which of a run's sources gave the rows, and what they add to its cursor.
     """
 
     X: Array
@@ -29,15 +34,15 @@ class Batch:
     stamps: list[str] | None
     keys: list[str] | None
     is_unfinished: bool = False
+    role: str = MAIN
+    cursor: Cursor | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def where(self, keep: np.ndarray) -> "Batch":
         """The rows for which `keep` is true."""
-        if keep.all():
-            return self
-        return self._taken(np.flatnonzero(keep))
+        return self if keep.all() else self._taken(np.flatnonzero(keep))
 
     def reversed(self) -> "Batch":
         """The rows from last to first."""
@@ -46,6 +51,10 @@ class Batch:
     def _taken(self, rows: np.ndarray) -> "Batch":
         stamps, keys = (texts and [texts[row] for row in rows.tolist()] for texts in (self.stamps, self.keys))
         return Batch(self.X[rows], self.y[rows], None if self.t is None else self.t[rows], stamps, keys)
+
+    def numbers(self, rows: np.ndarray) -> "Batch":
+        """Some rows as a model needs them, with no stamps or keys."""
+        return Batch(self.X[rows], self.y[rows], None if self.t is None else self.t[rows], None, None)
 
     def groups(self) -> dict[str | None, np.ndarray]:
         """The positions of each key's rows, with keys in order of appearance."""

@@ -9,7 +9,7 @@ from livegp.tables import Table, TableError
 from livegp.tables.names import clean, fold, listing, matches, split_list
 from livegp.tables.options import quoted
 
-_FEW_ROWS = 20
+_FEW_ROWS = 20  # a feed that has shown fewer may not have sent each of its fields yet
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Request:
 
 @dataclass
 class Columns:
-    """The columns of a run, by name, and what it has settled about its times."""
+    """The columns of a run, by name, and what it has settled about its times.
+
+    With `is_per_key`, each key's first row shows which of the `inputs` it has, and a new key may bring further ones.
+    """
 
     target: str
     inputs: list[str]
@@ -52,6 +55,7 @@ class Columns:
     date_order: str | None = None
     time_zone: str | None = None
     is_zoned: bool = False
+    is_per_key: bool = False
 
     @classmethod
     def choose(cls, table: Table, request: Request) -> "Columns":
@@ -81,6 +85,7 @@ class Columns:
             _require_numbers(table, column)
         if not request.inputs and not request.no_inputs:
             table.find_all_names()
+            columns.is_per_key = bool(columns.key) and table.is_live and table.is_self_describing
             others = [column for column in range(len(table.names)) if column not in used and table.is_named(column)]
             columns.inputs = [
                 table.names[column] if table.names.count(table.names[column]) == 1 else str(column + 1)
@@ -121,7 +126,7 @@ class Columns:
                 before = f"with {option} {','.join(saved)}" if saved else f"without {option}"
                 raise TableError(f"The columns have changed: {state} was made {before}. {remedy}")
 
-    def result_names(self) -> list[str]:
+    def labels(self) -> list[str]:
         """The names of the time and key columns in results."""
         names = [self.time[0] if len(self.time) == 1 else "time"] if self.time else []
         return [*names, *filter(None, [self.key])]

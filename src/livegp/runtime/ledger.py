@@ -1,198 +1,166 @@
-"""Which rows a state has had, so that none is learned twice.
-
-Rows are known by a fingerprint of their values, so a renamed, re-saved or converted file is still recognised.
-Three kinds of evidence mark a row as old:
-
-1. Its source starts with all the rows of an earlier source. This is exact at any length.
-2. With times: it equals a recent row, or its time lies in a span that its key's older rows covered.
-3. Without times: its file repeats a run of recent rows.
-"""
+"""Which rows are new: a bookmark for each source, and identity by key and time (docs/unattended.md has the rule)."""
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 
-from livegp.core.arrays import Array
-from livegp.runtime import spans
 from livegp.runtime.batch import Batch
-from livegp.runtime.overlap import ROW_BYTES, overlap, telling_rows
+from livegp.runtime.seen import Seen, records
 
-RECENT_ROWS = 32_768
+Preview = Callable[[], Iterable[Batch]]  # gives a source's rows from its start, without using them up
 
-_MOST_SOURCES = 256
-_HEAD_ROWS = 16
-_TELLING_VALUES = 8
-
-Cover = dict[str | None, Array]  # by key, the spans of time that some rows covered
-
-
-def fingerprints(batch: Batch) -> np.ndarray:
-    """A 64-bit hash of each row. Saved states hold these, so the formula is part of the file format."""
-    values = np.column_stack([batch.float_times(), batch.y, batch.X]) + 0.0  # −0 becomes 0
-    bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
-    bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):  # SplitMix64
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    prints = (bits ^ (bits >> np.uint64(31))).sum(axis=1, dtype=np.uint64)
-    if batch.keys:
-        salts = {key: blake2b(key.encode(), digest_size=ROW_BYTES).digest() for key in set(batch.keys)}
-        prints += np.frombuffer(b"".join(map(salts.__getitem__, batch.keys)), "<u8")
-    return prints.astype("<u8", copy=False)
+_MOST_BOOKMARKS = 256  # most of a year of daily files
+_HEAD_ROWS = 16  # so that another source is told from this one at once
+_TAIL_ROWS = 64  # too long a run to come again by chance
+_TELLING_VALUES = 8  # fewer distinct values may come again in earnest, as from a stuck sensor
+_MAJORITY = 3  # to one: corrections stay below this share of an overlap, and coincidences below it after a restart
+_DIGEST_BYTES = 8
+_REMEDY = "Give --overlap skip if they are old rows, or --overlap learn if they are new."
 
 
 @dataclass
-class Source:
-    """How far one file or feed was read.
+class Bookmark:
+    """How far one source was read.
 
     Attributes
     ----------
     head, checksum
-        The fingerprints of its first rows, and a CRC-32 of all `rows` of them.
+        The digests of its first rows, and a CRC-32 of those of all `rows`.
     repeats
-        How many of its first rows had been learned before it.
+        How many of its first rows are old.
+    before
+        What had been seen when it began, while it is the latest of its `role`. Its own rows never count as repeats.
+    overlap
+        ``"skip"`` or ``"learn"`` if the user has said so, ``"same"`` to skip just the rows seen to be the same.
+    evidence
+        Of its rows at known times: how many agree and differ, then how many distinct readings do.
     """
 
-    repeats: int
+    role: str
+    name: str
+    before: Seen | None
+    repeats: int = 0
     rows: int = 0
     head: bytes = b""
     checksum: int = 0
-    is_finished: bool = False
-
-
-def evidence(inputs: int) -> int:
-    """The distinct rows that it takes to know a repeat without times, as a stuck sensor repeats itself in earnest."""
-    return max(2, _TELLING_VALUES // (1 + inputs))
-
-
-class Search:
-    """Finds the earlier `sources` that a new one starts with, of those that have `least_distinct` distinct rows.
-
-    Attributes
-    ----------
-    found, candidates
-        Those that have come again whole, and those that still may.
-    """
-
-    def __init__(self, sources: Sequence[Source], least_distinct: int = 0) -> None:
-        self.candidates = [source for source in sources if source.rows]
-        self.found: list[Source] = []
-        self.rows = self._checksum = 0
-        self._least_distinct, self._distinct = least_distinct, set[int]()
-
-    def add(self, batch: Batch) -> None:
-        """Compare the new source's next rows."""
-        prints = fingerprints(batch)
-        chunk, start = prints.tobytes(), self.rows * ROW_BYTES
-        alike = [source for source in self.candidates if chunk.startswith(source.head[start : start + len(chunk)])]
-        self.candidates = [source for source in alike if source.rows > self.rows + len(batch)]
-        for source in alike:
-            own = prints[: source.rows - self.rows]
-            if self.rows + len(own) == source.rows and zlib.crc32(own.tobytes(), self._checksum) == source.checksum:
-                self.found += [source] * (len(self._distinct.union(own.tolist())) >= self._least_distinct)
-        if len(self._distinct) < self._least_distinct:
-            self._distinct.update(prints.tolist())
-        self.rows, self._checksum = self.rows + len(batch), zlib.crc32(chunk, self._checksum)
-
-    def has_telling_start(self) -> bool:
-        """Whether the first rows of a candidate vary too much to have come again by chance."""
-        return any(telling_rows(source.head, max(1, self._least_distinct)) for source in self.candidates)
+    overlap: str | None = None
+    evidence: np.ndarray = field(default_factory=lambda: np.zeros(4, int))
 
 
 @dataclass
 class Ledger:
-    """The record. `begin` a source, then `admit` its rows.
+    """`begin` a source, `admit` its rows, and `remember` those that were learned."""
 
-    Rows are remembered in rounds of `RECENT_ROWS`: those of this round and the last one by one, and older ones by
-    the times that they covered.
+    bookmarks: list[Bookmark] = field(default_factory=list)
+    seen: Seen = field(default_factory=Seen)
 
-    Attributes
-    ----------
-    recent, round_rows
-        The fingerprints of those two rounds, and how many belong to this one.
-    covered, covered_before, forgotten
-        By all rows, by those before this round, and by those before the last.
-    earlier, earlier_forgotten
-        The sorted `recent`, and `forgotten`, as they stood when this source began.
-    """
+    def current(self, role: str) -> Bookmark | None:
+        """The bookmark of the latest source in a role."""
+        return next((bookmark for bookmark in reversed(self.bookmarks) if bookmark.role == role), None)
 
-    sources: list[Source] = field(default_factory=list)
-    recent: np.ndarray = field(default_factory=lambda: np.empty(0, "<u8"))
-    round_rows: int = 0
-    covered: Cover = field(default_factory=dict)
-    covered_before: Cover = field(default_factory=dict)
-    forgotten: Cover = field(default_factory=dict)
-    earlier: np.ndarray = field(default_factory=lambda: np.empty(0, "<u8"))
-    earlier_forgotten: Cover = field(default_factory=dict)
+    def find(self, batches: Iterable[Batch], inputs: int, name: str, overlap: str | None) -> list[Bookmark]:
+        """The earlier sources that `batches` start with, reading no more of them than that takes.
 
-    def begin(self, found: Sequence[Source], has_times: bool, repeats: int = 0) -> int:
-        """Start on a source that opens with the `found` earlier ones, and with at least `repeats` old rows.
-
-        Returns how many of its rows to pass over, because an earlier run has already admitted them.
+        Rows that hardly vary prove nothing: they are the same source only under the same `name`. A pipe has none.
         """
-        repeats = max([repeats, *(source.rows for source in found)])
-        if latest := self._continued(found):
-            latest.repeats, latest.is_finished = max(latest.repeats, repeats), False
-            return latest.rows
-        self.sources = [source for source in self.sources[1 - _MOST_SOURCES :] if source.rows] + [Source(repeats)]
-        if has_times:
-            self.earlier, self.earlier_forgotten = np.sort(self.recent), dict(self.forgotten)
-        return 0
-
-    def begin_file(self, preview: Callable[[], Iterable[Batch]], has_times: bool, inputs: int) -> int:
-        """`begin` a source that can be previewed, reading no more of it than that takes."""
-        search = Search(self.sources)
-        for batch in preview() if search.candidates else ():
-            search.add(batch)
-            if not search.candidates:
+        candidates = [b for b in self.bookmarks if b.rows and (name or _is_telling(b.head, inputs))]
+        found, count, checksum, varied = [], 0, 0, b""
+        for batch in batches if candidates else ():
+            digests, start = records(batch)["digest"].tobytes(), count * _DIGEST_BYTES
+            alike = [b for b in candidates if digests.startswith(b.head[start : start + len(digests)])]
+            candidates = [b for b in alike if b.rows > count + len(batch)]
+            for bookmark in alike:
+                own = digests[: (bookmark.rows - count) * _DIGEST_BYTES]
+                if bookmark.rows <= count + len(batch) and zlib.crc32(own, checksum) == bookmark.checksum:
+                    is_sure = batch.t is not None or bookmark.name in (name, "") or _is_telling(varied + own, inputs)
+                    found += [bookmark] if is_sure or _chosen(overlap, name, "an earlier file") == "skip" else []
+            if not candidates:
                 break
-        latest, repeats = self._continued(search.found), 0
-        if not has_times and len(self.recent) and not (latest and latest.rows > latest.repeats):
-            chunks = (fingerprints(batch).tobytes() for batch in preview())
-            repeats = overlap(self.recent.tobytes(), chunks, evidence(inputs))
-        return self.begin(search.found, has_times, repeats)
+            varied = np.unique(np.frombuffer(varied + digests, "<u8"))[:_TELLING_VALUES].tobytes()
+            count, checksum = count + len(batch), zlib.crc32(digests, checksum)
+        return found
 
-    def admit(self, batch: Batch) -> Batch:
-        """Record the source's next rows, and return those that are new."""
-        source, prints, times = self.sources[-1], fingerprints(batch), batch.float_times()
-        is_new = np.arange(source.rows, source.rows + len(batch)) >= source.repeats
-        source.head += prints[: max(0, _HEAD_ROWS - source.rows)].tobytes()
-        source.checksum = zlib.crc32(prints.tobytes(), source.checksum)
-        source.rows += len(batch)
-        if len(self.earlier):
-            is_new &= self.earlier.take(self.earlier.searchsorted(prints), mode="clip") != prints
-        groups = {} if batch.t is None else batch.groups()
-        for key in groups.keys() & self.earlier_forgotten.keys():
-            is_new[groups[key]] &= ~spans.holds(self.earlier_forgotten[key], times[groups[key]])
-        self._remember(prints, times, groups, is_new)
+    def begin(self, role: str, name: str, found: Sequence[Bookmark] = (), overlap: str | None = None) -> Bookmark:
+        """Start on a source that opens with the `found` ones. Its bookmark's `rows` are not to be admitted again."""
+        bookmark = self.current(role)
+        if bookmark is None or not any(earlier is bookmark for earlier in found):
+            if bookmark:
+                bookmark.before = None
+            bookmark = Bookmark(role, name, self.seen)
+            self.bookmarks = [*(b for b in self.bookmarks[1 - _MOST_BOOKMARKS :] if b.rows or b.before), bookmark]
+        bookmark.repeats = max([bookmark.repeats, *(earlier.rows for earlier in found if earlier is not bookmark)])
+        bookmark.name, bookmark.overlap = name, overlap or bookmark.overlap
+        return bookmark
+
+    def align(self, bookmark: Bookmark, batches: Iterable[Batch], inputs: int) -> None:
+        """Check a new source without times for the rows that were learned last, which only their order can show."""
+        recent = self.seen.recent()["digest"].tobytes()
+        tail = recent[-_TAIL_ROWS * _DIGEST_BYTES :]
+        opening, window, length, old = b"", b"", 0, 0
+        for batch in batches if recent and bookmark.overlap != "learn" else ():
+            digests = records(batch)["digest"].tobytes()
+            opening += digests[: len(recent) + _DIGEST_BYTES - len(opening)]
+            window, length = window[-len(tail) :] + digests, length + len(digests)
+            if tail in window and _is_telling(tail, inputs):
+                old = length - len(window) + window.find(tail) + len(tail)
+                break
+        runs = [opening] if opening in recent else [tail[i:] for i in range(0, len(tail), _DIGEST_BYTES)]
+        old = max([old, *(len(run) for run in runs if opening.startswith(run) and _is_telling(run, inputs))])
+        if (
+            old // _DIGEST_BYTES > bookmark.repeats
+            and _chosen(bookmark.overlap, bookmark.name, "recent ones") == "skip"
+        ):
+            bookmark.repeats = old // _DIGEST_BYTES
+
+    def admit(self, batch: Batch, preview: Preview | None = None) -> Batch:
+        """Move the bookmark past a source's next rows, and return those that are new."""
+        bookmark, rows = self.current(batch.role), records(batch)
+        assert bookmark and bookmark.before
+        is_new = np.arange(bookmark.rows, bookmark.rows + len(batch)) >= bookmark.repeats
+        if batch.t is not None and bookmark.overlap != "learn":
+            is_new[is_new] = ~_repeats(bookmark, bookmark.before, rows[is_new], preview)
+        bookmark.head += rows["digest"][: max(0, _HEAD_ROWS - bookmark.rows)].tobytes()
+        bookmark.checksum = zlib.crc32(rows["digest"].tobytes(), bookmark.checksum)
+        bookmark.rows += len(batch)
         return batch.where(is_new)
 
-    def finish(self) -> None:
-        """Note that the source has ended."""
-        self.sources[-1].is_finished = True
+    def remember(self, batch: Batch) -> None:
+        """Record rows that have been through their models."""
+        self.seen = self.seen.plus(records(batch))
 
-    def take_back(self, prints: np.ndarray, keys: Collection[str], covered: Cover) -> None:
-        """Forget admitted rows of `keys` that were not learned after all. `covered` is from before they came."""
-        self.recent[np.isin(self.recent, prints)] = 0
-        for cover in self.covered, self.covered_before, self.forgotten:
-            for key in cover.keys() & keys:
-                cover[key] = covered.get(key, spans.NONE)
 
-    def _continued(self, found: Sequence[Source]) -> Source | None:
-        return next((source for source in found if source is self.sources[-1]), None)
+def _repeats(bookmark: Bookmark, before: Seen, rows: np.ndarray, preview: Preview | None) -> np.ndarray:
+    """Which rows are old. One row may agree by chance, so the source as a whole says whether it overlaps."""
+    same, _, older = before.compare(rows)
+    if bookmark.overlap:
+        return same | older if bookmark.overlap == "skip" else same
+    if not preview:
+        bookmark.evidence += _evidence(before, rows)
+    if not (same | older).any():
+        return same
+    if preview and not bookmark.evidence.any():
+        bookmark.evidence += sum(_evidence(before, records(batch)) for batch in preview())
+    agreeing, differing, agreeing_readings, differing_readings = bookmark.evidence
+    if agreeing and agreeing_readings >= _MAJORITY * differing_readings:
+        return same | older
+    if differing and differing >= _MAJORITY * agreeing:
+        return np.zeros(len(rows), bool)
+    detail = f"{agreeing:,} agree with what was learned and {differing:,} differ" if differing else "too old to compare"
+    raise ValueError(f"{bookmark.name or 'The feed'} has rows at times that the state has had ({detail}). {_REMEDY}")
 
-    def _remember(self, prints: np.ndarray, times: Array, groups: Mapping[Any, np.ndarray], is_new: np.ndarray) -> None:
-        waiting = is_new.copy()
-        while len(taken := np.flatnonzero(waiting)[: RECENT_ROWS - self.round_rows]):
-            for key, rows in groups.items():
-                if len(own := rows[waiting[rows] & (rows <= taken[-1])]):
-                    self.covered[key] = spans.united(self.covered.get(key, spans.NONE), spans.points(times[own]))
-            waiting[taken] = False
-            self.recent = np.concatenate([self.recent, prints[taken]])
-            self.round_rows += len(taken)
-            if self.round_rows == RECENT_ROWS:
-                self.recent, self.round_rows = self.recent[-RECENT_ROWS:], 0
-                self.forgotten, self.covered_before = self.covered_before, dict(self.covered)
+
+def _evidence(before: Seen, rows: np.ndarray) -> np.ndarray:
+    same, other, _ = before.compare(rows)
+    return np.array([same.sum(), other.sum(), *(len(np.unique(rows["reading"][which])) for which in (same, other))])
+
+
+def _is_telling(digests: bytes, inputs: int) -> bool:
+    return len(np.unique(np.frombuffer(digests, "<u8"))) >= max(2, _TELLING_VALUES // (1 + inputs))
+
+
+def _chosen(overlap: str | None, name: str, others: str) -> str:
+    if overlap is None:
+        raise ValueError(f"Rows of {name or 'the feed'} equal {others}, and have no --time to tell by. {_REMEDY}")
+    return overlap

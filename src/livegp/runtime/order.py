@@ -11,11 +11,11 @@ from livegp.runtime.batch import Batch, Item
 from livegp.runtime.spool import Spool
 from livegp.tables import Table, TableError
 
-_TELLING_STEPS, _MOST_BLOCKS = 100, 32
+_TELLING_STEPS, _MOST_BLOCKS = 100, 32  # enough steps to show the order, if that little reading gives them
 _LEAST_FEED_STEPS, _WATCHED_FEED_ROWS = 8, 200  # a few late labels are no proof
 
 
-def is_newest_first(batch: Batch, least_steps: int = 1) -> bool:
+def _is_newest_first(batch: Batch, least_steps: int = 1) -> bool:
     """Whether time nearly always falls from one row of a key to its next."""
     steps = _steps(batch)
     return len(steps) >= least_steps and 5 * len(steps[steps > 0]) < len(steps)
@@ -32,7 +32,7 @@ def in_time_order(items: Iterator[Item], table: Table) -> Iterator[Item]:
         if len(_steps(first)) >= _TELLING_STEPS:
             break
     items = chain(opening, items)
-    return _turned(items, first, table.source) if is_newest_first(first) else items
+    return _turned(items, first, table.source) if _is_newest_first(first) else items
 
 
 def _steps(batch: Batch) -> Array:
@@ -45,7 +45,7 @@ def _watched(items: Iterator[Item], source: str) -> Iterator[Item]:
     seen: list[Batch] = []
     for batch, rejected in items:
         seen = [Batch.joined([*seen, batch])]
-        if is_newest_first(seen[0], _LEAST_FEED_STEPS):
+        if _is_newest_first(seen[0], _LEAST_FEED_STEPS):
             raise TableError(
                 f"The rows of {source} come newest first, and a feed cannot be turned round. "
                 "Give the file's path, without --follow, or send the oldest rows first."

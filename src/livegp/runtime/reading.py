@@ -1,7 +1,7 @@
 """How a table's rows become batches."""
 
 import re
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -14,13 +14,12 @@ from livegp.runtime.zones import LocalClock
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.clock import TimeReader
 from livegp.tables.names import clean, unknown_column
-from livegp.tables.numbers import Problems
+from livegp.tables.numbers import Problems, is_number
 from livegp.tables.options import quoted
 from livegp.tables.rows import Rejection, Rows, refuse_rejected
 
 _ZONED = re.compile("T.*[-+Z]")
-_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000
-_MOST_STRAY_MESSAGES = 1000
+_MOST_STRAY_MESSAGES = 1000  # more than these before any data suggest a mistyped name
 
 
 def choose_columns(table: Table, request: Request, tally: Tally) -> Columns:
@@ -87,9 +86,11 @@ class BatchReader:
             note(",".join(self._columns.time), problems)
             if t.dtype.kind == "f":
                 note(self._columns.time[0], _too_large(t))
+        if self._columns.is_per_key and self._table.is_live:
+            self._take_up_fields(rows)
         values = np.empty((len(rows), len(self._numeric)))
         for position, column in enumerate(self._numeric):
-            values[:, position], problems = self._table.read_numbers(rows, column)
+            values[:, position], problems = self._numbers(rows, column)
             note(self._table.names[column], problems)
         if (np.abs(values) > LARGEST).any():
             for position, column in enumerate(self._numeric):
@@ -100,6 +101,7 @@ class BatchReader:
             keys = list(map(cleaned.__getitem__, cells))
             if "" in cleaned.values():
                 note(self._table.names[self._key], {row: "it is empty" for row, key in enumerate(keys) if not key})
+            faults = {row: f"{f} ({self._columns.key} {quoted(keys[row])})" for row, f in faults.items()}
         keep = np.ones(len(rows), bool)
         keep[list(faults)] = False
         batch = Batch(values[:, 1:].copy(), values[:, 0].copy(), t, stamps, keys, rows.is_unfinished).where(keep)
@@ -110,16 +112,35 @@ class BatchReader:
                 batch = self._clock.in_utc(batch)
         return batch, sorted(rows.rejected + [(rows.lines[row], fault) for row, fault in faults.items()])
 
+    def _take_up_fields(self, rows: Rows) -> None:
+        """Make an input of each further field that holds a number."""
+        used = {self._table.locate(name, may_come=True) for name in self._columns.names()}
+        for column, name in enumerate(self._table.names):
+            if column not in used and any(map(is_number, rows.cells(column))):
+                self._columns.inputs.append(name)
+                self._numeric.append(column)
+
+    def _numbers(self, rows: Rows, column: int) -> tuple[np.ndarray, Problems]:
+        """A cell that would stop a file, such as 1,234, is only a bad row where every restart would meet it again."""
+        try:
+            return self._table.read_numbers(rows, column)
+        except TableError as error:
+            if not self._table.is_midstream:
+                raise
+            if len(rows) == 1:
+                return np.array([np.nan]), {0: str(error).partition(f"{self._table.source}, ")[2].rstrip(".")}
+        alone = [self._numbers(Rows([0], {column: [cell]}.__getitem__), column) for cell in rows.cells(column)]
+        return np.concatenate([v for v, _ in alone]), {row: p[0] for row, (_, p) in enumerate(alone) if p}
+
 
 def _too_large(values: np.ndarray) -> Problems:
     return dict.fromkeys(np.flatnonzero(np.abs(values) > LARGEST).tolist(), f"the value is beyond ±{LARGEST:g}")
 
 
-def gathered(items: Iterator[Item], sensors: Sized) -> Iterator[Item]:
-    """Join a fleet's batches, since a call to a model costs as much as dozens of its rows."""
+def gathered(items: Iterator[Item], wanted_rows: Callable[[], int]) -> Iterator[Item]:
+    """Join batches until each has `wanted_rows`. An unfinished row stays alone."""
     for batch, rejected in items:
-        batches, count = [batch], len(batch)
-        wanted = min(_ROWS_PER_CALL * len(sensors), _MOST_GATHERED)
+        batches, count, wanted = [batch], len(batch), wanted_rows()
         while count + len(rejected) < wanted and (item := next(items, None)):
             batches.append(item[0])
             count, rejected = count + len(item[0]), rejected + item[1]

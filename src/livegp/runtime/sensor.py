@@ -1,21 +1,31 @@
 """One key's model, with the rows that await their labels and the paths of its hyperparameters."""
 
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
+from livegp.connectors.protocols import Fields
 from livegp.core.arrays import Array
-from livegp.core.prediction import FIELDS, RESULT
+from livegp.runtime.batch import Batch
+from livegp.runtime.columns import Columns
 from livegp.storage import Saveable
 
-MOST_WAITING = 50_000
+_MOST_WAITING = 50_000  # a month of rows by the minute, which is longer than any laboratory takes
+_MOST_SNAPSHOTS = 400  # a point for every few pixels of a chart
 
-_MOST_SNAPSHOTS = 400
+
+def joined(parts: Sequence[Fields], positions: Sequence[np.ndarray] = ()) -> Fields:
+    """Join the fields of several parts: one after another, or with each part's rows at its `positions`."""
+    if len(parts) == 1:
+        return parts[0]
+    order = np.concatenate(positions).argsort() if positions else slice(None)
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
 
 class Sensor(Saveable):
-    """Feeds one model.
+    """Feeds one model, and names what it answers.
 
     Attributes
     ----------
@@ -25,12 +35,18 @@ class Sensor(Saveable):
         Times (as in `Batch.float_times`, or else row numbers), each with the hyperparameters at that point.
     is_adopted
         Whether the model was made elsewhere, so that its inputs may be in another order.
+    inputs
+        The positions of its inputs among the run's, where keys have different ones.
     """
+
+    COLUMNS: ClassVar = ("y", "mean", "std", "low", "high", "z", "alarm")  # new ones go last, so old files can go on
+    JSON_ONLY: ClassVar = ("shift",)
 
     def __init__(self, model: Any, is_adopted: bool = False) -> None:
         self.model = model
         self.is_adopted = is_adopted
         self.rows = 0
+        self.inputs: list[int] | None = None
         self.snapshots: list[tuple[float, dict[str, Any]]] = []
         self._waiting: OrderedDict[float, bytes] = OrderedDict()
 
@@ -43,11 +59,15 @@ class Sensor(Saveable):
         rows = inputs.reshape(len(times), -1) if len(times) else []
         self.__dict__.update(state, _waiting=OrderedDict(zip(times.tolist(), map(bytes, rows), strict=True)))
 
-    def learn(self, names: list[str], X: Array, y: Array, t: np.ndarray | None, keeps_paths: bool) -> Array:
-        """Return a `RESULT` for each row of inputs called `names`."""
+    def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
+        """Predict and then learn this key's rows."""
+        X, y, t = batch.X, batch.y, batch.t
+        if columns.is_per_key and not self.rows:
+            self.inputs = np.flatnonzero(~np.isnan(X[0])).tolist()
+        X, names = X if self.inputs is None else X[:, self.inputs], self.input_names(columns)
         if t is not None and names:
             X = self._with_late_inputs(X, y, t.astype(float))
-        results, start = np.empty(len(y), RESULT), 0
+        parts, start = [], 0
         while start < len(y):
             # Snapshots thin out as rows add up: 32 for each doubling.
             interval = max(8, 1 << max(0, self.rows.bit_length() - 6))
@@ -55,15 +75,26 @@ class Sensor(Saveable):
             part = slice(start, end)
             inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
             prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
-            for name in FIELDS:
-                results[name][part] = getattr(prediction, name)
+            low, high = prediction.interval()
+            named = ("mean", "std", "z", "alarm", "shift", "dof", "learned")
+            parts.append({"y": y[part], "low": low, "high": high} | {name: getattr(prediction, name) for name in named})
             self.rows, start = self.rows + end - start, end
             if keeps_paths and self.rows % interval == 0:
                 time = self.rows if t is None else t[end - 1].astype(float)
                 self.snapshots.append((float(time), self.current_hyperparameters()))
                 if len(self.snapshots) > _MOST_SNAPSHOTS:
                     del self.snapshots[1 : _MOST_SNAPSHOTS // 2 : 2]
-        return results
+        return joined(parts)
+
+    @staticmethod
+    def unanswered(y: Array) -> Fields:
+        """The fields of rows that no model took."""
+        blanks = dict.fromkeys(("mean", "std", "low", "high", "z", "dof"), np.full(len(y), np.nan))
+        return {"y": y} | blanks | dict.fromkeys(("alarm", "shift", "learned"), np.zeros(len(y), bool))
+
+    def input_names(self, columns: Columns) -> list[str]:
+        """The names of this key's inputs."""
+        return columns.inputs if self.inputs is None else [columns.inputs[position] for position in self.inputs]
 
     def current_hyperparameters(self) -> dict[str, Any]:
         """The model's numeric hyperparameters, as plain floats and lists."""
@@ -80,6 +111,6 @@ class Sensor(Saveable):
                 X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[time]), X[row])
             if waits:
                 waiting[time] = X[row].tobytes()
-                if len(waiting) > MOST_WAITING:
+                if len(waiting) > _MOST_WAITING:
                     waiting.popitem(last=False)
         return X

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from livegp.core.prediction import Prediction
+from livegp.connectors.protocols import Results
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.tables import Table
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from livegp.online.scores import Scores
     from livegp.runtime.state import State
 
-_MOST_FILE_MESSAGES = 20
+_MOST_FILE_MESSAGES = 20  # a screenful
 
 
 def headed(lines: Iterable[tuple[str, str]]) -> str:
@@ -38,10 +38,10 @@ def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
 
 
 class Tally:
-    """Every row read is learned, only predicted, repeated from an earlier run, or bad."""
+    """Every row read is learned, only predicted, held back by its model, repeated from an earlier run, or bad."""
 
     def __init__(self, shows_progress: bool) -> None:
-        self.learned = self.predicted = self.repeated = self.bad = 0
+        self.learned = self.predicted = self.unlearned = self.repeated = self.bad = 0
         self.recovered = self.alarms = self.shifts = 0
         self.source = ""
         self.is_live = False
@@ -54,7 +54,11 @@ class Tally:
     @property
     def rows(self) -> int:
         """All rows read."""
-        return self.learned + self.predicted + self.repeated + self.bad
+        return self._answered + self.repeated + self.bad
+
+    @property
+    def _answered(self) -> int:
+        return self.learned + self.predicted + self.unlearned
 
     def say(self, message: str) -> None:
         """Write a line, above the progress bar."""
@@ -109,18 +113,22 @@ class Tally:
             elif self.bad == _MOST_FILE_MESSAGES + 1:
                 self.say("Further bad rows are only counted.")
 
-    def count(self, batch: Batch, prediction: Prediction) -> None:
-        """Count rows that went through a model."""
-        for row in np.flatnonzero(prediction.shift).tolist():
+    def count(self, given: Batch, results: Results | None) -> None:
+        """Count the `given` rows, of which the new ones have `results`."""
+        self.repeated += len(given) - (len(results.details["batch"]) if results else 0)
+        if not results:
+            return
+        fields, batch = results.details, results.details["batch"]
+        for row in np.flatnonzero(fields.get("shift", ())).tolist():
             self.shifts += 1
-            when = batch.stamps[row] if batch.stamps else f"result {self.learned + self.predicted + row + 1}"
+            when = batch.stamps[row] if batch.stamps else f"result {self._answered + row + 1}"
             self._latest_shift = f"at {when}" + (f" in {quoted(batch.keys[row])}" if batch.keys else "")
             if self.is_live:
                 self.say(f"Lasting shift {self._latest_shift}.")
-        unlabelled = int(np.isnan(batch.y).sum())
-        self.predicted += unlabelled
-        self.learned += len(batch) - unlabelled
-        self.alarms += int(prediction.alarm.sum())
+        learned, unlabelled = int(fields["learned"].sum()), int((np.isnan(batch.y) & ~fields["learned"]).sum())
+        self.learned, self.predicted = self.learned + learned, self.predicted + unlabelled
+        self.unlearned += len(batch) - learned - unlabelled
+        self.alarms += int(fields["alarm"].sum())
 
     def advance(self, table: Table) -> None:
         """Move the progress bar."""
@@ -137,17 +145,17 @@ class Tally:
     def summary(self, state: "State") -> str:
         """The closing summary. Its scores cover all that the models have learned, in earlier runs too."""
         seconds = time.perf_counter() - self._began
-        parts = {"without a target": self.predicted, "already learned": self.repeated, "bad and skipped": self.bad}
+        parts = {"without a target": self.predicted, "not learned": self.unlearned}
+        parts |= {"already learned": self.repeated, "bad and skipped": self.bad}
         account = [f"{self.learned:,} learned", *(f"{count:,} {name}" for name, count in parts.items() if count)]
         lines = [*self._description, ("Rows", f"{self.rows:,} read: {', '.join(account)}")]
         if self.recovered:
             lines.append(("Recovered", f"{self.recovered:,} rows from the journal of an interrupted run"))
         if state.columns and state.columns.key:
-            lines.append(("Models", f"{len(state.sensors):,}"))
-        rows, rmse, crps, coverage = pooled(sensor.model.scores() for sensor in state.sensors.values())
+            lines.append(("Models", f"{len(state.models.sensors):,}"))
+        rows, rmse, crps, coverage = pooled(sensor.model.scores() for sensor in state.models.sensors.values())
         if rows:
-            is_resumed = sum(sensor.rows for sensor in state.sensors.values()) > self.learned + self.predicted
-            span = " (earlier runs included)" if is_resumed else ""
+            span = " (earlier runs included)" if state.results > self._answered else ""
             lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
         shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""

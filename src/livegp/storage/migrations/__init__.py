@@ -17,7 +17,11 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "Optimizer": ("optimize:optimizer",),
     "optimize.Belief": ("optimize:selection",),
     "optimize.Bowl": ("optimize:quadratic_trend",),
+    "runtime.Batch": ("runtime:batch",),
+    "runtime.Columns": ("runtime:columns",),
     "runtime.Ledger": ("runtime:ledger",),
+    "runtime.Sensor": ("runtime:sensor",),
+    "runtime.State": ("runtime:run_state",),
 }
 
 

@@ -1,35 +1,77 @@
 """Steps for the state of a run."""
 
-from math import inf
 from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.runtime import ledger as limits
-from livegp.runtime import spans
+from livegp.runtime.batch import MAIN
+from livegp.runtime.ledger import Bookmark
+from livegp.runtime.models import ModelStore
+from livegp.runtime.seen import RECORD, Seen, key_code, united
+
+_RECENT_ROWS = 32_768  # that 0.1.0 kept
+
+
+def batch(state: dict[str, Any]) -> dict[str, Any]:
+    """A journal's rows came from the only source."""
+    return state | {"role": MAIN, "cursor": None}
+
+
+def columns(state: dict[str, Any]) -> dict[str, Any]:
+    """All keys had the same inputs."""
+    return state | {"is_per_key": False}
+
+
+def sensor(state: dict[str, Any]) -> dict[str, Any]:
+    """All keys had the same inputs."""
+    return state | {"inputs": None}
+
+
+def run_state(state: dict[str, Any]) -> dict[str, Any]:
+    """The models, and the cursors of one source and two sinks, stood side by side."""
+    return {name: state[name] for name in ("columns", "missing", "ledger", "generation")} | {
+        "models": ModelStore(state["engine"], state["settings"], state["sensors"]),
+        "sources": {MAIN: {"header": state["header"], "inode": state["inode"]}},
+        "sinks": {
+            MAIN: {"mark": state["results"], "is_closed": state.get("is_closed", False)},
+            "report": {"mark": state["history"]},
+        },
+        "results": sum(sensor.rows for sensor in state["sensors"].values()),
+        "open_line": state.get("open_line"),
+    }
 
 
 def ledger(state: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 both call their ledger version 1."""
-    return _from_periods(**state) if "periods" in state else state
+    """Recent rows were known by their digests alone, and older ones by spans for each key."""
+    state = state | _from_periods(**state) if "periods" in state else state
+    marks = [Bookmark(MAIN, "", None, s.repeats, s.rows, s.head, s.checksum) for s in state["sources"]]
+    if marks:
+        marks[-1].before = _seen(state["earlier"], state["covered"], state["earlier_forgotten"])
+    return {"bookmarks": marks, "seen": _seen(state["recent"], state["covered"], state["forgotten"])}
+
+
+def _seen(digests: np.ndarray, covered: dict[Any, Array], forgotten: dict[Any, Array]) -> Seen:
+    rows = np.zeros(len(digests), RECORD)
+    rows["digest"], rows["time"] = digests, np.nan
+    last, older = (
+        {key_code(key) ^ is_labelled: own for key, own in spans.items() if len(own) for is_labelled in (0, 1)}
+        for spans in (covered, forgotten)
+    )
+    latest = max((float(own[-1, 1]) for own in last.values()), default=-np.inf)
+    return Seen(last_round=rows, last_spans=last, older_spans=older, latest=latest)
 
 
 def _from_periods(periods: Any, earlier_periods: Any, recent_times: Array, **kept: Any) -> dict[str, Any]:
-    """Convert the ledger of version 0.1.0, which had one period for each key and the times of its recent rows."""
+    """Version 0.1.0 had one period for each key, and the times of its recent rows."""
     # A median, so that one wild timestamp cannot declare the future known.
-    horizon = np.median(recent_times[:101]) if len(recent_times) == limits.RECENT_ROWS else -inf
+    horizon = np.median(recent_times[:101]) if len(recent_times) == _RECENT_ROWS else -np.inf
     forgotten = {key: np.array([[a, min(b, horizon)]]) for key, (a, b) in periods.items() if a <= horizon}
-    recent = spans.united(spans.points(recent_times)) if len(recent_times) else spans.NONE
+    recent, none = recent_times[:, None].repeat(2, 1), np.empty((0, 2))
+    recent = united(recent) if len(recent) else none
     covered = {
-        key: spans.united(forgotten.get(key, spans.NONE), recent.clip(*ends), spans.points(np.array(ends)))
-        for key, ends in periods.items()
+        key: united(forgotten.get(key, none), recent.clip(a, b), np.array([[a, a], [b, b]]))
+        for key, (a, b) in periods.items()
     }
     earlier = {key: np.array([[a, b]]) for key, (a, b) in earlier_periods.items() if a <= b}
-    return kept | {
-        "round_rows": 0,
-        "covered": covered,
-        "covered_before": dict(covered),
-        "forgotten": forgotten,
-        "earlier_forgotten": earlier,
-    }
+    return {"covered": covered, "forgotten": forgotten, "earlier_forgotten": earlier}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-_CHECKED_BYTES = 1024
+_CHECKED_BYTES = 1024  # several results, which two different files never share
 
 
 def read_bytes(path: str, start: int, count: int) -> bytes:
@@ -64,12 +64,16 @@ class AppendFile:
         """Drop everything after `length` bytes."""
         os.ftruncate(self._descriptor, length)
 
+    def sync(self) -> None:
+        """Force the contents to disk."""
+        with self._named():
+            os.fsync(self._descriptor)
+
     def mark(self) -> Mark | None:
         """Force the contents to disk and describe their end."""
         if not self.is_regular:
             return None
-        with self._named():
-            os.fsync(self._descriptor)
+        self.sync()
         if not os.path.exists(self.path) or not os.path.samestat(os.stat(self.path), os.fstat(self._descriptor)):
             return None  # it was moved away, and the next run starts a new one
         return Mark.at(self.path, self.size())

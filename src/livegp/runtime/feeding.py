@@ -1,0 +1,125 @@
+"""The driver that reads a source into a runner."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from livegp.connectors import open_source
+from livegp.connectors.appendfile import Mark
+from livegp.connectors.protocols import Source
+from livegp.runtime.batch import MAIN, Batch, Item
+from livegp.runtime.columns import Request
+from livegp.runtime.ledger import Preview
+from livegp.runtime.reading import BatchReader, choose_columns, first_fault, gathered
+from livegp.runtime.runner import PASSING, Runner, Stopped
+from livegp.runtime.spool import Spool
+from livegp.tables import ReadOptions, Table, TableError
+
+
+@dataclass
+class Feeder:
+    """Reads one source, in one `role` of the run. `overlap` is what the user has said of rows that may be old."""
+
+    runner: Runner
+    request: Request
+    options: ReadOptions
+    overlap: str | None = None
+    role: str = MAIN
+
+    def feed(self, source: str | Source, follow: bool = False) -> None:
+        """Read a source, or the one at an address, until it ends or the runner is stopped."""
+        runner, state = self.runner, self.runner.state
+        saved = state.sources.setdefault(self.role, {})
+        source = open_source(source, follow, saved, runner.context) if isinstance(source, str) else source
+        options = self.options.adding(state.missing)  # codes for no reading add up from run to run
+        state.missing, runner.keeps_ledger = options.missing, runner.keeps_ledger or follow
+        if not source.cursor.items() <= saved.items():
+            saved.update(source.cursor)
+            runner.checkpoint()
+        if source.is_broadcast:
+            state.models.warm_up()
+        wanted = state.columns.names() if state.columns else self.request.names()
+        with closing(source.tables(options, wanted, runner.tick)) as tables:
+            for table in tables:
+                with ExitStack() as stack:
+                    self._read(source, table, stack)
+
+    def _read(self, source: Source, table: Table, stack: ExitStack) -> None:
+        runner, state, tally = self.runner, self.runner.state, self.runner.tally
+        if state.columns:
+            path = runner.store.path if runner.store else "the model"
+            state.columns.confirm(table, self.request, source.saved.get("header", ()), path)
+        else:
+            state.columns = choose_columns(table, self.request, tally)
+        items = self._items(table)
+        batch, rejected = first = next(items)  # so that a table is refused before any output is overwritten
+        if not (len(batch) or table.is_live or state.models.sensors):
+            raise TableError(f"None of the first rows of {table.source} can be used.{first_fault(rejected)}")
+        tally.begin(table, state.columns)
+        preview = (lambda: self._previewed(table)) if table.reopen else None
+        items, to_pass, width = chain([first], items), 0, -1
+        with runner.lock:
+            runner.open()
+        if runner.keeps_ledger:
+            items, to_pass = self._place(table, items, preview, stack)
+        source.saved.update(header=list(table.names), inode=table.inode)
+        for batch, rejected in items if table.is_live else gathered(items, runner.wanted_rows):
+            if width != (width := batch.X.shape[1]):
+                # The journal is measured against this source and its inputs. A followed file can do without.
+                with suppress(*(PASSING if preview and tally.rows else ())):
+                    runner.checkpoint()
+            tally.reject(table, rejected)
+            fresh = batch.where(np.arange(len(batch)) >= to_pass)
+            to_pass, tally.repeated = to_pass - len(batch) + len(fresh), tally.repeated + len(batch) - len(fresh)
+            self._push(replace(fresh, role=self.role, cursor=source.cursor), table, preview)
+            source.commit()
+            tally.advance(table)
+            if not table.is_live:
+                runner.tick()
+
+    def _items(self, table: Table) -> Iterator[Item]:
+        """From a table's rows to those that the models take."""
+        return BatchReader(table, self.runner.columns, may_grow=bool(self.runner.store)).oldest_first()
+
+    def _previewed(self, table: Table) -> Iterator[Batch]:
+        assert table.reopen
+        with table.reopen() as again:
+            for batch, _ in self._items(again):
+                self.runner.tick()
+                yield batch
+
+    def _place(
+        self, table: Table, items: Iterator[Item], preview: Preview | None, stack: ExitStack
+    ) -> tuple[Iterator[Item], int]:
+        """Find the table's bookmark. Return its items, and how many rows the bookmark has passed already."""
+        ledger, columns, name = self.runner.state.ledger, self.runner.columns, table.source if preview else ""
+        if table.is_midstream:
+            with self.runner.lock:
+                ledger.begin(self.role, table.source, overlap="learn" if self.overlap == "learn" else "same")
+            return items, 0
+        held, found = stack.enter_context(closing(Spool())), []
+        if preview:
+            found = ledger.find(preview(), len(columns.inputs), name, self.overlap)
+        else:  # a pipe's rows wait for as long as they repeat an earlier source
+            with suppress(Stopped):
+                found = ledger.find((held.add(item)[0] for item in items), len(columns.inputs), name, self.overlap)
+        with self.runner.lock:
+            bookmark = ledger.begin(self.role, name, found, self.overlap)
+            if not columns.time and bookmark.rows <= bookmark.repeats:  # nothing in it has been new so far
+                ledger.align(bookmark, preview() if preview else (batch for batch, _ in held), len(columns.inputs))
+        return chain(held, items), bookmark.rows
+
+    def _push(self, batch: Batch, table: Table, preview: Preview | None) -> None:
+        runner, state = self.runner, self.runner.state
+        if len(batch) and batch.is_unfinished and runner.store and table.bytes_read:
+            # Only a later run can tell a finished file from a log whose last line is half written.
+            state.open_line = None
+            runner.checkpoint()
+            runner.store.keep_undo(state)
+            runner.push(batch, preview)
+            state.open_line = Mark.at(table.source, table.bytes_read())
+        else:
+            runner.push(batch, preview, is_forced=table.is_midstream)

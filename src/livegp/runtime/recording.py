@@ -1,0 +1,59 @@
+"""The sink behind a report: every result of a run, kept on disk until the page is drawn."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from livegp.connectors.appendfile import AppendFile, read_bytes
+from livegp.connectors.protocols import Cursor, Results, Sink
+from livegp.report.page import write_report
+from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
+from livegp.runtime.state import State
+
+_CHUNK_ROWS = 1 << 17  # a few megabytes
+
+
+class Recording(Sink):
+    """A file of `ROW` records. It continues from its cursor if it can, and otherwise starts empty."""
+
+    def __init__(self, path: str, state: State) -> None:
+        self._file, self._state = AppendFile(path, overwrite=False), state
+        self._numbers: dict[str | None, int] = {}
+
+    def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
+        mark = cursor and cursor.get("mark")
+        self._file.cut(mark.length if mark and mark.fits(self._file.path) else 0)
+
+    def write(self, results: Results) -> None:
+        sensors, fields, batch = self._state.models.sensors, results.details, results.details["batch"]
+        if len(self._numbers) != len(sensors):
+            self._numbers = {key: number for number, key in enumerate(sensors)}
+        rows = np.empty(len(batch), ROW)
+        rows["time"], rows["y"], rows["mean"], rows["std"] = batch.float_times(), batch.y, fields["mean"], fields["std"]
+        rows["reach"], rows["dof"] = (fields["high"] - fields["mean"]) / fields["std"], np.minimum(fields["dof"], 1e15)
+        rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"]
+        for key, positions in batch.groups().items():
+            rows["sensor"][positions] = self._numbers[key]
+            if batch.t is None:
+                rows["time"][positions] = np.arange(1 - len(positions), 1) + sensors[key].rows
+        self._file.write(rows.tobytes())
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        """Yield all records, a bounded number at a time."""
+        size = _CHUNK_ROWS * ROW.itemsize
+        for start in range(0, self._file.size(), size):
+            yield np.frombuffer(read_bytes(self._file.path, start, size), ROW)
+
+    def draw(self, path: str, source: str) -> None:
+        """Write the report on all that is recorded."""
+        columns, sensors = self._state.columns, self._state.models.sensors
+        assert columns is not None
+        subject = Subject(source, columns.target, columns.inputs, columns.time, columns.key, bool(columns.is_dated))
+        tracks = [Track(key, s.model, s.current_hyperparameters(), s.snapshots) for key, s in sensors.items()]
+        write_report(path, subject, tracks, self)
+
+    def commit(self, patience: float, is_last: bool) -> Cursor:
+        return {"mark": self._file.mark()}
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,196 @@
+"""What rows are pushed into: it learns those that are new, hands the results to sinks, and checkpoints."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from typing import Self
+
+from livegp.connectors import open_sink
+from livegp.connectors.protocols import Context, Fields, Results, Sink, Undelivered
+from livegp.runtime.batch import Batch
+from livegp.runtime.columns import Columns
+from livegp.runtime.ledger import Preview
+from livegp.runtime.recording import Recording
+from livegp.runtime.sensor import Sensor, joined
+from livegp.runtime.state import State, StateFile
+from livegp.runtime.tally import Tally
+from livegp.storage.atomic import InUseError
+from livegp.tables.writer import Verbatim
+
+CHECKPOINT_SECONDS = 30.0  # little to redo after a kill, and little wear on a memory card
+_REPORT_SECONDS = 300  # drawing takes seconds, and people look less often than this
+_CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
+_PASSING_SECONDS, _DELIVERY_SECONDS = 1, 10  # how long a sink may stall a routine checkpoint, and a needed one
+_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000  # a call to a model costs as much as dozens of its rows
+_REPORT = "report"
+PASSING = Undelivered, InUseError  # these put a checkpoint off
+
+
+class Stopped(Exception):
+    """Unwinds a driver when the run has been asked to stop."""
+
+
+class _Timer:
+    """Does a wanted chore every `seconds`, or less often if it is slow."""
+
+    def __init__(self, seconds: float, chore: Callable[[], object]) -> None:
+        self._seconds, self._chore, self._due, self.is_wanted = seconds, chore, time.monotonic() + seconds, False
+
+    def run_if_due(self) -> None:
+        if self.is_wanted and (began := time.monotonic()) >= self._due:
+            with suppress(*PASSING):
+                self._chore()
+                self.is_wanted = False
+            self._due = began + max(self._seconds, (time.monotonic() - began) / _CHORE_SHARE)
+
+
+class Runner:
+    """Continues from `state`, and saves to `store` if there is one. Use it in a ``with`` block.
+
+    A driver settles ``state.columns``, calls `open`, begins its source in ``state.ledger``, calls `checkpoint`, and
+    then calls `push` and `tick` in turn. Drivers in several threads have a role each, and hold `lock` while they begin.
+    Leaving the block saves the run; after an error, the last checkpoint stands.
+
+    Parameters
+    ----------
+    outputs
+        By role, a sink or its address.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        store: StateFile | None,
+        tally: Tally,
+        outputs: Mapping[str, str | Sink],
+        report: str | None = None,
+        checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    ) -> None:
+        self.state, self.store, self.tally, self.lock = state, store, tally, threading.RLock()
+        self.keeps_ledger = store is not None or bool(state.ledger.bookmarks)
+        own_files = [cursor["mark"].path for cursor in state.sinks.values() if cursor.get("mark")]
+        path = store.real_path if store else None
+        self.context = Context(tally.say, lambda: self._is_stopping, path, state.generation, own_files)
+        self._outputs, self._report, self._sinks, self._stack = outputs, report, dict[str, Sink](), ExitStack()
+        self._checkpoints = _Timer(checkpoint_seconds, lambda: self.checkpoint(patience=_PASSING_SECONDS))
+        self._reports = _Timer(_REPORT_SECONDS, self._draw)
+        self._is_open = self._is_midway = self._is_stopping = self.was_stopped = False
+
+    def __enter__(self) -> Self:
+        with self._stack as stack:
+            if self.store and self.state.columns and os.path.exists(self.store.companion("journal")):
+                self.open()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type | None, *details: object) -> bool:
+        with self.lock, self._stack:
+            if kind in (None, Stopped) and self._is_open and not self._is_midway:
+                self.checkpoint(is_last=True)
+                self._draw()
+        return kind is Stopped
+
+    def open(self) -> None:
+        """Open the sinks, once, and learn again what a killed run had in its journal."""
+        state, store = self.state, self.store
+        if self._is_open:
+            return
+        state.models.rehearse(self.columns)
+        outputs = dict(self._outputs)
+        if self._report:
+            folder = "" if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
+            outputs[_REPORT] = Recording(
+                store.companion("history") if store else os.path.join(folder, "history"), state
+            )
+        for role, output in outputs.items():
+            sink = open_sink(output, self.context) if isinstance(output, str) else output
+            self._sinks[role] = self._stack.enter_context(closing(sink))
+            sink.start(
+                [*self._labels(), *Sensor.COLUMNS], state.sinks.get(role, {} if state.ledger.bookmarks else None)
+            )
+        for batch in store.recorded(state) if store else ():
+            self._hand_out(self._answer(batch), is_replay=True)
+            self.tally.recovered += len(batch)
+        self._is_open = True
+
+    @property
+    def columns(self) -> Columns:
+        """The columns, once a driver has settled them."""
+        assert self.state.columns is not None
+        return self.state.columns
+
+    def _labels(self) -> list[str]:
+        return [f"{name}_" if name in (*Sensor.COLUMNS, *Sensor.JSON_ONLY) else name for name in self.columns.labels()]
+
+    def wanted_rows(self) -> int:
+        """How many rows to push at once, where they are at hand."""
+        return min(_ROWS_PER_CALL * len(self.state.models.sensors), _MOST_GATHERED)
+
+    def push(self, batch: Batch, preview: Preview | None = None, is_forced: bool = False) -> Results | None:
+        """Take a source's next rows, and return the results of those that are new.
+
+        Rows without a `preview` cannot be read again, so they go to the journal; with `is_forced`, right to the disk.
+        """
+        with self.lock:
+            results = self._answer(batch, preview)
+            if self.store and not preview:
+                self.store.record(self.state, batch, is_forced)
+            self.tally.count(batch, results)
+            self._hand_out(results, is_replay=False)
+            return results
+
+    def _answer(self, given: Batch, preview: Preview | None = None) -> Results | None:
+        state, self._is_midway = self.state, True
+        batch = state.ledger.admit(given, preview) if self.keeps_ledger else given
+        state.sources.setdefault(given.role, {}).update(given.cursor or {})
+        if not len(batch):
+            return None
+        fields, labels = self.learn(batch), filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
+        columns = dict(zip(self._labels(), labels, strict=True))
+        columns |= {name: fields[name] for name in (*Sensor.COLUMNS, *Sensor.JSON_ONLY)}
+        state.results, state.open_line = state.results + len(batch), None
+        return Results(state.results - len(batch), columns, fields | {"batch": batch})
+
+    def _hand_out(self, results: Results | None, is_replay: bool) -> None:
+        for sink in self._sinks.values():
+            if results and (sink.wants_replay or not is_replay):
+                sink.write(results)
+        self._is_midway, self._checkpoints.is_wanted, self._reports.is_wanted = False, True, True
+
+    def learn(self, batch: Batch) -> Fields:
+        """Pass new rows through their keys' models, in this process."""
+        groups, keeps_paths = batch.groups(), bool(self._report)
+        sensors = self.state.models.take(groups)
+        parts = [sensors[key].learn(batch.numbers(rows), self.columns, keeps_paths) for key, rows in groups.items()]
+        if self.keeps_ledger:
+            self.state.ledger.remember(batch)
+        return joined(parts, list(groups.values()))
+
+    def stop(self) -> None:
+        """Ask for a tidy end after the rows in hand. A signal handler may call this."""
+        self._is_stopping = True
+
+    def tick(self) -> None:
+        """Do the chores that are due, or raise `Stopped`."""
+        if self._is_stopping:
+            self.was_stopped = True
+            raise Stopped
+        with self.lock:
+            if not self._is_midway:
+                self._checkpoints.run_if_due()
+                self._reports.run_if_due()
+
+    def checkpoint(self, is_last: bool = False, patience: float = _DELIVERY_SECONDS) -> None:
+        """Commit the sinks, then save the state."""
+        with self.lock:
+            for role, sink in self._sinks.items() if self.store or is_last else ():
+                self.state.sinks[role] = sink.commit(patience, is_last)
+            if self.store:
+                self.store.write(self.state)
+
+    def _draw(self) -> None:
+        if self._report and isinstance(recording := self._sinks[_REPORT], Recording):
+            recording.draw(self._report, self.tally.source)

@@ -1,0 +1,135 @@
+"""The rows that a state has had, by key and time, in bounded memory."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.runtime.batch import Batch
+
+ROUND_ROWS = 32_768  # three weeks by the minute, in a megabyte
+_SAMPLED, _MOST_SAMPLES = 64, 8192  # of older rows, one in so many is kept, and fewer as they add up
+_MOST_GAPS = 256  # outages that a later file can still fill
+_MOST_CHUNKS = 64  # a feed adds a chunk for each row, and joining them each time would be slow
+_FLOAT32_ROUNDING = 2.0**-23
+
+# A series is a key's rows with a target, or those without. The reading of the latter is their first input.
+RECORD = np.dtype([("digest", "<u8"), ("series", "<u8"), ("time", "<f8"), ("reading", "<f8")])
+Spans = dict[int, Array]  # by series, the first and last times of disjoint stretches, as (m, 2) in rising order
+
+
+def key_code(key: str | None) -> int:
+    """A 64-bit hash of a key."""
+    return 0 if key is None else int.from_bytes(blake2b(key.encode(), digest_size=8).digest(), "little")
+
+
+def records(batch: Batch) -> np.ndarray:
+    """A `RECORD` of each row. Saved states hold these, so the formulas are part of the file format."""
+    values = np.column_stack([batch.float_times(), batch.y, batch.X]) + 0.0  # −0 becomes 0
+    bits = np.where(np.isnan(values), np.inf, values).view(np.uint64)
+    bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    rows, is_labelled = np.zeros(len(batch), RECORD), ~np.isnan(batch.y)
+    if batch.keys:
+        codes = {key: key_code(key) for key in set(batch.keys)}
+        rows["series"] = np.fromiter(map(codes.__getitem__, batch.keys), np.uint64, len(batch))
+    rows["digest"] = _mixed(bits).sum(axis=1, dtype=np.uint64) + rows["series"]
+    rows["series"] ^= is_labelled
+    rows["time"], rows["reading"] = values[:, 0], np.nan_to_num(np.where(is_labelled, batch.y, values[:, 1:3][:, -1]))
+    return rows
+
+
+def _mixed(bits: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The rows of this round and the last one by one, and of older ones a sample and the spans that they covered.
+
+    It never changes, so a source can keep the one that it started from.
+
+    Attributes
+    ----------
+    latest
+        The largest time of all.
+    """
+
+    chunks: tuple[np.ndarray, ...] = ()
+    last_round: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
+    last_spans: Spans = field(default_factory=dict)
+    samples: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
+    older_spans: Spans = field(default_factory=dict)
+    latest: float = -np.inf
+
+    def recent(self) -> np.ndarray:
+        """The rows that are kept one by one, in order."""
+        return np.concatenate([self.last_round, *self.chunks])
+
+    def plus(self, rows: np.ndarray) -> "Seen":
+        """These rows and further `rows`."""
+        seen = replace(self, latest=float(np.fmax.reduce(rows["time"], initial=self.latest)))
+        while len(rows) >= (room := ROUND_ROWS - sum(map(len, seen.chunks))):
+            full, rows = np.concatenate([*seen.chunks, rows[:room]]), rows[room:]
+            samples = np.concatenate([seen.samples, seen.last_round[::_SAMPLED]])
+            samples = samples[:: 1 + (len(samples) > _MOST_SAMPLES)].copy()
+            older = {s: united(own, seen.older_spans.get(s, own)) for s, own in seen.last_spans.items()}
+            timed = full[~np.isnan(full["time"])]
+            spans = {s: united(timed["time"][own, None].repeat(2, 1)) for s, own in _by_series(timed)}
+            seen = Seen((), full, spans, samples, seen.older_spans | older, seen.latest)
+        chunks = (*seen.chunks, rows)
+        return replace(seen, chunks=chunks if len(chunks) < _MOST_CHUNKS else (np.concatenate(chunks),))
+
+    def compare(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which rows have a known key and time with the same reading, which with another, and which are too old."""
+        same, other, older = np.zeros((3, len(rows)), bool)
+        if not len(rows) or (first := rows["time"].min()) > self.latest:
+            return same, other, older
+        known = np.concatenate([self.samples, self.last_round, *self.chunks])
+        known = known[~((known["time"] < first) | (known["time"] > rows["time"].max()))]
+        if len(known):
+            same |= np.isin(rows["digest"], known["digest"])
+            # Complex numbers sort by real part first, so a row's neighbours hold the nearest readings of its time.
+            table, wanted = np.sort(_identities(known)), _identities(rows)
+            for side in 0, 1:
+                neighbour = table.take(table.searchsorted(wanted) - side, mode="clip")
+                met = np.flatnonzero((neighbour.real == wanted.real) & ~same)
+                same[met], other[met] = _is_rounding(neighbour.imag[met], wanted.imag[met]), True
+        for series, own in _by_series(rows):
+            if (spans := self.older_spans.get(series)) is not None:
+                times = rows["time"][own]
+                older[own] = spans[:, 0].searchsorted(times, "right") > spans[:, 1].searchsorted(times, "left")
+        return same, other & ~same, older & ~same & ~other
+
+
+def united(*spans: Array) -> Array:
+    """Spans that hold all of the given ones, which may overlap. Only the widest gaps stay open."""
+    firsts, lasts = np.sort(np.concatenate(spans).T, kind="stable")
+    gaps = firsts[1:] - lasts[:-1]
+    widest = np.sort((-gaps).argsort(kind="stable")[:_MOST_GAPS])
+    kept = widest[gaps[widest] > 0]
+    return np.column_stack([firsts[np.append(0, kept + 1)], lasts[np.append(kept, -1)]])
+
+
+def _by_series(rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    order = rows["series"].argsort(kind="stable")
+    series, starts = np.unique(rows["series"][order], return_index=True)
+    return zip(series.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def _identities(rows: np.ndarray) -> np.ndarray:
+    """A 53-bit hash of the series and time, with the reading as its imaginary part."""
+    return (_mixed(_mixed(rows["time"].view(np.uint64)) + rows["series"]) >> np.uint64(11)) + 1j * rows["reading"]
+
+
+def _is_rounding(a: Array, b: Array) -> np.ndarray:
+    """Whether one number is the other, saved with fewer decimals or in single precision."""
+    tolerance = _FLOAT32_ROUNDING * np.abs(a)
+    for decimals in range(15, -1, -1):
+        is_rounded = (a.round(decimals) == a) | (b.round(decimals) == b)
+        tolerance = np.where(is_rounded, _FLOAT32_ROUNDING * np.abs(a) + 0.5 * 10.0**-decimals, tolerance)
+    return np.abs(a - b) <= tolerance
