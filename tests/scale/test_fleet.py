@@ -92,7 +92,8 @@ def test_partitions_give_the_same_bytes_though_a_worker_is_killed_and_a_live_run
     dd.from_pandas(frame[:900], npartitions=12).to_parquet(os.path.abspath("history"))
     summary = livegp(f"run history {on_cluster} --state fleet.lgp --out fleet.csv").stderr
     assert Path("killed").exists()
-    assert f"900 read: {frame.y[:900].count()} learned" in summary
+    learned = sum(StreamGP().learn_many(s[["x"]], s.y, s.t).learned.sum() for _, s in frame[:900].groupby("sensor"))
+    assert f"900 read: {learned} learned" in summary
     frame[800:].to_parquet("later.parquet")
     assert "100 already learned" in livegp("run later.parquet --state fleet.lgp --out fleet.csv").stderr
     assert Path("fleet.csv").read_text() == one_process(frame)
