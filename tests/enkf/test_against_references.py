@@ -7,9 +7,11 @@ from scipy.optimize import approx_fprime
 from livegp import EnKFGP, fixed, kernels
 from livegp.core.scaling import Scaling
 from livegp.numerics.evidence import Marginal
+from livegp.online.buffer import INPUTS, NOISE, NUMBER, TIME, Y
 from livegp.online.enkf import carry
 from livegp.online.enkf.fitting import Block
-from livegp.online.enkf.memory import INPUTS, NOISE, ORDER, TARGET, TIME
+from livegp.online.enkf.loop import DETAILS
+from livegp.online.enkf.memory import new_rows
 
 Z = np.linspace(-3, 3, 12)
 GRID = np.linspace(-4, 4, 33)
@@ -115,7 +117,7 @@ def test_each_member_predicts_with_its_own_kernel():
     filter, grid = model._filter, np.linspace(-3, 3, 50)
     filter.ensemble.eta[-2] = 0.0
     filter.set(learning=False)
-    found = filter.predict(grid[:, None], np.full((3, 50), [[400], [np.nan], [np.nan]]), members=True)[6:]
+    found = filter.predict(new_rows(grid[:, None], 400), detailed=True)[1][DETAILS:]
     values = (filter.basis.factor @ filter.ensemble.V[:-2]).T
     lengthscales = model.member_hyperparameters["lengthscale"][:, 0]
 
@@ -145,8 +147,8 @@ def test_changing_the_prior_keeps_what_the_data_said():
 
 def test_the_evidence_gradient_matches_finite_differences():
     rows = np.zeros((INPUTS + 1, 30))
-    rows[INPUTS], rows[TARGET] = readings(30)
-    rows[TIME] = rows[ORDER] = np.arange(30)
+    rows[INPUTS], rows[Y] = readings(30)
+    rows[TIME] = rows[NUMBER] = np.arange(30)
     rows[NOISE] = np.where(np.arange(30) % 7, np.nan, 0.1)
     block, scaling = Block(rows, 0.0, 2.0, 20), Scaling.of(rows[INPUTS:].T)
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from livegp import EnKFGP, StreamGP
+from livegp.online.faults import constants
+from livegp.online.kalman.learning import refit
 
 
 @pytest.fixture(params=range(2))
@@ -118,3 +120,47 @@ def test_frequent_modest_surprises_are_noise(rng):
     prediction = StreamGP().learn_many(X, y)
     assert np.mean(np.abs(prediction.z[700:]) < 2) > 0.88
     assert prediction.alarm[700:].mean() < 0.01
+
+
+def faulty(kind):
+    """Inputs, truth and readings with one kind of fault, or of seeming fault."""
+    rng = np.random.default_rng(2)
+    X, truth, y = sensor(rng, 400 if kind.startswith("early") else 1500 if kind == "stuck" else 2200)
+    if kind == "early spike":
+        y[3] = 5e4
+    elif kind == "early wild input":
+        X[3, 0] = 1e6
+    elif kind == "burst":
+        y[1500:1560] = rng.uniform(0, 1e6, 60)
+    elif kind == "stuck":
+        y[1000:1300] = y[1000]
+    elif kind == "rests":
+        X[:, 1] = np.arange(len(y)) // 100 % 2
+        truth, y = X[:, 1] * (5 + X[:, 0]), X[:, 1] * (5 + X[:, 0] + y - truth)
+    elif kind == "new function":
+        y[900:], truth[900:] = y[900:] - 2 * truth[900:], -truth[900:]
+    else:  # a corner of the inputs that is first visited late, and seldom
+        X, noise = np.where((np.arange(len(y)) < 600) & (X[:, 0] > 1.8), 0.0, X[:, 0]), y - truth
+        truth = np.sin(X) + 3 * (X > 1.87)
+        y = truth + noise
+    return X, truth, y
+
+
+@pytest.mark.parametrize(
+    ("kind", "home", "rule"),
+    [
+        ("early spike", refit, "EARLY_RANGES"),
+        ("early wild input", refit, "EARLY_RANGES"),
+        ("burst", constants, "BURST_RANGES"),
+        ("stuck", constants, "FLAT_ROWS"),
+        ("stuck", refit, "_STILL"),
+        ("rests", constants, "FLAT_RUNS"),
+        ("new function", refit, "_BREAK"),
+        ("new corner", constants, "WITNESSES"),
+    ],
+)
+def test_each_rule_of_hindsight_is_needed(kind, home, rule, monkeypatch):
+    X, truth, y = faulty(kind)
+    with_rule = rmse((StreamGP().learn_many(X, y).mean - truth)[-160:])
+    monkeypatch.setattr(home, rule, 10**30)
+    assert with_rule < 0.7 * rmse((StreamGP().learn_many(X, y).mean - truth)[-160:])

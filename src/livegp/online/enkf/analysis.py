@@ -7,11 +7,10 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.dense import apply, combine
 from livegp.numerics.jit import inner
+from livegp.online.enkf.constants import LARGEST_NIS
 from livegp.online.enkf.draws import center, mean_of, normals
-from livegp.online.enkf.observation import member_predictions
-from livegp.online.enkf.state import JOINT, NOISE_ROW, RESAMPLE, VARIANCE_ROW, Basis, Ensemble
-
-LARGEST_SQUARE = 12.0  # of z, as far as the hyperparameters hear of it
+from livegp.online.enkf.observation import Observation, member_predictions
+from livegp.online.enkf.state import JOINT, NOISE_ROW, RESAMPLE, VARIANCE_ROW, Ensemble, FilterState, InducingBasis
 
 
 @inner
@@ -61,7 +60,7 @@ def _update(states: Array, cross: Array, steps: Array) -> None:
 
 
 @inner
-def _localize(control: Record, basis: Basis, cross: Array, loading: Array, point: Array) -> None:
+def _localize(control: Record, basis: InducingBasis, cross: Array, loading: Array, point: Array) -> None:
     """Taper the cross-covariance with distance, in coordinates where the taper cannot roughen the function."""
     M = len(basis.rotation)
     local = combine(cross, basis.rotation)
@@ -83,18 +82,10 @@ def _localize(control: Record, basis: Basis, cross: Array, loading: Array, point
 
 
 @inner
-def analyze(
-    control: Record,
-    basis: Basis,
-    ensemble: Ensemble,
-    H: Array,
-    parts: Array,
-    point: Array,
-    y: float,
-    R: float,
-    fit: bool,
-) -> None:
-    """Move the members towards `y`, which has the variance `R` about their predictions. `fit` moves η too."""
+def analyze(state: FilterState, seen: Observation, y: float, noise: float, fit: bool) -> None:
+    """Move the members towards a reading `y` with this `noise` variance. `fit` moves their length scales too."""
+    control, basis, ensemble = state.controls[0], state.basis, state.ensemble
+    H, parts, point, y, R = seen.H, seen.parts, seen.point, y - seen.offset, seen.residual + noise
     V, lengthscales = ensemble.V, ensemble.eta[: len(H) - 1]
     h = member_predictions(parts, ensemble.eta)
     steps = _innovations(control, V, h, y, R)
@@ -116,7 +107,7 @@ def learn_variances(control: Record, ensemble: Ensemble, parts: Array, error: fl
     `shares` are the function's and the learned noise's shares of the predicted variance.
     """
     eta, (function, noise) = ensemble.eta, shares
-    square, log_variance = min((error / std) ** 2, LARGEST_SQUARE), np.empty(eta.shape[1])
+    square, log_variance = min((error / std) ** 2, LARGEST_NIS), np.empty(eta.shape[1])
     for i in range(len(log_variance)):
         log_variance[i] = function * eta[VARIANCE_ROW, i] + noise * eta[NOISE_ROW, i]
     spread = center(log_variance)[1]

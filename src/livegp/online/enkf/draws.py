@@ -6,6 +6,7 @@ import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import dot
 
 
 @inner(borrowing=True)
@@ -21,20 +22,21 @@ def uniform(control: Record) -> float:
 @inner(borrowing=True)
 def mean_of(values: Array) -> float:
     """Return the mean of a vector."""
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total / len(values)
+    a = b = c = d = 0.0  # four sums hide an addition's latency
+    for i in range(len(values) % 4, len(values), 4):
+        a, b, c, d = a + values[i], b + values[i + 1], c + values[i + 2], d + values[i + 3]
+    for i in range(len(values) % 4):
+        a += values[i]
+    return (a + b + c + d) / len(values)
 
 
 @inner(borrowing=True)
 def center(values: Array) -> tuple[float, float]:
     """Subtract the mean in place. Return it, and the sample variance."""
-    mean, squares = mean_of(values), 0.0
+    mean = mean_of(values)
     for i in range(len(values)):
         values[i] -= mean
-        squares += values[i] * values[i]
-    return mean, squares / (len(values) - 1)
+    return mean, dot(values, values) / (len(values) - 1)
 
 
 @inner

@@ -8,52 +8,43 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array, Record
+from livegp.core.prediction import RESULT
 from livegp.numerics.linalg import block_diagonal
-from livegp.online.enkf import carry, hyperparameters, loop, placement
+from livegp.online.buffer import DECORRELATION, INPUTS, JUMPS, NUMBER, TIME, Y
+from livegp.online.enkf import carry, constants, hyperparameters, loop, placement
 from livegp.online.enkf.fitting import Fit, noise_parameter
-from livegp.online.enkf.memory import INPUTS, ORDER, REGIME, TARGET, TIME, WEAR, in_order, new_memory
 from livegp.online.enkf.observation import residuals
 from livegp.online.enkf.options import MOST_NEIGHBORS, Options
 from livegp.online.enkf.state import (
-    NUGGET,
     PRIOR_FIELDS,
-    Basis,
     Ensemble,
-    Prior,
+    EnsemblePrior,
+    FilterState,
+    InducingBasis,
     level_correlation,
     make_basis,
     new_controls,
 )
-from livegp.online.enkf.suspects import new_suspects
-from livegp.online.faults.inputs import new_guard
+from livegp.online.faults.inputs import new_ranges
 from livegp.online.features.columns import Inputs
 
-_EPOCH_ROWS = 16
-_NOTHING = np.empty((0, 0))
 
-
-def unread(t: Array) -> Array:
-    """Return the loop's `readings` for rows that have only times."""
-    readings = np.full((3, len(t)), math.nan)
-    readings[0] = t
-    return readings
-
-
-class Filter:
+class EnsembleFilter:
     """An ensemble Kalman filter over a Gaussian process."""
 
-    prior: Prior
-    basis: Basis
+    prior: EnsemblePrior
+    basis: InducingBasis
     ensemble: Ensemble
 
-    def __init__(self, options: Options, inputs: Inputs, gate: Record, scorecard: Record, random_state: int) -> None:
-        self.options, self.names, self.gate, self.scorecard = options, inputs.names, gate, scorecard
-        self.rng, columns = np.random.default_rng(random_state), inputs.count or 1
-        self.memory, self.suspects, self.guard = new_memory(columns), new_suspects(columns), new_guard(inputs.count)
-        self.controls = new_controls(options, timed=not inputs.count, seed=int(self.rng.integers(2**63)))
+    def __init__(self, options: Options, inputs: Inputs, detector: Record, scorecard: Record, seed: int) -> None:
+        self.options, self.names, self.detector, self.scorecard = options, inputs.names, detector, scorecard
+        self.rng, columns = np.random.default_rng(seed), inputs.count or 1
+        self.memory = np.full((INPUTS + columns, constants.CAPACITY + constants.HELD_ROWS), math.nan)
+        self.ranges = new_ranges(inputs.count)
+        self.controls = new_controls(options, seed=int(self.rng.integers(2**63)))
         self.member_errors = np.zeros(options.members)
         blank = np.zeros((len(self.memory), 1))
-        blank[TARGET] = options.mean or 0.0
+        blank[Y] = options.mean or 0.0
         self.Z = options.inducing if options.points_given else blank[INPUTS:].T
         self._adopt(Fit(options, blank, self.names, np.ones(columns)).unfitted())
         self._draw()
@@ -64,48 +55,54 @@ class Filter:
         """The `CONTROL` record."""
         return self.controls[0]
 
+    @property
+    def state(self) -> FilterState:
+        """What the compiled loops take."""
+        judged = self.ranges, self.detector, self.scorecard
+        return FilterState(self.controls, self.basis, self.ensemble, self.memory, *judged)
+
     def set(self, **fields: Any) -> None:
         """Set fields of the control record."""
         for name, value in fields.items():
             self.controls[name] = value
 
+    def slots(self) -> np.ndarray:
+        """Return where in the memory the rows learned are, oldest first."""
+        return np.argsort(self.memory[NUMBER, : min(self.control["stored"], constants.CAPACITY)])
+
     def remembered(self) -> Array:
         """Return the remembered rows as columns, oldest first."""
-        return self.memory[:, in_order(self.memory, self.control)]
+        return self.memory[:, self.slots()]
 
     def latest(self, count: int, before: float | None = None) -> Array:
         """Return, in any order, the `count` rows learned last, or just `before` another."""
-        order, end = self.memory[ORDER, : self.control["stored"]], self.control["rows"] if before is None else before
+        order, end = self.memory[NUMBER, : constants.CAPACITY], self.control["rows"] if before is None else before
         return self.memory[:, np.flatnonzero((order >= end - count) & (order < end))]
 
     def keep(self, rows: Array) -> None:
         """Forget all remembered rows but these."""
-        self.memory[:, : rows.shape[1]] = rows
+        self.memory[:], self.memory[:, : rows.shape[1]] = math.nan, rows
         self.set(stored=rows.shape[1])
 
-    def estimate(self) -> Prior:
+    def estimate(self) -> EnsemblePrior:
         """Return the members' mean hyperparameters."""
         return hyperparameters.shifted(self.prior, self.ensemble.eta.mean(axis=1))
 
-    def run(self, mode: int, start: int, X: Array, readings: Array, results: Array) -> tuple[int, int]:
-        """Call `livegp.online.enkf.loop.run` on this filter."""
-        state = self.controls, self.basis, self.ensemble, self.memory, self.suspects, self.guard, self.gate
-        return loop.run(mode, start, X, readings, results, *state, self.scorecard)
-
-    def predict(self, X: Array, readings: Array, members: bool = False) -> Array:
-        """Return the loop's results, with or without each member's prediction."""
-        results = np.empty((5 + self.Z.shape[1] + self.options.members if members else 4, len(X)))
-        self.run(loop.PREDICT, 0, X, readings, results)
-        return results
+    def predict(self, rows: Array, detailed: bool = False) -> tuple[Array, Array]:
+        """Return the results and details of `livegp.online.enkf.loop.predict_rows`."""
+        results = np.zeros(len(rows), RESULT)
+        details = np.empty(((loop.DETAILS + self.options.members) * detailed, len(rows)))
+        loop.predict_rows(self.state, rows, results, details)
+        return results, details
 
     def replay(self, rows: Array) -> None:
         """Analyse remembered rows, forecasting the members between them as their times require."""
         table, done = np.array(rows.T, order="C"), 0
-        while (done := self.run(loop.REPLAY, done, table, _NOTHING, _NOTHING)[0]) < len(table):
-            times = table[done : done + _EPOCH_ROWS, TIME]
+        while (done := loop.replay_rows(self.state, table, done)) < len(table):
+            times = table[done : done + constants.EPOCH_ROWS, TIME]
             # Neighbours bridge the rows up to the epoch, so with them one forecast can serve several rows.
-            ahead = max(times.max(), times[0] + _EPOCH_ROWS * self.prior.step)
-            self.forecast(ahead if self.options.neighbor_count else times[0], table[done, ORDER])
+            ahead = max(times.max(), times[0] + constants.EPOCH_ROWS * self.prior.step)
+            self.forecast(ahead if self.options.neighbor_count else times[0], table[done, NUMBER])
 
     def forecast(self, epoch: float, order: float | None = None) -> None:
         """Add the process noise up to the time `epoch`. The rows before number `order` have been analysed."""
@@ -115,25 +112,25 @@ class Filter:
         else:
             kept = math.exp(-prior.rate * elapsed) * np.eye(len(self.Z))
         rows = None
-        if self.options.neighbor_count and (latest := self.latest(2 * _EPOCH_ROWS, order)).size:
+        if self.options.neighbor_count and (latest := self.latest(2 * constants.EPOCH_ROWS, order)).size:
             rows = self._residuals(latest, lambda: self.set(epoch=epoch))
         self._move(kept, level_correlation(prior.level_rate * elapsed, prior.level_roughness), rows=rows)
         self.set(epoch=epoch)
 
-    def loosen(self, slots: np.ndarray, wear: float) -> None:
-        """Begin a regime with the rows in `slots`: forget the constant, and `wear` e-folds of the function."""
-        control, targets = self.control, self.remembered()[TARGET]
-        self._begin_regime(control["regime"] + 1, control["wear"] + wear)
-        self.memory[REGIME, slots], self.memory[WEAR, slots] = control["regime"], control["wear"]
+    def loosen(self, slots: np.ndarray, e_folds: float) -> None:
+        """Begin a regime with the rows in `slots`: forget the constant, and `e_folds` of the function."""
+        control, targets = self.control, self.remembered()[Y]
+        self._begin_regime(control["regime"] + 1, control["decorrelation"] + e_folds)
+        self.memory[JUMPS, slots], self.memory[DECORRELATION, slots] = control["regime"], control["decorrelation"]
         if self.options.mean is None:
             center = float(targets[-1])
-            constant = max(100 * float(np.mean((targets - center) ** 2)), float(np.ptp(targets)) ** 2)
+            constant = max(constants.DIFFUSE * float(np.mean((targets - center) ** 2)), float(np.ptp(targets)) ** 2)
             self.prior = replace(self.prior, center=center, constant=constant)
             self.set(center=center, constant=constant)
-        if wear:  # the errors that the jump caused were put down to noise
+        if e_folds:  # the errors that the jump caused were put down to noise
             self._populate(self.ensemble.V)
 
-    def spin_up(self, prior: Prior) -> None:
+    def spin_up(self, prior: EnsemblePrior) -> None:
         """Place the points anew, and analyse the remembered rows again under better hyperparameters."""
         rows = self.remembered()
         if not self.options.points_given:
@@ -142,13 +139,13 @@ class Filter:
         self._draw()
         self.set(epoch=rows[TIME, -1])
         self.choose_neighbors()
-        self.set(epoch=rows[TIME, 0], wear=rows[WEAR, 0], regime=rows[REGIME, 0])
-        for run in np.split(rows, np.flatnonzero(np.diff(rows[REGIME])) + 1, axis=1):
-            if run[REGIME, 0] != self.control["regime"]:
-                self._begin_regime(run[REGIME, 0], run[WEAR, 0])
+        self.set(epoch=rows[TIME, 0], decorrelation=rows[DECORRELATION, 0], regime=rows[JUMPS, 0])
+        for run in np.split(rows, np.flatnonzero(np.diff(rows[JUMPS])) + 1, axis=1):
+            if run[JUMPS, 0] != self.control["regime"]:
+                self._begin_regime(run[JUMPS, 0], run[DECORRELATION, 0])
             self.replay(run)
 
-    def change_prior(self, prior: Prior, eta: Array | None = None) -> None:
+    def change_prior(self, prior: EnsemblePrior, eta: Array | None = None) -> None:
         """Carry the members over to other hyperparameters."""
         old, whitener = self.prior, self.basis.whitener
         self._adopt(replace(prior, center=old.center, constant=old.constant))
@@ -165,14 +162,14 @@ class Filter:
     def follow(self) -> None:
         """Move some inducing points to the latest inputs, or wait longer before trying again."""
         old, whitener, prior, patience = self.Z, self.basis.whitener, self.prior, self.control["patience"]
-        latest = self.latest(max(32, 2 * patience))
+        latest = self.latest(max(constants.RECENT // 2, 2 * patience))
         self.Z = placement.follow(old, self.options, latest[INPUTS:].T, prior)
         if np.array_equal(self.Z, old):
-            self.set(novel_rows=0, patience=min(2 * patience, 64))
+            self.set(novel_rows=0, patience=min(2 * patience, constants.RECENT))
             return
         rows = self._residuals(latest, lambda: self._adopt(prior))
         shared = (self.Z[:, None] == old).all(axis=2)  # a point that stays keeps its nugget
-        cross = prior.kernel.evaluate(self.Z, old)[0] + NUGGET * prior.variance * shared
+        cross = prior.kernel.evaluate(self.Z, old)[0] + constants.NUGGET * prior.variance * shared
         self._move(self.basis.whitener.T @ cross @ whitener, rows=rows)
 
     def choose_neighbors(self) -> None:
@@ -180,17 +177,16 @@ class Filter:
         count = self.options.neighbor_count
         if self.options.neighbors is not None or not count:
             return
-        probes, previous = np.array(self.latest(16).T, order="C"), math.inf
-        variances = np.empty((1, len(probes)))
+        probes, previous = np.array(self.latest(constants.SOON).T, order="C"), math.inf
         while count <= MOST_NEIGHBORS:
             self.set(neighbors=count)
-            self.run(loop.PROBE, 0, probes, _NOTHING, variances)
-            if variances.sum() >= (0.96 if count <= 128 else 0.92) * previous:
+            variance = self.predict(probes, detailed=True)[1][loop.UNEXPLAINED].sum()
+            if variance >= (constants.DOUBLING_PAYS if count <= constants.MANY else constants.MANY_PAY) * previous:
                 break
-            count, previous = 2 * count, variances.sum()
+            count, previous = 2 * count, variance
         self.set(neighbors=count // 2)
 
-    def _adopt(self, prior: Prior) -> None:
+    def _adopt(self, prior: EnsemblePrior) -> None:
         """Make `prior` the reference for the points `self.Z`."""
         options, localized = self.options, bool(np.isfinite(self.control["localization"]))
         self.prior = prior
@@ -198,10 +194,11 @@ class Filter:
         self.set(**{name: getattr(prior, name) for name in PRIOR_FIELDS})
         # The members stand until the drift that they leave out is no longer small beside the noise.
         growth = 2 * (prior.variance * prior.rate + prior.level_variance * prior.level_rate)
+        share = constants.DRIFT_BRIDGED if options.neighbor_count else constants.DRIFT_IGNORED
         self.set(
-            lifetime=(0.1 if options.neighbor_count else 0.02) * prior.noise / growth if growth else math.inf,
+            lifetime=share * prior.noise / growth if growth else math.inf,
             novelty=math.inf if options.points_given else placement.worth_a_point(self.Z, options, prior),
-            patience=8 if options.neighbor_count else 2,
+            patience=constants.PATIENCE_BRIDGED if options.neighbor_count else constants.PATIENCE,
             novel_rows=0,
         )
 
@@ -221,13 +218,13 @@ class Filter:
         A[:-2, :-2], A[-2, -2], A[-1, -1] = function, level, constant
         self.ensemble = self.ensemble._replace(V=carry.transition(self.ensemble.V, A, self.rng, rows))
 
-    def _begin_regime(self, regime: float, wear: float) -> None:
-        self._move(math.exp(self.control["wear"] - wear) * np.eye(len(self.Z)), constant=0.0)
-        self.set(regime=regime, wear=wear)
+    def _begin_regime(self, regime: float, decorrelation: float) -> None:
+        self._move(math.exp(self.control["decorrelation"] - decorrelation) * np.eye(len(self.Z)), constant=0.0)
+        self.set(regime=regime, decorrelation=decorrelation)
 
     def _residuals(self, rows: Array, change: Callable[[], None]) -> carry.Residuals:
         """Describe `rows` before and after a `change` to what the state stands for."""
         R, old = residuals(self.controls, self.basis, rows, rows.shape[1])
         change()
         new = residuals(self.controls, self.basis, rows, 0)[1]
-        return carry.Residuals(rows[TARGET] - self.prior.center, R, old, new)
+        return carry.Residuals(rows[Y] - self.prior.center, R, old, new)

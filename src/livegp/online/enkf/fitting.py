@@ -17,15 +17,13 @@ from livegp.kernels import RBF, Kernel, Matern
 from livegp.kernels.base import Derivatives, pulled
 from livegp.numerics.evidence import Evidence, Marginal
 from livegp.numerics.scoring import fisher_scoring
-from livegp.online.enkf.memory import DOUBT, INPUTS, NOISE, ORDER, REGIME, TARGET, TIME, WEAR
+from livegp.online.buffer import DECORRELATION, INPUT_VARIANCE, INPUTS, JUMPS, NOISE, NUMBER, TIME, Y
+from livegp.online.enkf import constants
+from livegp.online.enkf.constants import BLOCK, NUGGET
 from livegp.online.enkf.options import Options
-from livegp.online.enkf.state import DRIFT_FIELDS, NUGGET, Prior
+from livegp.online.enkf.state import DRIFT_FIELDS, EnsemblePrior
 
-BLOCK, _MOST_ROWS, _TRIAL_BLOCKS = 128, 1024, 3
 _SMOOTHNESS = (Matern(nu=0.5), Matern(nu=1.5), Matern(nu=2.5), RBF())
-_STEPS, _SETTLED = 8, 0.1
-_FEWEST = 12  # rows before other kernels, starts and drift are tried
-_DRIFT_COST, _CHANGE_COST = 5.0, 1.0  # nats
 
 
 def _tethered(parameter: Parameter, name: str, options: Options) -> Parameter:
@@ -48,13 +46,14 @@ class Block:
     """Remembered rows whose joint density is computed exactly."""
 
     def __init__(self, rows: Array, center: float, constant: float, recent: float) -> None:
-        self.X, self.y = np.ascontiguousarray(rows[INPUTS:].T), rows[TARGET] - center
+        self.X, self.y = np.ascontiguousarray(rows[INPUTS:].T), rows[Y] - center
         self.apart = np.abs(rows[TIME, :, None] - rows[TIME])
-        self.kept = np.exp(-np.abs(rows[WEAR, :, None] - rows[WEAR])) if np.ptp(rows[WEAR]) else None
+        e_folds = rows[DECORRELATION]
+        self.kept = np.exp(-np.abs(e_folds[:, None] - e_folds)) if np.ptp(e_folds) else None
         self.unknown = np.isnan(rows[NOISE])
-        self.older = rows[ORDER] < recent
-        self.fixed = constant * (rows[REGIME, :, None] == rows[REGIME])
-        self.fixed.flat[:: len(self.y) + 1] += np.where(self.unknown, 0, rows[NOISE]) + rows[DOUBT]
+        self.older = rows[NUMBER] < recent
+        self.fixed = constant * (rows[JUMPS, :, None] == rows[JUMPS])
+        self.fixed.flat[:: len(self.y) + 1] += np.where(self.unknown, 0, rows[NOISE]) + rows[INPUT_VARIANCE]
 
     def covariance(self, kernel: Kernel, rest: Array) -> tuple[Array, Derivatives]:
         """Return the covariance and its derivatives.
@@ -130,7 +129,7 @@ def _maximize(candidate: _Candidate, blocks: list[Block], rival: float = np.inf)
     """Return the candidate at its best, and its loss. Give up early if it cannot beat `rival`."""
     flat = candidate.flat._replace(theta=candidate.theta)
     point, found, _ = fisher_scoring(
-        lambda theta: _Point(candidate._replace(theta=theta), blocks), flat, _SETTLED, rival, _STEPS
+        lambda theta: _Point(candidate._replace(theta=theta), blocks), flat, constants.SETTLED, rival, constants.STEPS
     )
     return point.candidate, found.loss
 
@@ -149,22 +148,22 @@ class Fit:
 
     def __init__(self, options: Options, rows: Array, names: tuple | None, metric: Array) -> None:
         self._options, self._rows = options, rows
-        center, spread = center_and_spread(rows[TARGET])
+        center, spread = center_and_spread(rows[Y])
         self.center = float(center if options.mean is None else options.mean)
         self.variance = float(spread**2 if options.mean is None else spread**2 + (center - self.center) ** 2)
         self._scaling = Scaling.of(rows[INPUTS:].T, names)
         gaps = np.diff(np.unique(rows[TIME, -BLOCK:]))
         self._step = float(np.median(gaps)) if len(gaps) else 1.0
         self._span = max(float(np.ptp(rows[TIME])), self._step)
-        self._constant = 100 * self.variance * (options.mean is None)
+        self._constant = constants.DIFFUSE * self.variance * (options.mean is None)
         # The latest rows show drift and the wide view. The others, grouped by their inputs, show the fine detail.
         older = rows[:, :-BLOCK]
-        older = older[:, np.linspace(0, older.shape[1] - 1, min(older.shape[1], _MOST_ROWS - BLOCK)).astype(int)]
-        recent = rows[ORDER, -BLOCK:][0]
+        older = older[:, np.linspace(0, older.shape[1] - 1, min(older.shape[1], constants.SPIN_UP - BLOCK)).astype(int)]
+        recent = rows[NUMBER, -BLOCK:][0]
         parts = [rows[:, -BLOCK:], *_split(older, metric)] if rows.size else []
         self._blocks = [Block(part, self.center, self._constant, recent) for part in parts]
 
-    def _candidate(self, template: Kernel, start: Prior | None, drifts: bool) -> _Candidate:
+    def _candidate(self, template: Kernel, start: EnsemblePrior | None, drifts: bool) -> _Candidate:
         """Complete a kernel for these rows, and start it from the values of `start`."""
         tethered = [_tethered(parameter, name, self._options) for name, parameter in template.parameters().items()]
         kernel = template.with_parameters(tethered).bind(self._scaling, self.variance)
@@ -178,7 +177,7 @@ class Fit:
         flat = flatten(parameters)
         return _Candidate(kernel, parameters, flat, flat.theta, bool(drifts)).at(flat.theta)
 
-    def _drift(self, start: Prior | None) -> list[Parameter]:
+    def _drift(self, start: EnsemblePrior | None) -> list[Parameter]:
         slow, fast = 1e-9 / self._span, 0.5 / self._step
         variance, noise = (start.variance, start.noise) if start else (self.variance, self.variance / 25)
         typical = 0.01 / self._step
@@ -192,31 +191,31 @@ class Fit:
             Parameter(values[3], (1e-4, 1.0), (0.3, 2.0)),
         ]
 
-    def _prior(self, candidate: _Candidate) -> Prior:
+    def _prior(self, candidate: _Candidate) -> EnsemblePrior:
         kernel, rest = candidate.values()
-        prior = Prior(kernel, float(rest[0] ** 2), self.center, self._constant, self._step, self.variance)
+        prior = EnsemblePrior(kernel, float(rest[0] ** 2), self.center, self._constant, self._step, self.variance)
         if self._options.process_noise is not None:  # the fit allowed for drift in its own way, and is overruled
             return replace(prior, rate=float(self._options.process_noise.max() / (2 * prior.variance)))
         return replace(prior, **dict(zip(DRIFT_FIELDS, rest[2:].tolist(), strict=False)))
 
-    def unfitted(self, start: Prior | None = None) -> Prior:
+    def unfitted(self, start: EnsemblePrior | None = None) -> EnsemblePrior:
         """Return the user's starting values or those of `start`, completed for these rows."""
         return self._prior(self._candidate(self._options.kernel or _SMOOTHNESS[2], start, False))
 
-    def improve(self, start: Prior, explore: bool, afresh: bool) -> Prior:
+    def improve(self, start: EnsemblePrior, explore: bool, afresh: bool) -> EnsemblePrior:
         """Climb from `start`. If `explore`, also try other kernels and drift on or off; if `afresh`, a new start."""
         given = self._options.process_noise
         best = self._candidate(self._template(start), start, start.level_variance > 0 if given is None else given.any())
-        if not explore or self._rows.shape[1] < _FEWEST:
+        if not explore or self._rows.shape[1] < constants.FEWEST:
             return self._prior(_maximize(best, self._blocks)[0])
-        trial = self._blocks[:_TRIAL_BLOCKS]
+        trial = self._blocks[: constants.TRIAL_BLOCKS]
         best, loss = _maximize(best, trial)
 
         def beaten_by(challenger: _Candidate | None) -> bool:
             nonlocal best, loss
             if challenger is None:
                 return False
-            cost = _DRIFT_COST * (challenger.drifts - best.drifts) or _CHANGE_COST
+            cost = constants.DRIFT_COST * (challenger.drifts - best.drifts) or constants.CHANGE_COST
             challenger, rival = _maximize(challenger, trial, loss - cost)
             if rival + cost >= loss:
                 return False
@@ -232,7 +231,7 @@ class Fit:
                 break
         return self._prior(best if len(trial) == len(self._blocks) else _maximize(best, self._blocks)[0])
 
-    def _template(self, prior: Prior, change: int = 0) -> Kernel:
+    def _template(self, prior: EnsemblePrior, change: int = 0) -> Kernel:
         if self._options.kernel is not None:
             return self._options.kernel
         place = [template.profile() for template in _SMOOTHNESS].index(prior.kernel.profile())  # type: ignore[attr-defined]

@@ -7,12 +7,10 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.core.parameters import Flat, Parameter, flatten
 from livegp.kernels import Kernel
+from livegp.online.enkf.constants import WIDEST
 from livegp.online.enkf.options import Options
-from livegp.online.enkf.state import LIMIT, NOISE_ROW, VARIANCE_ROW, Prior
+from livegp.online.enkf.state import LIMIT, NOISE_ROW, VARIANCE_ROW, EnsemblePrior
 from livegp.online.enkf.terms import scaled_leaves, stationary_terms
-
-# First-order length scales stay accurate only within a narrow spread.
-_WIDEST = {"lengthscale": 0.03, "variance": 0.3, "noise": 0.3}
 
 
 def _carriers(kernel: Kernel) -> list[Parameter]:
@@ -23,13 +21,13 @@ def _carriers(kernel: Kernel) -> list[Parameter]:
     return [] if any(parameter is None for parameter in found) else found  # type: ignore[return-value]
 
 
-def limits(options: Options, prior: Prior, noise: Parameter) -> Record:
+def limits(options: Options, prior: EnsemblePrior, noise: Parameter) -> Record:
     """Return a `LIMIT` for each row of η. `noise` is the completed parameter of the noise's standard deviation."""
     records = []
 
     def add(name: str, low: float, high: float, start: float) -> None:
         start *= not options.evidence  # a refit has weighed the pull against the data, and the walk starts anew there
-        records.append((min(low, 0), max(high, 0), start, options.random_walk[name], _WIDEST[name]))
+        records.append((min(low, 0), max(high, 0), start, options.random_walk[name], WIDEST[name]))
 
     def offsets(parameters: list[Parameter]) -> Array:
         flat = flatten(parameters)
@@ -49,7 +47,7 @@ def scatter(limits: Record, members: int, rng: np.random.Generator) -> Array:
     return np.clip(eta - eta.mean(axis=1, keepdims=True), limits["low"][:, None], limits["high"][:, None])
 
 
-def shifted(prior: Prior, offsets: Array) -> Prior:
+def shifted(prior: EnsemblePrior, offsets: Array) -> EnsemblePrior:
     """Return the hyperparameters that lie `offsets`, a column of η, from the reference."""
     factors, start = {id(parameter): np.exp(offsets[VARIANCE_ROW]) for parameter in _carriers(prior.kernel)}, 0
     gain = float(np.exp(offsets[VARIANCE_ROW]))
@@ -66,12 +64,12 @@ def shifted(prior: Prior, offsets: Array) -> Prior:
     )
 
 
-def named(prior: Prior) -> dict[str, float | Array]:
+def named(prior: EnsemblePrior) -> dict[str, float | Array]:
     """Return the hyperparameters that members hold, in the user's units."""
     return prior.kernel.parameter_values() | {"noise_std": float(np.sqrt(prior.noise))}
 
 
-def flattened(prior: Prior, noise: Parameter) -> tuple[list[str], Flat]:
+def flattened(prior: EnsemblePrior, noise: Parameter) -> tuple[list[str], Flat]:
     """Return a name for each element of the hyperparameters, and their flat form."""
     parameters = prior.kernel.parameters() | {"noise_std": noise.at(np.sqrt(prior.noise))}
     names = [name + f"[{i}]" * p.value.ndim for name, p in parameters.items() for i in range(p.value.size)]

@@ -1,144 +1,140 @@
-"""The compiled loop over rows: predict, judge, analyse, and hand over to Python when something rarer is due.
-
-All modes share one entry point, so that the filter is compiled once.
-"""
+"""The compiled loops over rows. Each takes a table in the layout of `livegp.online.buffer`."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import compiled, inner
-from livegp.online.enkf import watch
+from livegp.online.buffer import ERROR, INPUT_VARIANCE, INPUTS, NOISE, NUMBER, TIME, Y
+from livegp.online.enkf import constants, innovations
 from livegp.online.enkf.analysis import analyze, learn_variances
-from livegp.online.enkf.draws import center, mean_of
+from livegp.online.enkf.draws import center
 from livegp.online.enkf.forecast import drift, inflate, walk
-from livegp.online.enkf.memory import DOUBT, INPUTS, NOISE, TARGET, TIME, remember, with_neighbors
-from livegp.online.enkf.observation import member_predictions, noise_of, operator
-from livegp.online.enkf.state import NOISE_ROW, NUGGET, VARIANCE_ROW, Basis, Ensemble
-from livegp.online.enkf.suspects import PLAUSIBLE, believe
+from livegp.online.enkf.memory import complete, remember
+from livegp.online.enkf.observation import Observation, member_predictions, operator
+from livegp.online.enkf.state import FilterState
 from livegp.online.faults.inputs import track
 from livegp.online.faults.readings import HOLD, IGNORE, SHIFT, judge, narrowest
 from livegp.online.scores import UNSCORED, observe
 
-# BATCH learns rows whose predictions are already in the results. REPLAY analyses remembered rows again.
-# PROBE only returns the variance of remembered rows about the members' predictions.
-PREDICT, LEARN, BATCH, REPLAY, PROBE = range(5)
+# Rows of `details`: the variance that the members leave out, that plus the noise, then each member's prediction.
+RESIDUAL, UNEXPLAINED, DETAILS = range(3)
 
 
-@inner(borrowing=True)
-def _report(results: Array, row: Array, h: Array, mean: float, residual: float, scale: float) -> None:
-    results[4] = residual
-    for j in range(len(row) - INPUTS):
-        results[5 + j] = row[INPUTS + j]
-    for i in range(len(h)):
-        results[5 + len(row) - INPUTS + i] = mean + math.sqrt(scale) * h[i]
+class Forecast(NamedTuple):
+    """The ensemble's prediction of one row."""
+
+    anomalies: Array  # of the members, on the reference's scale
+    latent: float  # the function's variance, and the reading's, before `caution` widens them
+    total: float
+    caution: float
+    mean: float
+    std: float
+
+
+@inner
+def _forecast(state: FilterState, row: Array, seen: Observation, result: Record) -> Forecast:
+    control, eta = state.controls[0], state.ensemble.eta
+    h = member_predictions(seen.parts, eta)
+    mean, spread = center(h)
+    latent, total = seen.gain * (spread + seen.residual), seen.gain * (spread + seen.residual + seen.noise)
+    caution, dof, least = 1.0, math.inf, 0.0
+    if control.learning:  # hyperparameters fitted to few rows are too sure of themselves
+        caution, dof = control.band_inflation * (1 + (len(eta) + 2) / (control.stored + 0.25)), 3 + control.stored / 2
+        least = narrowest(state.detector[0])
+    mean, std = mean + seen.offset, max(math.sqrt(caution * total), least)
+    if not result["std"]:
+        result["mean"], result["std"], result["dof"] = mean, std, dof
+        result.latent_std = math.sqrt(caution * (latent + row[INPUT_VARIANCE]))
+    return Forecast(h, latent, total, caution, mean, std)
+
+
+@inner
+def _must_stop_to_forecast(state: FilterState, row: Array) -> bool:
+    """Forecast the members to the row's time if that is due and can be done here. Return whether Python must."""
+    control, V = state.controls[0], state.ensemble.V
+    if row[TIME] <= control.epoch + control.lifetime:
+        return False
+    if control.neighbors or len(state.basis.rates) or len(V) >= V.shape[1]:
+        return True
+    drift(control, V, row[TIME])
+    return False
 
 
 @compiled(nogil=True)
-def run(
-    mode: int,
-    start: int,
-    X: Array,
-    readings: Array,
-    results: Array,
-    controls: Record,
-    basis: Basis,
-    ensemble: Ensemble,
-    memory: Array,
-    suspects: Array,
-    guard: Record,
-    gates: Record,
-    scorecard: Record,
-) -> tuple[int, int]:
-    """Take rows from `start` until one brings events about. Return the next row's index, and the events.
+def predict_rows(state: FilterState, rows: Array, results: Record, details: Array) -> None:
+    """Fill `results` with the predictions of rows, completing new ones in place, and `details` unless it is empty."""
+    for n in range(len(rows)):
+        row = rows[n]
+        if math.isnan(row[NUMBER]):
+            complete(state, row)
+        seen = operator(state, row)
+        made = _forecast(state, row, seen, results[n])
+        if len(details):
+            details[RESIDUAL, n] = made.caution * (seen.gain * seen.residual + row[INPUT_VARIANCE])
+            details[UNEXPLAINED, n] = seen.residual + seen.noise
+            for i in range(len(made.anomalies)):
+                details[DETAILS + i, n] = made.mean + math.sqrt(made.caution * seen.gain) * made.anomalies[i]
 
-    `readings` is ``(3, n)``: time, target and known noise variance. In `REPLAY` and `PROBE` modes it is unused,
-    and `X` holds whole remembered rows. `results` gets mean, std, latent std, degrees of freedom, z, alarm,
-    shift and learned.
-    In `PREDICT` mode, any rows after its fourth get the residual variance, the inputs used and each member's value.
+
+@compiled(nogil=True)
+def replay_rows(state: FilterState, rows: Array, start: int) -> int:
+    """Analyse remembered rows again, from `start` until one needs a forecast step by Python. Return its index."""
+    for n in range(start, len(rows)):
+        if _must_stop_to_forecast(state, rows[n]):
+            return n
+        seen = operator(state, rows[n])
+        analyze(state, seen, rows[n, Y], seen.noise, np.bool_(False))
+    return len(rows)
+
+
+@compiled(nogil=True)
+def learn_rows(state: FilterState, rows: Array, start: int, results: Record, together: bool) -> tuple[int, int]:
+    """Predict, judge and analyse rows from `start` until one brings events about. Return the next index, and those.
+
+    Rows taken `together` share one step of the hyperparameters. `results` is zeros, or predictions to keep.
     """
-    control, gate, eta = controls[0], gates[0], ensemble.eta
-    row, doubt = np.empty(len(memory)), np.empty(len(guard))
-    drifts_here = not (control.neighbors or len(basis.rates)) and len(ensemble.V) < eta.shape[1]
-    for n in range(start, len(X)):
-        if mode >= REPLAY:
-            for j in range(len(row)):
-                row[j] = X[n, j]
-        else:
-            row[TIME], row[TARGET], row[NOISE] = readings[0, n], readings[1, n], readings[2, n]
-            watch.describe(control, basis, guard, gate, X[n], row, doubt)
-        expired = row[TIME] > control.epoch + control.lifetime
-        if mode == REPLAY and expired:
-            if not drifts_here:
-                return n, watch.EXPIRED
-            drift(control, ensemble.V, row[TIME])
-
-        # The ensemble keeps the reference's scale. `gain` stretches it to the variance that the members have learned.
-        gain, learned = math.exp(mean_of(eta[VARIANCE_ROW])), control.noise * math.exp(mean_of(eta[NOISE_ROW]))
-        noise = (noise_of(row[NOISE], row[DOUBT], learned) + NUGGET * control.variance) / gain
-        rows = with_neighbors(memory, control, basis.metric, row)
-        H, parts, offset, residual, novelty, point = operator(control, basis, ensemble, rows, learned, gain)
-        if mode == PROBE:
-            results[0, n] = residual + noise
-            continue
-        if mode == REPLAY:
-            analyze(control, basis, ensemble, H, parts, point, row[TARGET] - offset, residual + noise, mode != REPLAY)
-            continue
-
-        h = member_predictions(parts, eta)
-        mean, spread = center(h)
-        caution, dof = 1.0, math.inf
-        if control.learning:  # hyperparameters fitted to few rows are too sure of themselves
-            caution, dof = control.stretch * (1 + (len(eta) + 2) / (control.stored + 0.25)), 3 + control.stored / 2
-        latent, total = gain * (spread + residual), gain * (spread + residual + noise)
-        mean, std = mean + offset, math.sqrt(caution * total)
-        std = max(std, narrowest(gate)) if control.learning else std
-        if mode != BATCH:
-            results[0, n], results[1, n], results[3, n] = mean, std, dof
-            results[2, n] = math.sqrt(caution * (latent + row[DOUBT]))
-        if mode == PREDICT:
-            if len(results) > 4:
-                _report(results[:, n], row, h, mean, caution * (gain * residual + row[DOUBT]), caution * gain)
-            continue
-
-        if track(guard, X[n]):  # a column woke up or leapt
-            control.wanted = min(control.wanted, control.rows + 16)
-        y, error = row[TARGET], row[TARGET] - mean
-        results[4, n], results[5, n], results[6, n] = (y - results[0, n]) / results[1, n], 0.0, 0.0
-        results[7, n] = 0.0
+    control, detector, ensemble = state.controls[0], state.detector[0], state.ensemble
+    for n in range(start, len(rows)):
+        row, result = rows[n].copy(), results[n]
+        complete(state, row)
+        seen = operator(state, row)
+        made = _forecast(state, row, seen, result)
+        if track(state.ranges, rows[n, INPUTS:]):  # a column woke up or leapt
+            control.refit_wanted = min(control.refit_wanted, control.rows + constants.SOON)
+        y, error = row[Y], row[Y] - made.mean
+        row[ERROR], result.z = error, (y - result["mean"]) / result["std"]
         if math.isnan(y):
             continue
-        verdict = judge(gate, y, mean, std)
-        results[5, n], results[6, n] = gate.alarm, verdict == SHIFT
+        verdict = judge(detector, y, made.mean, made.std)
+        result.alarm, result.shift = detector.alarm, verdict == SHIFT
         if verdict == IGNORE:
             continue
+        share = made.latent / made.total
         if control.rows >= UNSCORED:
-            observe(scorecard[0], y, results[0, n], results[1, n], results[3, n], latent / total, novelty)
-        watch.react(control, ensemble, gate, (error / std) ** 2, verdict == SHIFT)
-        if verdict == HOLD and not believe(suspects, memory, control, basis.metric, gate, row, mean, latent, total):
+            observe(state.scorecard[0], y, result["mean"], result["std"], result.dof, share, seen.novelty)
+        innovations.adapt_noise(control, ensemble, detector, (error / made.std) ** 2, verdict == SHIFT)
+        if verdict == HOLD and not innovations.believe(state, row, made.latent, made.total):
             continue
 
-        results[7, n] = 1.0
-        watch.score(control, ensemble, h, error, std)
-        control.usual += max(0.01, 1 / (control.stored + 1)) * (math.log(total) - control.usual)
-        remember(memory, control, row)
-        control.rows += 1
-        if row[DOUBT] < 0.5 * total:
-            shares = latent / total, learned / total if math.isnan(row[NOISE]) else 0.0
-            learn_variances(control, ensemble, parts, error, math.sqrt(total), shares)
-        events = watch.SHIFTED * (verdict == SHIFT) | watch.EXPIRED * (expired and not drifts_here)
+        result.learned = True
+        innovations.score(control, ensemble, made.anomalies, error, made.std, made.total)
+        remember(state.memory, control, row)
+        if row[INPUT_VARIANCE] < made.total / 2:
+            shares = share, seen.learned_noise / made.total if math.isnan(row[NOISE]) else 0.0
+            learn_variances(control, ensemble, seen.parts, error, math.sqrt(made.total), shares)
+        epoch, noise = control.epoch, seen.noise
+        events = innovations.SHIFTED if verdict == SHIFT else innovations.EXPIRED * _must_stop_to_forecast(state, row)
         if not events:
-            if expired:
-                drift(control, ensemble.V, row[TIME])
-                H, parts, offset, residual, novelty, point = operator(control, basis, ensemble, rows, learned, gain)
-            if control.learning and abs(error) > PLAUSIBLE * std:  # at full weight it would tear the function
-                noise = (error / PLAUSIBLE) ** 2 / gain
-            analyze(control, basis, ensemble, H, parts, point, y - offset, residual + noise, mode != REPLAY)
-        if mode == LEARN or n == len(X) - 1:
+            if control.learning and abs(error) > constants.PLAUSIBLE * made.std:
+                noise = (error / constants.PLAUSIBLE) ** 2 / seen.gain
+            analyze(state, seen if epoch == control.epoch else operator(state, row), y, noise, np.bool_(True))
+        if not together or n == len(rows) - 1:
             walk(control, ensemble)
             if control.inflation > 1:
                 inflate(ensemble.V, control.inflation)
-        if events := events | watch.due(control, ensemble, novelty):
+        if events := events | innovations.due(control, ensemble, seen.novelty):
             return n + 1, events
-    return len(X), 0
+    return len(rows), 0

@@ -1,34 +1,27 @@
 """The public GP-EnKF model."""
 
 import warnings
-from math import nan
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.prediction import FIELDS, MOMENTS, RESULT, Prediction
+from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import Factor
 from livegp.online.base import StreamingModel
-from livegp.online.enkf import hyperparameters, loop
-from livegp.online.enkf.filter import Filter, unread
+from livegp.online.enkf import hyperparameters
+from livegp.online.enkf.cycling import Cycler
+from livegp.online.enkf.filter import EnsembleFilter
+from livegp.online.enkf.memory import new_row, new_rows
 from livegp.online.enkf.options import Options
 from livegp.online.enkf.paths import joint_prediction
-from livegp.online.enkf.upkeep import Upkeep
-from livegp.online.faults.readings import new_gate
+from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
 
 MOST_SAMPLE_ROWS = 5_000
 _MOST_CELLS = 10_000_000  # members times inducing points
-
-
-def _records(results: Array) -> Array:
-    """Return the loop's rows of results as `RESULT` records."""
-    records = np.zeros(results.shape[1], RESULT)
-    for name, values in zip(FIELDS, results, strict=False):
-        records[name] = values
-    return records
 
 
 class EnKFGP(StreamingModel):
@@ -121,28 +114,11 @@ class EnKFGP(StreamingModel):
         alarm_rate: float = 5e-4,
         random_state: int = 0,
     ) -> None:
+        arguments = locals()
         super().__init__(random_state, likelihood)
-        new_gate(alarm_rate)  # refuses a bad rate now, not at the first row
+        new_detector(alarm_rate)  # refuses a bad rate now, not at the first row
         self.alarm_rate = alarm_rate
-        self.options = options = Options(
-            variant=variant,
-            n_members=n_members,
-            inducing=inducing,
-            kernel=kernel,
-            analysis=analysis,
-            placement=placement,
-            neighbors=neighbors,
-            noise_std=noise_std,
-            mean=mean,
-            process_noise=process_noise,
-            random_walk=random_walk,
-            pull=pull,
-            discount=discount,
-            resample_interval=resample_interval,
-            inflation=inflation,
-            localization=localization,
-            evidence=evidence,
-        )
+        self.options = options = Options(*(arguments[field.name] for field in fields(Options)))
         if options.members * options.capacity > _MOST_CELLS:
             raise ValueError(
                 f"n_members times the inducing points may be at most {_MOST_CELLS:,}. Use fewer of either."
@@ -161,22 +137,21 @@ class EnKFGP(StreamingModel):
 
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
-        self._filter = Filter(self.options, inputs, new_gate(self.alarm_rate), self._scorecard, self.random_state)
-        self._upkeep = Upkeep(self._filter, self._paths)
+        detector = new_detector(self.alarm_rate)
+        self._filter = EnsembleFilter(self.options, inputs, detector, self._scorecard, self.random_state)
+        self._cycler = Cycler(self._filter, self._paths)
 
     def _predict(self, X: Array, t: Array) -> Array:
-        return _records(self._filter.predict(X, unread(t)))
+        return self._filter.predict(new_rows(X, t))[0]
 
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        return _records(self._upkeep.learn(loop.LEARN, X, np.array([t, y, noise]), np.empty((len(FIELDS), len(y)))))
+        return self._cycler.learn(new_rows(X, t, y, noise), np.zeros(len(y), RESULT))
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        return Prediction(*self._filter.predict(x[None], np.array((t, nan, nan))[:, None]).ravel().tolist())
+        return Prediction(*self._filter.predict(new_row(x, t))[0].item()[: len(MOMENTS)])
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        results = self._upkeep.learn(loop.LEARN, x[None], np.array((t, y, noise))[:, None], np.empty((len(FIELDS), 1)))
-        mean, std, latent_std, dof, z, alarm, shift, learned = results.ravel().tolist()
-        return Prediction(mean, std, latent_std, dof, z, alarm > 0, shift > 0, learned > 0)
+        return Prediction(*self._cycler.learn(new_row(x, t, y, noise), np.zeros(1, RESULT)).item())
 
     def _covariance(self, X: Array, t: Array) -> Array:
         members, residual, noise = joint_prediction(self._filter, X, t)
@@ -190,9 +165,8 @@ class EnKFGP(StreamingModel):
         """
 
         def learn(X: Array, y: Array, t: Array, noise: Array) -> Array:
-            readings = np.array([t, y, noise])
-            results = np.vstack([self._filter.predict(X, readings), np.empty((len(FIELDS) - len(MOMENTS), len(y)))])
-            return _records(self._upkeep.learn(loop.BATCH, X, readings, results))
+            rows = new_rows(X, t, y, noise)
+            return self._cycler.learn(rows, self._filter.predict(rows.copy())[0], together=True)
 
         return self._learn_with(learn, X, y, t, noise_std)
 
@@ -209,7 +183,7 @@ class EnKFGP(StreamingModel):
         samples = members + draws @ Factor.of(residual).L.T
         return samples if self._likelihood is None else self._likelihood.inverse(samples)
 
-    def _learned(self) -> Filter:
+    def _learned(self) -> EnsembleFilter:
         if self._inputs is None:
             raise ValueError("The ensemble is drawn at the first row. Learn one first.")
         return self._filter

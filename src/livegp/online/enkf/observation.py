@@ -8,6 +8,7 @@ Two things keep that cheap and accurate.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,34 @@ from livegp.kernels.lowering import covariance, embed
 from livegp.kernels.profiles import decay
 from livegp.numerics.dense import apply, product, regress_last, transposed
 from livegp.numerics.jit import compiled, inner
-from livegp.online.enkf.memory import DOUBT, INPUTS, NOISE, REGIME, TARGET, TIME, WEAR
-from livegp.online.enkf.state import NUGGET, Basis, Ensemble, level_correlation
+from livegp.online.buffer import DECORRELATION, INPUT_VARIANCE, INPUTS, JUMPS, NOISE, TIME, Y
+from livegp.online.enkf.constants import NUGGET
+from livegp.online.enkf.draws import mean_of
+from livegp.online.enkf.memory import with_neighbors
+from livegp.online.enkf.state import NOISE_ROW, VARIANCE_ROW, FilterState, InducingBasis, level_correlation
+
+
+class Observation(NamedTuple):
+    """How one row depends on a member, given its neighbours. Variances are on the reference's scale."""
+
+    H: Array  # (1 + scales, M + 2): the loading on v, then its derivative in each log length scale
+    parts: Array  # H V, for `member_predictions`
+    offset: float  # the mean and variance of what the state leaves out
+    residual: float
+    noise: float
+    novelty: float  # the share of the kernel that the points miss
+    point: Array  # the row on the kernel's axes
+    gain: float  # the members' variance over the reference's
+    learned_noise: float  # in the target's units
 
 
 @inner(borrowing=True)
-def noise_of(known: float, doubt: float, learned: float) -> float:
-    """Return a row's noise variance."""
-    return doubt + (learned if math.isnan(known) else known)
+def _noise(rows: Array, i: int, learned: float) -> float:
+    return rows[INPUT_VARIANCE, i] + (learned if math.isnan(rows[NOISE, i]) else rows[NOISE, i])
 
 
 @inner
-def _features(control: Record, basis: Basis, rows: Array, K: Array) -> tuple[Array, Array, float]:
+def _features(control: Record, basis: InducingBasis, rows: Array, K: Array) -> tuple[Array, Array, float]:
     """Return the rows' loadings on the state, how far each has faded since the epoch, and the last row's novelty."""
     n, M = K.shape
     whitened, features, fading = product(K, basis.whitener), np.empty((n, M + 2)), np.empty(n)
@@ -37,7 +54,7 @@ def _features(control: Record, basis: Basis, rows: Array, K: Array) -> tuple[Arr
         for m in range(len(basis.rates)):
             if K[i, m] > nearest:
                 rate, nearest = basis.rates[m], K[i, m]
-        fading[i] = decay(rate * age + abs(rows[WEAR, i] - control.wear))
+        fading[i] = decay(rate * age + abs(rows[DECORRELATION, i] - control.decorrelation))
         for m in range(M):
             features[i, m] = fading[i] * whitened[i, m]
         features[i, M] = level_correlation(control.level_rate * age, control.level_roughness)
@@ -49,7 +66,7 @@ def _features(control: Record, basis: Basis, rows: Array, K: Array) -> tuple[Arr
 
 
 @inner
-def project(control: Record, basis: Basis, rows: Array) -> tuple:
+def project(control: Record, basis: InducingBasis, rows: Array) -> tuple:
     """Split the function at `rows` into the state's part and a residual.
 
     Returns the residual's prior covariance, the results of `_features`, the embedded rows and the slopes of k(x, Z).
@@ -61,33 +78,27 @@ def project(control: Record, basis: Basis, rows: Array) -> tuple:
     rate, level_variance, level_rate = control.rate, control.level_variance, control.level_rate
     roughness = control.level_roughness
     for i in range(len(R)):
-        time, wear, regime = rows[TIME, i], rows[WEAR, i], rows[REGIME, i]
+        time, decorrelation, regime = rows[TIME, i], rows[DECORRELATION, i], rows[JUMPS, i]
         constant = control.constant if regime != control.regime else 0.0
         for k in range(len(R)):
             apart = abs(time - rows[TIME, k])
-            prior = R[i, k] * decay(rate * apart + abs(wear - rows[WEAR, k]))
+            prior = R[i, k] * decay(rate * apart + abs(decorrelation - rows[DECORRELATION, k]))
             prior += level_variance * level_correlation(level_rate * apart, roughness)
-            R[i, k] = prior - explained[i, k] + (constant if rows[REGIME, k] == regime else 0.0)
+            R[i, k] = prior - explained[i, k] + (constant if rows[JUMPS, k] == regime else 0.0)
     return R, features, fading, novelty, points, slopes
 
 
-@inner
-def _project_once(controls: Record, basis: Basis, rows: Array) -> tuple[Array, Array]:
+@compiled
+def _projected(controls: Record, basis: InducingBasis, rows: Array) -> tuple[Array, Array]:
     return project(controls[0], basis, rows)[:2]
 
 
-@compiled
-def _projected(controls: Record, basis: Basis, rows: Array) -> tuple[Array, Array]:
-    # Numba compiles a function again for a caller with other options, so this goes through an inner one.
-    return _project_once(controls, basis, rows)
-
-
-def residuals(controls: Record, basis: Basis, rows: Array, noisy: int) -> tuple[Array, Array]:
+def residuals(controls: Record, basis: InducingBasis, rows: Array, noisy: int) -> tuple[Array, Array]:
     """Return the covariance of `rows` given the state, with noise on the first `noisy`, and their loadings on it."""
     control = controls[0]
     R, features = _projected(controls, basis, np.array(rows, order="C"))
-    features[:, -1] = math.sqrt(control["constant"]) * (rows[REGIME] == control["regime"])
-    noise = np.where(np.isnan(rows[NOISE]), control["noise"], rows[NOISE]) + rows[DOUBT]
+    features[:, -1] = math.sqrt(control["constant"]) * (rows[JUMPS] == control["regime"])
+    noise = np.where(np.isnan(rows[NOISE]), control["noise"], rows[NOISE]) + rows[INPUT_VARIANCE]
     R.flat[:: len(R) + 1] += noise * (np.arange(len(R)) < noisy) + NUGGET * control["variance"]
     return R, features
 
@@ -102,27 +113,17 @@ def _add_slopes(out: Array, weights: Array, slopes: Array, source: Array, target
 
 
 @inner
-def operator(control: Record, basis: Basis, ensemble: Ensemble, rows: Array, noise: float, gain: float) -> tuple:
-    """Return how the last of `rows` depends on a member, given the others.
-
-    `noise` is the learned noise variance and `gain` the learned variance over the reference's.
-
-    Returns
-    -------
-    H
-        ``(1 + scales, M + 2)``: the loading on `v`, then its derivative in each log length scale.
-    parts
-        ``H V``, for `member_predictions`.
-    offset, residual, novelty
-        The mean and variance of what the state leaves out, and the share of the kernel that the points miss.
-    point
-        The row on the kernel's axes.
-    """
+def operator(state: FilterState, row: Array) -> Observation:
+    """Return the observation operator of a row."""
+    control, basis, ensemble = state.controls[0], state.basis, state.ensemble
+    gain = math.exp(mean_of(ensemble.eta[VARIANCE_ROW]))
+    learned = control.noise * math.exp(mean_of(ensemble.eta[NOISE_ROW]))
+    rows = with_neighbors(state.memory, control, basis.metric, row)
     n, M, scales = rows.shape[1], basis.points.shape[1], len(ensemble.eta) - 2
     R, features, fading, novelty, points, slopes = project(control, basis, rows)
     floor, level = NUGGET * control.variance, control.level_variance
     for i in range(n - 1):  # rows of an earlier regime carry its constant, and with it a large rounding error
-        R[i, i] += noise_of(rows[NOISE, i], rows[DOUBT, i], noise) / gain + floor + 1e-12 * (R[i, i] + level)
+        R[i, i] += _noise(rows, i, learned) / gain + floor + 1e-12 * (R[i, i] + level)
     contrast = np.empty(n)
     residual = regress_last(R, floor, contrast)
 
@@ -130,33 +131,30 @@ def operator(control: Record, basis: Basis, ensemble: Ensemble, rows: Array, noi
     for i in range(n):
         for m in range(M + 1):
             H[0, m] += contrast[i] * features[i, m]
-        if rows[REGIME, i] == control.regime:
+        if rows[JUMPS, i] == control.regime:
             H[0, M + 1] += contrast[i] * math.sqrt(control.constant)
         if i < n - 1:
-            offset -= contrast[i] * (rows[TARGET, i] - control.center)
+            offset -= contrast[i] * (rows[Y, i] - control.center)
         fading[i] *= contrast[i]
     if scales:  # ∂(K⁻¹k) = K⁻¹(∂k − ∂K K⁻¹k)
         solved, change = apply(basis.whitener, H[0, :M]), np.zeros((scales, M))
         for e in range(len(basis.axes)):
-            axis = basis.axes[e]
-            if axis.owner >= 0:
-                _add_slopes(change[axis.owner], fading, slopes[axis.factor], points[e], basis.points[e], 1.0)
-                _add_slopes(
-                    change[axis.owner], solved, basis.slopes[axis.factor], basis.points[e], basis.points[e], -1.0
-                )
+            owner, factor, own = basis.axes[e].owner, basis.axes[e].factor, basis.points[e]
+            if owner >= 0:
+                _add_slopes(change[owner], fading, slopes[factor], points[e], own, 1.0)
+                _add_slopes(change[owner], solved, basis.slopes[factor], own, own, -1.0)
         change = product(change, basis.whitener)
         for p in range(scales):
             for m in range(M):
                 H[1 + p, m] = change[p, m]
-    return H, product(H, ensemble.V), offset, residual, novelty, points[:, n - 1]
+    noise = (_noise(rows, n - 1, learned) + floor) / gain
+    return Observation(H, product(H, ensemble.V), offset, residual, noise, novelty, points[:, n - 1], gain, learned)
 
 
 @inner
 def member_predictions(parts: Array, eta: Array) -> Array:
     """Return each member's `h` from ``parts = H V``, less the offset."""
-    h = np.empty(parts.shape[1])
-    for i in range(len(h)):
-        h[i] = parts[0, i]
+    h = parts[0].copy()
     for p in range(len(parts) - 1):
         for i in range(len(h)):
             h[i] += eta[p, i] * parts[1 + p, i]

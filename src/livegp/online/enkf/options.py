@@ -11,14 +11,13 @@ from livegp.core.arrays import LARGEST
 from livegp.core.checks import check_choice, check_number, numbers, whole
 from livegp.core.parameters import Parameter, fixed
 from livegp.kernels import Kernel
+from livegp.online.enkf.constants import NEIGHBORS, POINTS, RANDOM_WALK
 from livegp.online.enkf.terms import stationary_terms
 
 VARIANTS = ("joint", "dual", "liu-west", "resample")
 ANALYSES = ("sqrt", "perturbed")
 PLACEMENTS = ("greedy", "grid", "quantile", "kmeans")
 MOST_POINTS, MOST_MEMBERS, MOST_NEIGHBORS = 1000, 50_000, 512
-_RANDOM_WALK = {"lengthscale": 0.001, "variance": 0.02, "noise": 0.02}
-_AUTOMATIC_POINTS, _NEIGHBORS = 96, 32
 
 
 @dataclass
@@ -84,11 +83,11 @@ class Options:
 
     def _check_random_walk(self) -> None:
         walk = {} if self.random_walk is None else self.random_walk
-        walk = walk if isinstance(walk, Mapping) else dict.fromkeys(_RANDOM_WALK, walk)
+        walk = walk if isinstance(walk, Mapping) else dict.fromkeys(RANDOM_WALK, walk)
         for name, step in walk.items():
-            check_choice("A key of random_walk", name, tuple(_RANDOM_WALK))
+            check_choice("A key of random_walk", name, tuple(RANDOM_WALK))
             check_number("random_walk", step, 0, 1)
-        self.random_walk = _RANDOM_WALK | dict(walk)
+        self.random_walk = RANDOM_WALK | dict(walk)
 
     def _check_process_noise(self) -> None:
         if self.process_noise is None:
@@ -121,7 +120,7 @@ class Options:
         """The most inducing points."""
         if self.inducing is not None:
             return len(self.inducing) if self.points_given else int(self.inducing)
-        return _AUTOMATIC_POINTS if self.n_members is None else min(self.n_members // 2 - 2, 256)
+        return POINTS if self.n_members is None else min(self.n_members // 2 - 2, 256)
 
     @property
     def members(self) -> int:
@@ -131,4 +130,4 @@ class Options:
     @property
     def neighbor_count(self) -> int:
         """Neighbours correct a prediction only by default where the points are automatic too."""
-        return int(self.neighbors if self.neighbors is not None else _NEIGHBORS * (self.inducing is None))
+        return int(self.neighbors if self.neighbors is not None else NEIGHBORS * (self.inducing is None))

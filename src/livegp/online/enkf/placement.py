@@ -7,19 +7,18 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.scaling import center_and_spread
 from livegp.numerics.linalg import Factor, pivoted_cholesky
+from livegp.online.enkf import constants
+from livegp.online.enkf.constants import NUGGET
 from livegp.online.enkf.options import Options
-from livegp.online.enkf.state import NUGGET, Prior
-
-_CANDIDATES, _LATEST, _MOST_SWAPS = 320, 64, 8
-_FAR = 0.3  # the novelty above which a row has left the points behind
+from livegp.online.enkf.state import EnsemblePrior
 
 
-def tolerance(prior: Prior) -> float:
+def tolerance(prior: EnsemblePrior) -> float:
     """Return the share of the kernel's variance that is too small beside the noise to deserve a point."""
-    return float(np.clip(1e-3 * prior.noise / prior.variance, 100 * NUGGET, 1e-2))
+    return float(np.clip(constants.NEGLIGIBLE * prior.noise / prior.variance, 100 * NUGGET, 1e-2))
 
 
-def place(options: Options, X: Array, prior: Prior) -> Array:
+def place(options: Options, X: Array, prior: EnsemblePrior) -> Array:
     """Return inducing points for the inputs `X`, given oldest first."""
     for_count = "grid" if X.shape[1] == 1 else "kmeans"
     count, placement = options.capacity, options.placement or ("greedy" if options.inducing is None else for_count)
@@ -33,8 +32,8 @@ def place(options: Options, X: Array, prior: Prior) -> Array:
     if placement == "kmeans":
         X = np.unique(X, axis=0)
         return X if len(X) <= count else _cluster(X, count)
-    spaced = np.linspace(0, len(X) - 1, max(_CANDIDATES, count)).astype(int)
-    X = X[np.union1d(spaced, np.arange(len(X))[-_LATEST:]).astype(int)]
+    spaced = np.linspace(0, len(X) - 1, max(constants.CANDIDATES, count)).astype(int)
+    X = X[np.union1d(spaced, np.arange(len(X))[-constants.RECENT :]).astype(int)]
     return X[pivoted_cholesky(prior.kernel.evaluate(X)[0] / prior.variance, tolerance(prior))[0][:count]]
 
 
@@ -58,20 +57,20 @@ def _own_shares(K: Array) -> tuple[Factor, Array]:
     return factor, 1 / np.square(factor.whitener()).sum(axis=0)
 
 
-def _harmful(options: Options, prior: Prior) -> float:
+def _harmful(options: Options, prior: EnsemblePrior) -> float:
     """Return the novelty that spoils a prediction. Without neighbours to make up for it, it adds to the noise."""
-    return _FAR if options.neighbor_count else min(_FAR, 300 * tolerance(prior))
+    return constants.FAR if options.neighbor_count else min(constants.FAR, 300 * tolerance(prior))
 
 
-def worth_a_point(Z: Array, options: Options, prior: Prior) -> float:
+def worth_a_point(Z: Array, options: Options, prior: EnsemblePrior) -> float:
     """Return the novelty above which a row might earn a place among the points `Z`."""
     if len(Z) < options.capacity:
         return 10 * tolerance(prior)
     least = _own_shares(prior.kernel.evaluate(Z)[0] / prior.variance)[1].min()
-    return float(np.clip(8 * least, 10 * tolerance(prior), _harmful(options, prior)))
+    return float(np.clip(constants.SWAP_GAIN * least, 10 * tolerance(prior), _harmful(options, prior)))
 
 
-def follow(Z: Array, options: Options, latest: Array, prior: Prior) -> Array:
+def follow(Z: Array, options: Options, latest: Array, prior: EnsemblePrior) -> Array:
     """Add the most novel of the `latest` inputs to the points `Z`, oldest first, in place of the most redundant ones.
 
     Most points stay where they are, because whatever the new set cannot express of the old one is forgotten.
@@ -79,7 +78,7 @@ def follow(Z: Array, options: Options, latest: Array, prior: Prior) -> Array:
     points = np.vstack([Z, latest])
     K = prior.kernel.evaluate(points)[0] / prior.variance
     chosen, fresh, least = list(range(len(Z))), slice(len(Z), None), tolerance(prior)
-    for _ in range(_MOST_SWAPS):
+    for _ in range(constants.MOST_SWAPS):
         factor, own = _own_shares(K[np.ix_(chosen, chosen)])
         features = factor.whiten(K[chosen, fresh])
         missed = K[fresh, fresh] - features.T @ features
@@ -89,13 +88,13 @@ def follow(Z: Array, options: Options, latest: Array, prior: Prior) -> Array:
             break
         if len(chosen) == options.capacity:
             victim, x = int(own.argmin()), latest[best]
-            if novelty < 8 * own[victim]:
+            if novelty < constants.SWAP_GAIN * own[victim]:
                 # Every point is needed. An old, distant one still goes if the inputs have moved on.
                 outside = (x < points[chosen].min(axis=0)).any() or (x > points[chosen].max(axis=0)).any()
-                together = np.mean(np.delete(missed[best], best) ** 2) / novelty > _FAR / 4
+                together = np.mean(np.delete(missed[best], best) ** 2) / novelty > constants.FAR / 4
                 if not (together or (outside and novelty > _harmful(options, prior))):
                     break
-                victim = int((np.minimum(own, _FAR) + K[chosen, fresh].max(axis=1)).round(3).argmin())
+                victim = int((np.minimum(own, constants.FAR) + K[chosen, fresh].max(axis=1)).round(3).argmin())
             del chosen[victim]
         chosen.append(len(Z) + best)
     return points[chosen]

@@ -11,10 +11,10 @@ from livegp.kernels.lowering import covariance, embed
 from livegp.kernels.profiles import decay
 from livegp.numerics.jit import compiled, inner
 from livegp.numerics.linalg import Factor
+from livegp.online.enkf import constants
 from livegp.online.enkf.options import VARIANTS, Options
 from livegp.online.enkf.terms import program_of
 
-NUGGET = 1e-10  # the least noise, as a share of the kernel's variance
 NEVER = 2**62
 JOINT, DUAL, RESAMPLE = map(VARIANTS.index, ("joint", "dual", "resample"))
 VARIANCE_ROW, NOISE_ROW = -2, -1  # of η
@@ -25,26 +25,26 @@ PRIOR_FIELDS = ("variance", "noise", "center", "constant", *DRIFT_FIELDS)
 CONTROL = np.dtype(
     [("seed", np.uint64)]
     # The options.
-    + [(name, np.int64) for name in ("variant", "perturbed", "neighbors", "resample_interval", "timed", "learning")]
+    + [(name, np.int64) for name in ("variant", "perturbed", "neighbors", "resample_interval", "learning")]
     + [(name, float) for name in ("pull", "shrinkage", "inflation", "localization")]
     + [(name, float) for name in PRIOR_FIELDS]
     # The time that the members describe, and the jumps and shifts until then.
-    + [(name, float) for name in ("epoch", "wear", "regime")]
-    # A forecast is due this long after the epoch, Python at this row, new points after `patience` novel rows.
-    + [("lifetime", float), ("appointment", np.int64), ("novelty", float), ("patience", np.int64)]
+    + [(name, float) for name in ("epoch", "decorrelation", "regime")]
+    # A forecast is due this long after the epoch, Python's turn at this row, new points after `patience` novel rows.
+    + [("lifetime", float), ("next_stop", np.int64), ("novelty", float), ("patience", np.int64)]
     # Rows learned and stored; the rows from which a refit is wanted and allowed; where surprises began, or -1.
-    + [(name, np.int64) for name in ("rows", "stored", "wanted", "rest", "onset", "novel_rows", "suspects")]
+    + [(name, np.int64) for name in ("rows", "stored", "refit_wanted", "refit_allowed", "onset", "novel_rows", "held")]
     # A fading mean of z², the last row at which it was ordinary, and the weight of the members' scores.
-    + [("unrest", float), ("calm", np.int64), ("scored", float)]
-    + [("usual", float)]  # a fading mean of the log predicted variance
-    + [("stretch", float)]  # on the band, which keeps its coverage when the errors are not normal
+    + [("mean_nis", float), ("last_ordinary", np.int64), ("scored", float)]
+    # The usual log predicted variance, and a factor on it that keeps the coverage when errors are not normal.
+    + [("mean_log_variance", float), ("band_inflation", float)]
 )
 # One record per row of η: its bounds, start, random step and largest standard deviation.
 LIMIT = np.dtype([(name, float) for name in ("low", "high", "start", "walk", "widest")])
 
 
-def new_controls(options: Options, timed: bool, seed: int) -> Record:
-    """Return a one-element array of `CONTROL`, for a filter that has seen no row. `timed` makes time the input."""
+def new_controls(options: Options, seed: int) -> Record:
+    """Return a one-element array of `CONTROL`, for a filter that has seen no row."""
     controls, crowded = np.zeros(1, CONTROL), options.members <= options.capacity + 2
     fields = {
         "seed": seed,
@@ -52,16 +52,15 @@ def new_controls(options: Options, timed: bool, seed: int) -> Record:
         "perturbed": options.analysis == "perturbed",
         "neighbors": options.neighbor_count,
         "resample_interval": options.resample_interval,
-        "timed": timed,
         "pull": options.pull,
         "shrinkage": (3 * options.discount - 1) / (2 * options.discount),
         "inflation": options.inflation,
         "localization": options.localization or (2.0 if crowded else np.inf),
-        "appointment": 1,
-        "wanted": NEVER,
+        "next_stop": 1,
+        "refit_wanted": NEVER,
         "onset": -1,
-        "unrest": 1.0,
-        "stretch": 1.0,
+        "mean_nis": 1.0,
+        "band_inflation": 1.0,
     }
     for name, value in fields.items():
         controls[name] = value
@@ -75,7 +74,7 @@ def level_correlation(age: float, roughness: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Prior:
+class EnsemblePrior:
     """The reference hyperparameters, in the user's units. Two readings have the covariance
 
     ``kernel(x, x′)·exp(−rate·|Δt| − |Δwear|) + level_variance·level(|Δt|) + constant·[same regime]``,
@@ -102,7 +101,7 @@ class Prior:
         return float(self.kernel.diag(np.zeros((1, columns + 1)))[0])
 
 
-class Basis(NamedTuple):
+class InducingBasis(NamedTuple):
     """The inducing points under the reference kernel."""
 
     factors: Record
@@ -126,23 +125,29 @@ class Ensemble(NamedTuple):
     squared_errors: Array  # fading sums
 
 
-@inner
-def _embed_once(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
-    points = embed(axes, X)
-    K, slopes = covariance(factors, axes, points, points)
-    return points, K, slopes
+class FilterState(NamedTuple):
+    """All that the compiled loops read and change."""
+
+    controls: Record
+    basis: InducingBasis
+    ensemble: Ensemble
+    memory: Array
+    ranges: Record
+    detector: Record
+    scorecard: Record
 
 
 @compiled
-def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, Array, Array]:
-    return _embed_once(factors, axes, X)  # through an inner function, to share the loop's compiled code
+def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, tuple[Array, Array]]:
+    points = embed(axes, X)
+    return points, covariance(factors, axes, points, points)
 
 
-def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> Basis:
+def make_basis(prior: EnsemblePrior, Z: Array, process_noise: Any, localized: bool) -> InducingBasis:
     """Factor the kernel at the inducing points `Z`."""
     factors, axes = program_of(prior.kernel, Z[0])
-    points, K, slopes = _embedded(factors, axes, np.array(Z.T, order="C"))
-    factor = Factor.of(K + NUGGET * K[0, 0] * np.eye(len(Z)))
+    points, (K, slopes) = _embedded(factors, axes, np.array(Z.T, order="C"))
+    factor = Factor.of(K + constants.NUGGET * K[0, 0] * np.eye(len(Z)))
     metric = np.zeros(Z.shape[1])
     np.maximum.at(metric, axes["column"], axes["scale"] * (axes["frequency"] == 0))
     rates = process_noise / (2 * K[0, 0]) if np.ndim(process_noise) else np.empty(0)
@@ -150,6 +155,5 @@ def make_basis(prior: Prior, Z: Array, process_noise: Any, localized: bool) -> B
     if localized or len(rates):
         left, _, right = np.linalg.svd(factor.L)
         rotation = right.T @ left.T
-    return Basis(
-        factors, axes, metric, points, slopes, factor.L, np.ascontiguousarray(factor.whitener().T), rotation, rates
-    )
+    whitener = np.ascontiguousarray(factor.whitener().T)
+    return InducingBasis(factors, axes, metric, points, slopes, factor.L, whitener, rotation, rates)

@@ -10,17 +10,15 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.numerics.sentinels import is_sentinel
+from livegp.online.faults import constants
 
 COLUMN = np.dtype(
     [(name, float) for name in ("seen", "low", "high", "center", "variance", "lagged", "last", "trust", "wild", "odd")],
     align=True,
 )
-_SPANS = 10.0  # a value this many ranges outside the range seen is wild
-SETTLED = 16  # rows before the range means anything
-_WILD_ROWS = 4.0  # so many wild values in close succession are real
 
 
-def new_guard(inputs: int) -> Record:
+def new_ranges(inputs: int) -> Record:
     """Return the state for `inputs` columns that have not been seen."""
     return np.zeros(inputs, COLUMN)
 
@@ -32,9 +30,9 @@ def _usable(column: Record, value: float) -> bool:
     if math.isnan(value):
         return False
     span, outside = column.high - column.low, max(column.low - value, value - column.high)
-    if (column.seen == 0 or outside > max(span, 0.2 * abs(value))) and is_sentinel(value):
+    if (column.seen == 0 or outside > max(span, constants.FAR * abs(value))) and is_sentinel(value):
         return False
-    return column.seen < SETTLED or span == 0 or outside <= _SPANS * span
+    return column.seen < constants.SETTLED or span == 0 or outside <= constants.WILD_SPANS * span
 
 
 @inner(borrowing=True)
@@ -43,15 +41,15 @@ def _correlation(column: Record) -> float:
 
 
 @inner(borrowing=True)
-def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -> bool:
+def screen(ranges: Record, x: Array, steps: float, filled: Array, doubt: Array) -> bool:
     """Copy `x` to `filled`, replacing missing and wild values. Return whether any was replaced.
 
     The stand-in fades from the last good value to the column's mean, by the column's own autocorrelation
     over `steps` more rows. `doubt` gets the share of the column's variance that it leaves unknown, else 0.
     """
     replaced = False
-    for j in range(len(guard)):
-        column = guard[j]
+    for j in range(len(ranges)):
+        column = ranges[j]
         filled[j], doubt[j] = x[j], 0.0
         if not _usable(column, x[j]):
             trust = column.trust * _correlation(column) ** max(steps, 1.0)
@@ -61,27 +59,27 @@ def screen(guard: Record, x: Array, steps: float, filled: Array, doubt: Array) -
 
 
 @inner(borrowing=True)
-def strangeness(guard: Record, x: Array) -> float:
+def strangeness(ranges: Record, x: Array) -> float:
     """Return 0 for inputs like the recent ones, rising to 1 as any goes from 4.5 to 6.3 standard deviations away."""
     farthest = 0.0
-    for j in range(len(guard)):
-        farthest = max(farthest, (x[j] - guard[j].center) ** 2 / (guard[j].variance + 1e-300))
-    return min(max(farthest / 20 - 1, 0.0), 1.0)
+    for j in range(len(ranges)):
+        farthest = max(farthest, (x[j] - ranges[j].center) ** 2 / (ranges[j].variance + 1e-300))
+    return min(max(farthest / constants.STRANGE_SQUARE - 1, 0.0), 1.0)
 
 
 @inner(borrowing=True)
-def track(guard: Record, x: Array) -> bool:
+def track(ranges: Record, x: Array) -> bool:
     """Learn the inputs' ranges from a row. Return whether a column woke up or leapt, which calls for a refit."""
     changed = False
-    for j in range(len(guard)):
-        column, value = guard[j], x[j]
+    for j in range(len(ranges)):
+        column, value = ranges[j], x[j]
         if not _usable(column, value):
             column.trust *= _correlation(column)
             if math.isnan(value) or is_sentinel(value):
                 continue
-            column.wild += 0.1 if value == column.odd else 1.0  # a repeated value is more likely a fault code
+            column.wild += constants.REPEATED_WILD if value == column.odd else 1.0
             column.odd = value
-            if column.wild < _WILD_ROWS:
+            if column.wild < constants.WILD_ROWS:
                 continue
             changed = True
         if column.seen == 0:
@@ -90,9 +88,9 @@ def track(guard: Record, x: Array) -> bool:
         changed |= column.low == column.high and value != column.low
         column.seen += 1
         column.low, column.high = min(column.low, value), max(column.high, value)
-        rate, gap = 1 / min(column.seen, 500.0), value - column.center
+        rate, gap = 1 / min(column.seen, constants.MOMENT_ROWS), value - column.center
         column.variance += rate * (gap * gap - column.variance)
         column.lagged += rate * (gap * (column.last - column.center) - column.lagged)
         column.center += rate * gap
-        column.last, column.trust, column.wild = value, 1.0, max(column.wild - 0.1, 0.0)
+        column.last, column.trust, column.wild = value, 1.0, max(column.wild - constants.WILD_FADING, 0.0)
     return changed

@@ -3,10 +3,10 @@
 import numpy as np
 
 from livegp.core.arrays import LARGEST, Array, Record
-from livegp.online.faults.inputs import new_guard
+from livegp.online.buffer import Y, learned
+from livegp.online.faults.inputs import new_ranges
 from livegp.online.kalman.calibration.corrector import new_corrector
 from livegp.online.kalman.filter.state import Filter, new_scratch
-from livegp.online.kalman.learning.memory import Y, learned
 from livegp.online.kalman.learning.refit import Refit
 from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Recipe
@@ -17,7 +17,7 @@ from livegp.online.kalman.seasons.search import DAY
 def new_engine(recipe: Recipe, fixed: bool, gate: Record, scorecard: Record, ring: Array, filter: Filter) -> Engine:
     """Return the state before the first row. `fixed` says that no hyperparameter is learned."""
     inputs = len(filter.center)
-    status, guard = np.zeros(1, STATUS), new_guard(inputs)
+    status, guard = np.zeros(1, STATUS), new_ranges(inputs)
     status["adaptive"], status["known_prior"] = recipe.adaptive, fixed and not recipe.periods
     status["roving"] = inputs > 0 and not isinstance(recipe.inducing, np.ndarray)
     status["step"], status["due"], status["upset"], status["settled_size"] = 1.0, 1, -1, 1.0

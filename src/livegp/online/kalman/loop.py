@@ -9,6 +9,7 @@ import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import compiled, inner
+from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y
 from livegp.online.clock import SET_BACK
 from livegp.online.faults.inputs import track
 from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
@@ -18,7 +19,7 @@ from livegp.online.kalman.filter.belief import copy_first
 from livegp.online.kalman.filter.inducing import swap_in
 from livegp.online.kalman.filter.state import DOUBT, FILLED, NOW_TIME, Filter, Scratch, freeze
 from livegp.online.kalman.filter.steps import is_broken, look, restart, shift_level, update
-from livegp.online.kalman.learning import memory
+from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.predict import Engine, foresee, predict
 from livegp.online.scores import UNSCORED, observe
 
@@ -41,17 +42,17 @@ def _moves(status: Record, filter: Filter, t: float) -> bool:
 @inner(borrowing=True)
 def _remember(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: int, forecast: Record) -> None:
     status, ring = engine.status[0], engine.ring
-    row = ring[status.rows % memory.RING]
-    row[memory.NUMBER], row[memory.TIME], row[memory.Y], row[memory.NOISE] = status.rows, t, y, noise
-    row[memory.HELD], row[memory.JUMPS] = verdict == HOLD, status.jumps
-    row[memory.TIME_PART], row[memory.ERROR] = y - forecast.inputs_part, y - forecast.filter_mean
+    row = ring[status.rows % RING]
+    row[NUMBER], row[TIME], row[Y], row[NOISE] = status.rows, t, y, noise
+    row[HELD], row[JUMPS] = verdict == HOLD, status.jumps
+    row[TIME_PART], row[ERROR] = y - forecast.inputs_part, y - forecast.filter_mean
     for j in range(len(x)):
-        row[memory.INPUTS + j] = np.nan if engine.scratch.vectors[DOUBT, j] else x[j]
+        row[INPUTS + j] = np.nan if engine.scratch.vectors[DOUBT, j] else x[j]
     if verdict == SHIFT:  # the rows that led up to it were no spikes, and lie after the jump
         for back in range(min(int(engine.gate[0].shift_rows), status.rows, 64)):
-            slot = (status.rows - back) % memory.RING
-            ring[slot, memory.JUMPS] = status.jumps
-            ring[slot, memory.HELD] *= abs(ring[slot, memory.ERROR] / engine.gate[0].shift_size - 1) > 1
+            slot = (status.rows - back) % RING
+            ring[slot, JUMPS] = status.jumps
+            ring[slot, HELD] *= abs(ring[slot, ERROR] / engine.gate[0].shift_size - 1) > 1
     status.rows += 1
 
 
@@ -195,9 +196,9 @@ def replay(
     `out` gets each row's variance, missed variance and inputs' part. `status` and `past` are the new filter's own.
     """
     for i in range(len(rows)):
-        t, jump = rows[i, memory.TIME], rows[i, memory.JUMPS] - status[0].jumps
+        t, jump = rows[i, TIME], rows[i, JUMPS] - status[0].jumps
         mean, latent, out[i, 2], out[i, 1] = look(filter, np.int64(0), X[i], t, scratch)
-        error, out[i, 0] = rows[i, memory.Y] - mean, max(rows[i, memory.NOISE], filter.nugget)
+        error, out[i, 0] = rows[i, Y] - mean, max(rows[i, NOISE], filter.nugget)
         if is_broken(filter, mean, latent):
             restart(filter)
             out[i, 2] = 0.0
@@ -205,6 +206,6 @@ def replay(
         out[i, 0] = variance = out[i, 0] + max(latent, 0.0)
         if jump > 0:
             error, variance = shift_level(filter, jump, error, variance, scratch)
-            status[0].jumps = rows[i, memory.JUMPS]
+            status[0].jumps = rows[i, JUMPS]
         note_size(past[0], abs(error) / math.sqrt(variance), past[0].sizes[0] + past[0].sizes[2], False)
         update(filter, X[i], t, error, variance + stale[i] * out[i, 1], _moves(status[0], filter, t), scratch)

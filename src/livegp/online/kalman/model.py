@@ -12,7 +12,7 @@ from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
 from livegp.numerics.pinned import Pinned
 from livegp.online.base import StreamingModel
-from livegp.online.faults.readings import new_gate
+from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
 from livegp.online.kalman import loop
 from livegp.online.kalman.describe import named_values, path_of
@@ -83,7 +83,7 @@ class StreamGP(StreamingModel):
     ) -> None:
         super().__init__(random_state, likelihood)
         self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
-        self._gate = new_gate(alarm_rate)
+        self._gate = new_detector(alarm_rate)
         self._durations = any(read_period(period)[1] for period in as_list(periods))
 
     def __repr__(self) -> str:

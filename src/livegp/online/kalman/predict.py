@@ -9,8 +9,9 @@ from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.numerics.pinned import pinnable
 from livegp.numerics.simd import dot
+from livegp.online.faults.constants import WARM_UP
 from livegp.online.faults.inputs import screen, strangeness
-from livegp.online.faults.readings import WARM_UP, narrowest
+from livegp.online.faults.readings import narrowest
 from livegp.online.kalman.calibration.corrector import (
     HORIZONS,
     Correction,

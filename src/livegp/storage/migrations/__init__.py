@@ -13,6 +13,7 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "EnKFGP": ("enkf:enkf_gp",),
     "Prediction": ("online:prediction",),
     "batch.Columns": ("batch:columns",),
+    "kalman.Memory": ("kalman:memory",),
     "kalman.Refit": ("kalman:refit",),
     "Optimizer": ("optimize:optimizer",),
     "optimize.Belief": ("optimize:selection",),

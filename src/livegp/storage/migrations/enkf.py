@@ -1,12 +1,26 @@
 """Steps for `EnKFGP`."""
 
-from livegp.storage.migrations.online import State, streaming_model
+import numpy as np
+
+from livegp.online import buffer
+from livegp.online.enkf.constants import HELD_ROWS
+from livegp.online.enkf.state import CONTROL
+from livegp.storage.migrations.online import State, renamed, streaming_model
 
 
 def enkf_gp(state: State) -> State:
-    """Share the scores again, which not every pickler kept shared."""
-    state = streaming_model(state)
+    """Share the scores again, which not every pickler kept shared, and lay the rows out as both engines do."""
+    state = renamed(streaming_model(state), _upkeep="_cycler")
     if state["_inputs"] is not None:
-        del state["_filter"].monitor
-        state["_filter"].scorecard = state["_scorecard"]
+        filter, cycler = state["_filter"], state["_cycler"]
+        cycler.__dict__ = renamed(cycler.__dict__, inquiries="jump_tests")
+        filter.__dict__ = renamed(filter.__dict__, gate="detector", guard="ranges", monitor="scorecard")
+        kept = [name for name in filter.controls.dtype.names if name != "timed"]
+        filter.controls, filter.scorecard = filter.controls[kept].astype(CONTROL), state["_scorecard"]
+        old = filter.memory[:, : filter.control["stored"]]
+        filter.memory = np.full((len(old) + 2, filter.memory.shape[1] + HELD_ROWS), np.nan)
+        fields = "Y", "TIME", "DECORRELATION", "JUMPS", "NOISE", "INPUT_VARIANCE", "NUMBER"
+        places = [getattr(buffer, name) for name in fields] + list(range(buffer.INPUTS, len(old) + 2))
+        filter.memory[places, : old.shape[1]], filter.memory[[buffer.HELD, buffer.ERROR], : old.shape[1]] = old, 0.0
+        del filter.suspects
     return state

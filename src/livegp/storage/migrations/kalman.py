@@ -3,6 +3,7 @@
 import numpy as np
 
 from livegp.kernels.lowering import Program, embedded, lower
+from livegp.online.buffer import INPUT_VARIANCE
 from livegp.online.kalman.filter.build import pair
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.terms import Terms
@@ -17,6 +18,11 @@ def stream_gp(state: State) -> State:
         if successor := state["_refit"].successor:
             successor.filter = _on_axes(successor.filter, state["_refit"].learner.terms)
     return state
+
+
+def memory(state: State) -> State:
+    """Add the column that the layout shared with the ensemble filter has."""
+    return state | {name: np.insert(state[name], INPUT_VARIANCE, 0.0, axis=1) for name in ("ring", "archive")}
 
 
 def refit(state: State) -> State:

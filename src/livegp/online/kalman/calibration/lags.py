@@ -6,7 +6,8 @@ import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
-from livegp.online.kalman.learning.memory import ERROR, HELD, RING, TIME, Y
+from livegp.online.buffer import ERROR, HELD, TIME, Y
+from livegp.online.kalman.learning.memory import RING
 
 FEATURE_COUNT = 32
 MEAN_ABS = math.sqrt(2 / math.pi)  # of a standard normal

@@ -10,7 +10,7 @@ from livegp.core.parameters import flatten, rebuild
 from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
 from livegp.numerics.scoring import scoring_step
-from livegp.online.kalman.learning.memory import JUMPS, NOISE, Y
+from livegp.online.buffer import JUMPS, NOISE, Y
 from livegp.online.kalman.learning.terms import Terms, total, with_parameters
 
 _RADIUS = 1.5  # the most that a step changes a logarithm

@@ -7,10 +7,8 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.jit import compiled
+from livegp.online.buffer import HELD, INPUTS, JUMPS, NUMBER, TIME, Y, learned
 
-# Columns of a remembered row. JUMPS is the summed variance of the level's shifts so far; TIME_PART is the reading
-# less what the inputs explained; ERROR is the filter's one-step error. The inputs come last, NaN where unusable.
-NUMBER, TIME, Y, NOISE, HELD, JUMPS, TIME_PART, ERROR, INPUTS = range(9)
 RING = 2048
 _BY_PLACE, _AWAY, _BY_AGE = 384, 768, 256
 _GOLDEN = 0.6180339887498949
@@ -49,11 +47,6 @@ def scattered(numbers: Array) -> Array:
     """Return a fixed number in (0, 1] for each row number, evenly spread and in step with no season."""
     turns = numbers * _GOLDEN
     return np.floor(turns) + 1 - turns
-
-
-def learned(rows: Array) -> Array:
-    """Return the rows that were not held back as spikes."""
-    return rows[rows[:, HELD] == 0] if rows[:, HELD].any() else rows
 
 
 def levels(rows: Array) -> tuple[Array, Array]:

@@ -8,26 +8,12 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling, center_and_spread
 from livegp.core.threads import one_thread
+from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
+from livegp.online.faults import hindsight
+from livegp.online.faults.constants import EARLY_RANGES, SETTLED
 from livegp.online.kalman.filter.build import build_filter, doubt_costs, lengthscales
-from livegp.online.kalman.learning import hindsight as screening
 from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
-from livegp.online.kalman.learning.memory import (
-    ERROR,
-    HELD,
-    INPUTS,
-    JUMPS,
-    NOISE,
-    NUMBER,
-    RING,
-    TIME,
-    TIME_PART,
-    Memory,
-    Y,
-    elsewhere,
-    learned,
-    levels,
-    table,
-)
+from livegp.online.kalman.learning.memory import RING, Memory, elsewhere, levels, table
 from livegp.online.kalman.learning.placement import place
 from livegp.online.kalman.learning.schedule import EARLY
 from livegp.online.kalman.learning.starts import contrast_starts, finer_starts, informed_start
@@ -41,6 +27,7 @@ _SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
 _RECENCY = 4.0
 _AWAY = 64  # rows of a sample from regions that the inputs have left
 _CROWDED = 300  # rows before a sample needs close neighbours picked for it
+_BREAK = 15.0  # nats by which a new function must win, since all the older rows are then dropped
 _STILL = 8  # equal readings that put a refit off
 _FEWEST = 8  # rows before they can suggest a start
 _STALE = 50.0  # rows of age for which an old row's missed variance counts once more
@@ -110,7 +97,8 @@ class Refit:
 
     def _strike_out(self, rows: Array) -> Array:
         """Hold the rows that hindsight shows to be faults, and return their numbers."""
-        faults = np.concatenate([screening.spikes(rows), screening.stuck(rows), screening.misdated(rows, self.step)])
+        spikes = hindsight.early_outliers(rows, Y, EARLY_RANGES) if rows[-1, NUMBER] < EARLY else hindsight.burst(rows)
+        faults = rows[spikes | hindsight.stuck(rows), NUMBER]
         self.struck |= not self.memory.ring[faults.astype(int) % RING, HELD].all()
         self.memory.hold(faults, True)
         return faults
@@ -118,19 +106,20 @@ class Refit:
     def _review(self, stop: int) -> None:
         if stop < 4:
             return
-        if 16 <= stop <= EARLY:
-            self.memory.ring[:stop, INPUTS:][screening.wild_inputs(self.memory.ring[:stop])] = np.nan
+        if SETTLED <= stop <= EARLY:
+            first = self.memory.ring[:stop]
+            first[:, INPUTS:][hindsight.early_outliers(first, np.s_[INPUTS:], EARLY_RANGES)] = np.nan
         rows = self.memory.rows(stop, stop - RING)
         if len(faults := self._strike_out(rows)):
             rows = rows[~np.isin(rows[:, NUMBER], faults)]
-        self.memory.hold(screening.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
-        self.memory.hold(screening.too_common(rows, self.variance**0.5), False)
+        self.memory.hold(hindsight.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
         before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
         if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
             before = before[sample(len(before), 128, _RECENCY, self.rng)]
             both = np.vstack([before, after])
             design, doubt = self._design(both)
-            if screening.broke(covariance(self.calm, design, both, doubt)[0], both[:, Y] - self.mean, len(before)):
+            K = covariance(self.calm, design, both, doubt)[0]
+            if hindsight.jump_evidence(K, both[:, Y] - self.mean, len(before), K, [np.inf])[0] > _BREAK:
                 self.memory.first, self.learner.terms = self.upset, self.calm
                 self.memory.hold(after[:, NUMBER], False)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.pinned import Pinned
+from livegp.online.buffer import JUMPS, NOISE, NUMBER, TIME
 from livegp.online.kalman.calibration.lags import new_past
 from livegp.online.kalman.filter.state import NOW_TIME, Filter, new_scratch
-from livegp.online.kalman.learning.memory import JUMPS, NOISE, NUMBER, TIME
 from livegp.online.kalman.loop import replay
 from livegp.online.kalman.predict import STATUS
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.online.buffer import HELD, TIME, TIME_PART
 from livegp.online.clock import usual_interval
-from livegp.online.kalman.learning.memory import HELD, RING, TIME, TIME_PART
+from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.seasons.search import Season, find_seasons
 
 _BLOCKS = (256, 16)  # rows to a block at each level, coarsest first
