@@ -291,3 +291,27 @@ def test_dear_results_that_alone_meet_a_limit_are_no_penalties(dearest):
         for machine, cost in zip("abc", (0.1, 0.2, dearest), strict=True):
             optimizer.tell({"machine": machine, "threads": threads}, cost, -1.0 if machine == "c" else 1.0)
     assert optimizer.best.value == dearest
+
+
+@pytest.mark.parametrize("plateau", [0.01, 0.9, 1e10])
+@pytest.mark.parametrize(("count", "good"), [(8, 4), (8, 1), (20, 18)])
+@pytest.mark.parametrize(("sign", "direction"), [(1, "minimize"), (-1, "maximize")])
+def test_a_plateau_that_was_measured_is_predicted(plateau, count, good, sign, direction):
+    optimizer, a = Optimizer({"a": (0, 1)}, direction), np.linspace(0, 1, count)
+    values = sign * np.where(np.arange(count) < good, 1e-4 * (2 + np.sin(5 * a)), plateau)
+    for x, value in zip(a, values, strict=True):
+        optimizer.tell({"a": x}, value)
+    found = optimizer.predict([{"a": x} for x in a])
+    assert (np.abs(found.mean - values) < 4 * found.std).all()
+    if good > 1:
+        assert found.mean[-1] == pytest.approx(values[-1], rel=0.1) and abs(found.mean[0]) < 1e-3
+
+
+def test_the_band_spans_the_edge_of_a_plateau_and_more_of_it_is_no_surprise():
+    optimizer, rng = Optimizer({"a": (0, 1)}), np.random.default_rng(0)
+    for a in rng.permutation(np.linspace(0, 1, 12)):
+        optimizer.tell({"a": a}, 0.9 + 2e-4 * rng.normal() if a > 0.5 else 1e-4 * (1 + a))
+    low, high = optimizer.predict({"a": 0.5}).interval(0.99)
+    assert low < 1e-4 and high > 0.9 and optimizer.predict({"a": 0.2}).std < 1e-4
+    trial = optimizer.tell({"a": 0.77}, 0.9001)
+    assert trial.expected == pytest.approx(0.9, abs=0.01) and not trial.surprising

@@ -160,3 +160,18 @@ def test_an_existing_study_switches_and_the_sampler_survives_pickling_threads_an
 def test_several_objectives_are_refused():
     with pytest.raises(ValueError, match="one objective"):
         study(directions=["minimize"] * 2).optimize(lambda trial: (bowl(trial), 0), 1)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "log"), [(0, 2**63 - 1, False), (1, 2**64 - 1, True), (1 - 2**63, 2**63, False)]
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_integer_ranges_past_the_precision_of_floats_are_searched_to_their_ends(low, high, log, sign):
+    def objective(trial):
+        n = trial.suggest_int("n", low, high, log=log)
+        assert low <= n <= high
+        return sign * (np.log2(float(n)) / 64 if log else (n - low) / (high - low)) + (sign < 0) + bowl(trial)
+
+    found = study()
+    found.optimize(objective, 22)
+    assert found.best_value < 0.02

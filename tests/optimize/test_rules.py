@@ -59,6 +59,7 @@ def test_one_wild_result_only_says_bad():
     surrogate = wild._log.models().objective
     results = wilder.history().results["objective"]
     assert Surrogate(wild._log.models().selections["objective"], results).data.y == pytest.approx(surrogate.data.y)
+    assert wilder.predict({"a": 1}).mean == pytest.approx(1e5, rel=0.01)
 
 
 def test_points_chosen_without_a_model_do_not_crowd_the_faces():

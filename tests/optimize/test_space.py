@@ -105,3 +105,24 @@ def test_a_small_space_is_tried_once_over_and_then_exhausted():
     assert optimizer.ask() == last[0]
     optimizer.repeats = True
     assert optimizer.ask()["n"] in (1, 3, 4)
+
+
+@pytest.mark.parametrize(
+    "dimension",
+    [Integer(2**60, 2**60 + 20), Integer(2**70, 2**70 + 60, log=True, step=3), range(-(2**62) - 20, -(2**62) + 1)],
+)
+def test_integers_past_the_precision_of_floats_are_exact(dimension):
+    optimizer = Optimizer({"n": dimension})
+    given = optimizer.space.dimensions["n"]
+    for point in optimizer.ask(30):
+        optimizer.tell(point, abs(point["n"] - given.low - 9))
+    assert sorted(trial.params["n"] for trial in optimizer.trials) == list(range(given.low, given.high + 1, given.step))
+    assert optimizer.best.params == {"n": given.low + 9} and optimizer.exhausted
+
+
+def test_the_widest_range_of_numpy_integers_is_searched():
+    optimizer = Optimizer({"n": Integer(np.int64(-(2**63)), np.int64(2**63 - 1)), "m": range(2**80)})
+    for _ in range(20):
+        point = optimizer.ask()
+        optimizer.tell(point, (point["n"] / 2**63 - 0.3) ** 2 - point["m"] / 2**80)
+    assert optimizer.best.value < -0.999 and optimizer.best.params["m"] < 2**80

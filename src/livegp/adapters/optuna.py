@@ -164,8 +164,13 @@ def _others(study: Study, trial: FrozenTrial) -> list[FrozenTrial]:
 def _dimension(distribution: Any) -> Any:
     if isinstance(distribution, CategoricalDistribution):
         return Categorical(range(len(distribution.choices)))
-    kind = Integer if isinstance(distribution, IntDistribution) else Real
-    return kind(distribution.low, distribution.high, bool(distribution.log), distribution.step)
+    low, high, log, step = distribution.low, distribution.high, bool(distribution.log), distribution.step
+    if not isinstance(distribution, IntDistribution):
+        return Real(low, high, log, step)
+    # Optuna checks a value as a float, and past 2^53 an end may round to outside the range.
+    least = low if float(low) >= low else int(math.nextafter(low, math.inf))
+    most = high if float(high) <= high else int(math.nextafter(high, -math.inf))
+    return Integer(least, most, log) if step == 1 and least < most else Integer(low, high, log, step)
 
 
 def _point(trial: FrozenTrial, space: Distributions) -> Params | None:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from decimal import Decimal
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from livegp.core.checks import is_number
 from livegp.storage import Saveable
 
 MOST_CHOICES = 1000
+_LARGEST_INTEGER = 1e150  # its square is still a float
 
 
 class Dimension(Saveable, ABC):
@@ -63,7 +65,7 @@ class Real(Dimension):
     step: float | None = None
 
     def __post_init__(self) -> None:
-        if not (is_number(self.low) and is_number(self.high) and 0 < float(self.high) - float(self.low) < math.inf):
+        if not (is_number(self.low) and is_number(self.high) and self._has_width()):
             raise ValueError(f"{self} needs finite numbers with low < high. For a constant, give a list of one.")
         if not isinstance(self.log, bool):
             raise ValueError(f"log must be True or False in {self}. Give a step by name, as step=0.5.")
@@ -71,6 +73,9 @@ class Real(Dimension):
             raise ValueError(f"{self} needs low above 0 for a logarithmic scale.")
         if self.step is not None and not (is_number(self.step) and 0 < self.step <= (self.high - self.low) * 1.000001):
             raise ValueError(f"{self} needs a step above 0 and no larger than the range.")
+
+    def _has_width(self) -> bool:
+        return 0 < float(self.high) - float(self.low) < math.inf
 
     @property
     def size(self) -> float:
@@ -85,7 +90,7 @@ class Real(Dimension):
 
     def _unit(self, values: Any) -> Any:
         low, high = self._ends()
-        return ((np.log(values) if self.log else values) - low) / (high - low)
+        return ((np.log(values * 1.0) if self.log else values) - low) / (high - low)
 
     def relaxed(self, u: Array) -> Array:
         """Return the number at each coordinate, ignoring the step and the bounds."""
@@ -95,7 +100,7 @@ class Real(Dimension):
     def encode(self, value: Any) -> float:
         if not is_number(value) or not math.isfinite(value) or (self.log and value <= 0):
             raise ValueError(f"must be a {'positive' if self.log else 'finite'} number, got {value!r}")
-        return float(self._unit(float(value)))
+        return float(self._unit(int(value) if isinstance(value, Integral) else float(value)))
 
     def numbers(self, u: Array) -> Array:
         """Return `decode` as an array of floats."""
@@ -118,17 +123,58 @@ class Real(Dimension):
 
 @dataclass(frozen=True)
 class Integer(Real):
-    """A whole number from `low` to `high`, both included. `log` and `step` are as for `Real`."""
+    """A whole number from `low` to `high`, both included. `log` and `step` are as for `Real`.
+
+    Floats hold only the number of steps from `low`, so values of any size are exact.
+    """
 
     step: int = 1
 
     def __post_init__(self) -> None:
+        for name in "low", "high", "step":
+            number = getattr(self, name)
+            if not (is_number(number) and -_LARGEST_INTEGER < number < _LARGEST_INTEGER) or number % 1:
+                raise ValueError(f"{self} needs whole numbers below 1e150. For fractions, use Real with a step.")
+            object.__setattr__(self, name, int(number))  # NumPy's integers would overflow
         super().__post_init__()
-        if any(number is None or number % 1 or abs(number) > 2**53 for number in (self.low, self.high, self.step)):
-            raise ValueError(f"{self} needs whole numbers of at most 2**53. For fractions, use Real with a step.")
+
+    def _has_width(self) -> bool:
+        return self.low < self.high
+
+    @property
+    def size(self) -> int:
+        return (int(self.high) - int(self.low)) // int(self.step) + 1
+
+    def _scaled(self, index: Any) -> Any:
+        return np.log1p(index * (self.step / self.low)) if self.log else index
+
+    def _ends(self) -> tuple[float, float]:
+        return self._scaled(-0.5 * (min(self.low / self.step, 1) if self.log else 1)), self._scaled(self.size - 0.5)
+
+    def _steps(self, u: Array) -> Array:
+        low, high = self._ends()
+        return np.expm1(low + u * (high - low)) * (self.low / self.step) if self.log else low + u * (high - low)
+
+    def relaxed(self, u: Array) -> Array:
+        return float(self.low) + self._steps(u) * float(self.step)
+
+    def _unit(self, values: Any) -> Any:
+        whole = int(values)
+        return self.coordinate((whole - int(self.low) + (values - whole)) / self.step)
 
     def decode(self, u: Array) -> list[Any]:
-        return self.numbers(u).astype(np.int64).tolist()
+        last = self.size - 1
+        return [int(self.low) + min(int(index), last) * int(self.step) for index in self.index(u).tolist()]
+
+    def numbers(self, u: Array) -> Array:
+        return float(self.low) + self.index(u) * float(self.step)
+
+    def index(self, u: Array) -> Array:
+        return np.rint(self._steps(u)).clip(0, float(self.size - 1))
+
+    def coordinate(self, index: Array) -> Array:
+        low, high = self._ends()
+        return (self._scaled(index) - low) / (high - low)
 
 
 @dataclass(frozen=True, init=False)
@@ -185,7 +231,7 @@ def as_dimension(given: Any) -> Dimension:
         return given
     if isinstance(given, tuple) and len(given) == 2 and all(map(is_number, given)):
         return Real(float(given[0]), float(given[1]))
-    if isinstance(given, range) and len(given) > 1:
+    if isinstance(given, range) and given[1:]:
         return Integer(min(given[0], given[-1]), max(given[0], given[-1]), step=abs(given.step))
     if isinstance(given, list | range | np.ndarray):
         return Categorical(given)

@@ -11,6 +11,7 @@ from livegp.optimize.acquisition import Acquisition, Fantasies, Term, log_probab
 from livegp.optimize.ascent import maximise
 from livegp.optimize.candidates import Visited, candidates
 from livegp.optimize.observations import FAILURE, OBJECTIVE, Observations
+from livegp.optimize.regimes import Regimes
 from livegp.optimize.space import Space
 from livegp.optimize.surrogates import Selection, Surrogate, objective_priors, updated
 
@@ -48,6 +49,14 @@ class Models:
         """The eligible trials, best first by the model's mean."""
         rows = np.flatnonzero(self.history.eligible)
         return rows[np.argsort(self.objective.posterior.mean(self.history.U[rows]), kind="stable")]
+
+    @cached_property
+    def regimes(self) -> Regimes:
+        """The model of the objective that users see."""
+        told = ~np.isnan(self.history.measured.y)
+        return Regimes(
+            self.space, self.objective, self.history.measured.take(told), np.isnan(self.history.losses[told])
+        )
 
     def recommended(self, seen: int) -> int:
         """Return the trial to recommend: `seen`, with the best result, unless the model clearly prefers another."""
@@ -94,7 +103,7 @@ class Models:
         losses = np.where(inside, np.maximum(history.losses, level), history.losses)
         filled = results._replace(y=losses[~np.isnan(losses)])
         selection = updated(Selection(objective_priors(self.space)[:1]), filled, warped=False)
-        history = Observations(history.U, history.results | {OBJECTIVE: filled}, losses, eligible)
+        history = history._replace(results=history.results | {OBJECTIVE: filled}, losses=losses, eligible=eligible)
         return Models(self.space, history, self.selections | {OBJECTIVE: selection})
 
     def _candidates(self, visited: Visited, rng: np.random.Generator) -> Array:

@@ -14,8 +14,8 @@ from livegp.optimize.trials import Trial
 OBJECTIVE, FAILURE = "objective", "failure"
 FEWEST_RESULTS = 3  # for a model
 # The less there is to go by, the further out a penalty must lie. Each row: the share of the worst value that counts
-# as alike, how many values must be, how many must not, and the factor by which the worst exceeds those.
-_PENALTIES = ((0.999, 2, 1, 1e3), (0.01, 1, FEWEST_RESULTS, 1e6))
+# as alike, how many values must be, and the factor by which the worst exceeds the others.
+_PENALTIES = ((0.999, 2, 1e3), (0.01, 1, 1e6))
 
 
 class Observations(NamedTuple):
@@ -29,21 +29,25 @@ class Observations(NamedTuple):
         The objective of each trial, NaN if it failed or is a penalty.
     eligible
         The trials that could be the answer: they met the bounds and all constraints.
+    measured
+        The objective of each trial as told, penalties included.
     """
 
     U: Array
     results: dict[str, Data]
     losses: Array
     eligible: Any
+    measured: Data
 
     @classmethod
     def of(cls, space: Space, trials: Sequence[Trial], U: Array, sign: float) -> "Observations":
         """Gather trials at the coordinates `U`. `sign` is -1 to maximise."""
         losses, unknown = sign * np.array([trial.value for trial in trials]), np.full(len(U), np.nan)
         allowed, penalised = (exclusions(space, trials, U) == "") & ~np.isnan(losses), _penalties(losses)
+        known = np.array([trial.noise_std for trial in trials], float) ** 2
+        told = Data(U, losses.copy(), known)
         if (allowed & ~penalised).any() or not allowed.any():  # results that alone meet the constraints are real
             losses[penalised] = np.nan
-        known = np.array([trial.noise_std for trial in trials], float) ** 2
         failed = np.isnan(losses)
         results = {OBJECTIVE: Data(U, losses, known).take(~failed)}
         eligible = allowed & ~failed
@@ -56,7 +60,7 @@ class Observations(NamedTuple):
             failed |= penalised | [not trial.constraints.get(name, 0.0) < np.inf for trial in trials]
         if failed.any():
             results[FAILURE] = Data(U, failed.astype(float), unknown)
-        return cls(U, results, losses, eligible)
+        return cls(U, results, losses, eligible, told)
 
 
 def exclusions(space: Space, trials: Sequence[Trial], U: Array) -> Any:
@@ -78,8 +82,8 @@ def exclusions(space: Space, trials: Sequence[Trial], U: Array) -> Any:
 def _penalties(y: Array) -> Any:
     """Return a mask of the values that only say "not here", such as 1e10: the worst, alike, and far above the rest."""
     worst = y.max(initial=0, where=np.isfinite(y))
-    for alike, many, others, factor in _PENALTIES:
+    for alike, many, factor in _PENALTIES:
         high, rest = y >= alike * worst, np.abs(y[y < alike * worst])
-        if high.sum() >= many and len(rest) >= others and 0 < rest.max() < worst / factor:
+        if high.sum() >= many and len(rest) >= FEWEST_RESULTS and 0 < rest.max() < worst / factor:
             return high | _penalties(np.where(high, np.nan, y))
     return np.zeros(len(y), bool)

@@ -227,9 +227,9 @@ class Optimizer(Saveable):
             models = self._log.models()
             if models is None:
                 return Best(dict(trial.params), trial.value, trial.value, math.nan, seen)
-            posterior = self.predict(trial.params)
-        mean = trial.value if models.objective.lack_of_fit else posterior.mean
-        return Best(dict(trial.params), trial.value, mean, posterior.latent_std, seen)
+            (mean,), _, (std,) = models.objective.predict(models.history.U[[rows[1]]])
+        mean = trial.value if models.objective.lack_of_fit else self._log.sign * float(mean)
+        return Best(dict(trial.params), trial.value, mean, float(std), seen)
 
     def predict(self, params: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> Prediction:
         """Return the posterior at a point, or at each of a list of points."""
@@ -239,7 +239,7 @@ class Optimizer(Saveable):
             models = self._log.models()
             if models is None:
                 raise ValueError(f"There is no model until {FEWEST_RESULTS} results are in. Tell more.")
-            mean, std, latent_std = (float(part[0]) if single else part for part in models.objective.predict(U))
+            mean, std, latent_std = (float(part[0]) if single else part for part in models.regimes.predict(U))
         return Prediction(self._log.sign * mean, std, latent_std)
 
     def headroom(self) -> float:

@@ -122,7 +122,7 @@ class Space:
                 size, labels = int(dimension.size), isinstance(dimension, Categorical)
                 index = dimension.index(U[:, j])[:, None] + (np.arange(1, size) if labels else [-3, -2, -1, 1, 2, 3])
                 moved = np.repeat(U, index.shape[1], axis=0)
-                moved[:, j] = dimension.coordinate(index % size if labels else index.clip(0, size - 1)).ravel()
+                moved[:, j] = dimension.coordinate(index % size if labels else index.clip(0, size - 1.0)).ravel()
                 found.append(moved)
         return np.concatenate(found)
 

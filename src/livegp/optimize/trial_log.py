@@ -70,7 +70,12 @@ class TrialLog:
         if models is None:
             return trial
         self.keep(models)
-        expected, z, error = models.objective.residuals(u, self.sign * trial.value, trial.noise_std)
+        loss = self.sign * trial.value
+        expected, z, error = models.objective.residuals(u, loss, trial.noise_std)
+        # It may lie on a known plateau, whose model is fitted only when needed.
+        if z > _OUTLIER_Z and (expert := models.regimes.likelier(u)) is not models.objective:
+            expected, z, _ = expert.residuals(u, loss, trial.noise_std)
+            error = (loss - expected) / float(np.nanstd(models.history.measured.y))
         # A model of exact results can be sure to many digits, and a miss in the last of them is no news.
         # Nor is a penalty that has been given before.
         surprising = abs(z) > _OUTLIER_Z and abs(error) > 1 and all(trial.value != old.value for old in self.trials)

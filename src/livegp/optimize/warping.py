@@ -44,6 +44,10 @@ class Warp(NamedTuple):
         """Return `forward`, capped so that one wild result only says "bad"."""
         return np.minimum(self.forward(y), (self.ceiling - self.center) / self.spread)
 
+    def caps(self, y: Array) -> Any:
+        """Return a mask of the results that `targets` lowers."""
+        return self.targets(y) < self.forward(y)
+
     def backward(self, w: Any) -> Any:
         """Undo `forward`."""
         v = w * self.spread + self.center
