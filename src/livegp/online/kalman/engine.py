@@ -1,74 +1,72 @@
-"""Assemble the compiled loop's state, and hand it a renewed filter."""
+"""The state that the compiled loop reads and changes."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from livegp.core.arrays import LARGEST, Array, Record
-from livegp.online.buffer import Y, learned
-from livegp.online.faults.inputs import new_ranges
-from livegp.online.kalman.calibration.corrector import new_corrector
-from livegp.online.kalman.filter.state import Filter, new_scratch
-from livegp.online.kalman.learning.refit import Refit
-from livegp.online.kalman.learning.successor import Successor
-from livegp.online.kalman.learning.terms import Recipe
-from livegp.online.kalman.predict import STATUS, Engine
-from livegp.online.kalman.seasons.search import DAY
+from livegp.core.arrays import Array, Record
+from livegp.numerics.pinned import pinnable
+from livegp.online.kalman.calibration.corrector import Corrector, Features, new_features
+from livegp.online.kalman.filter.state import Filter, Projection, new_projection
+
+STATUS = np.dtype(
+    [
+        ("adaptive", bool),
+        ("movable", bool),  # whether rows may replace inducing points
+        ("known_prior", bool),  # whether the user fixed every hyperparameter
+        ("rows", np.int64),  # remembered so far
+        ("due", np.int64),  # the row count at which the loop hands back to Python
+        ("change_point", np.int64),  # the row at which the model stopped fitting the stream, or -1
+        ("urgent", bool),  # whether it did so grossly
+        ("late_run", np.int64),  # late rows in rising order
+        ("last_time", float),
+        ("step", float),  # the usual interval between labels
+        ("jumps", float),  # the summed variance of the level's shifts
+        ("residual", float),  # running mean of the variance that the inducing points leave unexplained
+        ("settled_residual", float),  # that, the size of errors and the variance after the last refit
+        ("settled_size", float),
+        ("settled_variance", float),
+        ("held", float),  # running share of rows held back
+    ],
+    align=True,
+)
+# A calibrated prediction, the filter's own, and the horizon that its error trains, or -1.
+FORECAST = np.dtype(
+    [(name, float) for name in ("mean", "std", "latent_std", "dof")]
+    + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "residual")]
+    + [("horizon", np.int64), ("diverged", bool)],
+    align=True,
+)
 
 
-def new_engine(recipe: Recipe, fixed: bool, gate: Record, scorecard: Record, ring: Array, filter: Filter) -> Engine:
-    """Return the state before the first row. `fixed` says that no hyperparameter is learned."""
-    inputs = len(filter.center)
-    status, guard = np.zeros(1, STATUS), new_ranges(inputs)
-    status["adaptive"], status["known_prior"] = recipe.adaptive, fixed and not recipe.periods
-    status["roving"] = inputs > 0 and not isinstance(recipe.inducing, np.ndarray)
-    status["step"], status["due"], status["upset"], status["settled_size"] = 1.0, 1, -1, 1.0
-    if not recipe.adaptive:  # no input is wild
-        guard["seen"], guard["low"], guard["high"] = 1e-9, -LARGEST, LARGEST
-    return Engine(status, gate, guard, scorecard, ring, filter, new_corrector(recipe.copies), new_scratch(filter))
+@pinnable
+class Draft(NamedTuple):
+    """One row's prediction, with all that learning the row needs of the way it was made. It is never saved."""
+
+    row: Array  # the time and inputs that it is for; a NaN time once it is used up
+    inputs: Array  # with stand-ins
+    unknown: Array  # the share of each input's variance that its stand-in leaves unknown
+    projection: Projection
+    features: Features
+    forecast: Record
 
 
-def install(engine: Engine, successor: Successor, refit: Refit) -> Engine:
-    """Return the engine with a new filter, and with what was measured against the old one restated."""
-    arrays = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
-    if refit.struck or not all(np.isfinite(array).all() for array in arrays):
-        engine, refit.struck = _untaught(engine, refit), False
-    filter, status, past, horizons = (
-        successor.filter,
-        engine.status[0],
-        engine.corrector.past,
-        engine.corrector.horizons,
-    )
-    for stack in (filter.beliefs, filter.slot_inputs, filter.slot_rows, filter.clocks):
-        stack[1:] = stack[0]
-    variances, missed, inputs_parts = successor.findings.T
-    past["sizes"], log_variance = successor.past["sizes"], np.log(variances[-32:]).mean()
-    horizons["log_variance"][0] = log_variance
-    past["inputs_parts"][0] = np.resize(inputs_parts[::-1], 4)
-    past[1:] = past[0]
-    strongest = sorted(refit.seasons, key=lambda season: -season.variances.sum())[:2]
-    periods = sorted(season.period for season in strongest)
-    if refit.dated and periods == [DAY] and refit.recipe.periods is None:  # the week shows in lags before the spectrum
-        periods.append(7 * DAY)
-    engine.corrector.periods[:] = [*periods, 0.0, 0.0][:2]
-    status["held"], status["step"] = 0.0, refit.step
-    status["missed"], status["settled_variance"] = missed.mean(), np.exp(log_variance)
-    settle(engine)
-    return engine._replace(filter=filter, scratch=new_scratch(filter))
+@pinnable
+class Engine(NamedTuple):
+    """The loop's parts, with a draft for the live filter and another for its frozen copies."""
+
+    status: Record
+    detector: Record
+    ranges: Record
+    scorecard: Record
+    ring: Array
+    filter: Filter
+    corrector: Corrector
+    live: Draft
+    frozen: Draft
 
 
-def _untaught(engine: Engine, refit: Refit) -> Engine:
-    """Return the engine without what faulty readings, or a broken filter, taught the corrector and the gate."""
-    rows, corrector = int(engine.status["rows"][0]), new_corrector(refit.recipe.copies)
-    latest = learned(refit.memory.rows(rows, rows - 200))[:, Y]
-    level = latest.mean() if len(latest) else refit.mean
-    corrector.past["row"], corrector.past["time"] = engine.corrector.past["row"][0], engine.corrector.past["time"][0]
-    corrector.past["levels"], corrector.past["readings"] = level, latest[-1] if len(latest) else level
-    engine.gate["center"], engine.gate["variance"] = level, refit.variance
-    engine.gate["repeats"] = engine.gate["square"] = 0.0
-    return engine._replace(corrector=corrector)
-
-
-def settle(engine: Engine) -> None:
-    """Take the present size of errors and what is missed as normal."""
-    status = engine.status[0]
-    status["upset"], status["urgent"] = -1, False
-    status["settled_size"], status["settled_missed"] = engine.corrector.past["sizes"][0, 2], status["missed"]
+def new_draft(filter: Filter) -> Draft:
+    """Return room for a row's prediction by `filter`."""
+    d, projection = len(filter.center), new_projection(filter)
+    return Draft(np.full(1 + d, np.nan), np.zeros(d), np.zeros(d), projection, new_features(), np.zeros(1, FORECAST))

@@ -7,8 +7,7 @@ from livegp.kernels import Kernel
 from livegp.numerics.linalg import mirrored
 from livegp.numerics.pinned import Pinned
 from livegp.online.kalman import loop
-from livegp.online.kalman.filter.state import BACK, FILLED
-from livegp.online.kalman.predict import Engine
+from livegp.online.kalman.engine import Engine
 
 
 def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array:
@@ -17,7 +16,7 @@ def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array
     H, design = np.empty((len(t), n)), np.column_stack([X, t])
     for i in range(len(t)):
         loop.run_row(pinned, X[i], np.nan, t[i], np.nan)
-        H[i], design[i, :-1] = engine.scratch.vectors[BACK, :n], engine.scratch.vectors[FILLED, : X.shape[1]]
+        H[i], design[i, :-1] = engine.live.projection.carried, engine.live.inputs
     K = prior.evaluate(design)[0] + H @ mirrored(engine.filter.beliefs[0, :n]) @ H.T
-    K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.doubt_cost
+    K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.input_variances
     return K

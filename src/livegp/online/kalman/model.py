@@ -14,20 +14,20 @@ from livegp.numerics.pinned import Pinned
 from livegp.online.base import StreamingModel
 from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman import loop
 from livegp.online.kalman.describe import named_values, path_of
-from livegp.online.kalman.engine import install, new_engine, settle
+from livegp.online.kalman.engine import Engine, new_draft
 from livegp.online.kalman.filter.belief import realigned
-from livegp.online.kalman.filter.build import Basis, build_filter
-from livegp.online.kalman.filter.state import new_scratch
+from livegp.online.kalman.filter.build import InducingSet, build_filter
 from livegp.online.kalman.joint import joint_covariance
+from livegp.online.kalman.learning.handover import install, new_engine, settle
 from livegp.online.kalman.learning.learner import Learner
 from livegp.online.kalman.learning.memory import RING, Memory
 from livegp.online.kalman.learning.refit import Refit
-from livegp.online.kalman.learning.schedule import EARLY, Schedule
+from livegp.online.kalman.learning.schedule import Schedule
 from livegp.online.kalman.learning.terms import Extent, total
 from livegp.online.kalman.options import as_list, read_period, read_recipe
-from livegp.online.kalman.predict import Engine
 
 _NEVER = 2**62
 _CHUNK = 1 << 14  # rows between chances for Python to see Ctrl-C
@@ -83,7 +83,7 @@ class StreamGP(StreamingModel):
     ) -> None:
         super().__init__(random_state, likelihood)
         self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
-        self._gate = new_detector(alarm_rate)
+        self._detector = new_detector(alarm_rate)
         self._durations = any(read_period(period)[1] for period in as_list(periods))
 
     def __repr__(self) -> str:
@@ -98,7 +98,7 @@ class StreamGP(StreamingModel):
             state.pop(name, None)
         if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
             state["_engine"] = {
-                name: getattr(self._engine, name) for name in ("status", "guard", "filter", "corrector")
+                name: getattr(self._engine, name) for name in ("status", "ranges", "filter", "corrector")
             }
         return state
 
@@ -107,8 +107,8 @@ class StreamGP(StreamingModel):
         if self._inputs is not None:
             own = self.__dict__["_engine"]
             filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
-            shared = self._gate, own["guard"], self._scorecard, self._refit.memory.ring
-            self._use(Engine(own["status"], *shared, filter, corrector, new_scratch(filter)))
+            shared = self._detector, own["ranges"], self._scorecard, self._refit.memory.ring
+            self._use(Engine(own["status"], *shared, filter, corrector, new_draft(filter), new_draft(filter)))
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
@@ -131,13 +131,15 @@ class StreamGP(StreamingModel):
             )
         scaling = Scaling(np.zeros(count + 1), np.ones(count + 1), (*(inputs.names or range(count)), "time"))
         learner = Learner(recipe.terms(Extent(scaling, 1.0, 1.0, 1.0), []))
-        filter = build_filter(learner.terms, scaling, 0.0, Basis.empty(count), recipe.copies)
+        filter = build_filter(learner.terms, scaling, 0.0, InducingSet.empty(count), recipe.copies)
         self._refit = Refit(
             recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
         )
-        self._schedule = Schedule(credit=min(8 + count // 2, 18))  # more inputs have more ways to change
+        self._schedule = Schedule(credit=min(tuned.CREDIT + count // 2, tuned.MOST_CREDIT))
         self._terms = learner.terms  # the live filter's, which a refit runs ahead of
-        self._use(new_engine(recipe, not learner.free(), self._gate, self._scorecard, self._refit.memory.ring, filter))
+        self._use(
+            new_engine(recipe, not learner.free(), self._detector, self._scorecard, self._refit.memory.ring, filter)
+        )
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._pinned = engine, Pinned(engine)
@@ -147,29 +149,29 @@ class StreamGP(StreamingModel):
         status, refit, schedule = self._engine.status[0], self._refit, self._schedule
         rows = int(status["rows"])
         if rows % RING == 0:
-            refit.shelve(rows)
-        if status["upset"] >= 0 and not (refit.tasks or status["urgent"] or schedule.can_spare(rows)):
+            refit.archive_ring(rows)
+        if status["change_point"] >= 0 and not (refit.tasks or status["urgent"] or schedule.can_spare(rows)):
             settle(self._engine)
         if not refit.tasks and rows >= self._refit_due():
             if refit.must_wait(rows):
-                schedule.resume = rows + 16
+                schedule.resume = rows + tuned.STILL_WAIT
             else:
-                refit.begin(schedule.begin(rows, int(status["upset"]), bool(status["urgent"])))
+                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
         while refit.tasks:
             if successor := refit.advance(rows):
                 self._use(install(self._engine, successor, refit))
                 schedule.hasten(rows, successor.rows_learned)
                 self._terms = refit.learner.terms
                 self._paths.record(*path_of(self._terms))
-            if rows > EARLY:
+            if rows > tuned.EARLY:
                 break
         status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)
 
     def _refit_due(self) -> int:
         status = self._engine.status[0]
-        if status["known_prior"] and not status["roving"] and self._schedule.regular > 1:
+        if status["known_prior"] and not status["movable"] and self._schedule.regular > 1:
             return _NEVER  # nothing could change, and the filter is exact as it is
-        return max(self._schedule.due(status["upset"] >= 0), self._schedule.resume)
+        return max(self._schedule.due(status["change_point"] >= 0), self._schedule.resume)
 
     def _predict(self, X: Array, t: Array) -> Array:
         nothing = np.full(len(t), nan)

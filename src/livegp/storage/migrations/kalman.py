@@ -1,12 +1,15 @@
 """Steps for `StreamGP`."""
 
 import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
 
 from livegp.kernels.lowering import Program, embedded, lower
 from livegp.online.buffer import INPUT_VARIANCE
+from livegp.online.kalman.engine import STATUS
 from livegp.online.kalman.filter.build import pair
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.terms import Terms
+from livegp.online.kalman.loop import REPLAYED
 from livegp.storage.migrations.online import State, renamed, streaming_model
 
 
@@ -14,10 +17,12 @@ def stream_gp(state: State) -> State:
     """Bring the live filter and its successor up to date."""
     state = streaming_model(state)
     if state["_inputs"] is not None:
+        state["_engine"] = renamed(state["_engine"], guard="ranges")
+        state["_engine"]["status"] = state["_engine"]["status"].view(STATUS)
         state["_engine"]["filter"] = _on_axes(state["_engine"]["filter"], state["_terms"])
         if successor := state["_refit"].successor:
             successor.filter = _on_axes(successor.filter, state["_refit"].learner.terms)
-    return state
+    return renamed(state, _gate="_detector")
 
 
 def memory(state: State) -> State:
@@ -26,8 +31,24 @@ def memory(state: State) -> State:
 
 
 def refit(state: State) -> State:
-    """Name the successor."""
-    return renamed(state, challenger="successor")
+    """Take the textbook's names."""
+    return renamed(state, challenger="successor", upset="change_point", calm="earlier_terms", history="blocks")
+
+
+def schedule(state: State) -> State:
+    """Take the textbook's names."""
+    return renamed(state, upset="change_point")
+
+
+def filter_fields(state: State) -> State:
+    """Take the textbook's names."""
+    return renamed(state, doubt_cost="input_variances")
+
+
+def successor(state: State) -> State:
+    """Name the columns of its latest rows."""
+    latest = unstructured_to_structured(np.pad(state.pop("findings"), ((0, 0), (1, 0))), REPLAYED)
+    return state | {"latest": latest, "status": state["status"].view(STATUS)}
 
 
 def _on_axes(filter: Filter, terms: Terms) -> Filter:

@@ -14,17 +14,14 @@ from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.numerics.pinned import pinnable
 from livegp.numerics.simd import dot
-from livegp.online.faults.readings import narrowest
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.lags import FEATURE_COUNT, GAP, LAST_CHANGE, MEAN_ABS, new_past
-from livegp.online.kalman.filter.belief import aligned_zeros, regress
-from livegp.online.kalman.filter.state import CROSS, FADE, FEATURES, TRAITS, Scratch
+from livegp.online.kalman.constants import HORIZONS
+from livegp.online.kalman.filter.belief import aligned_zeros, padded, regress
 
-HORIZONS = (1.0, 2.5, 6.0, 20.0, 60.0)  # in usual intervals between labels
-_TRAIT_COUNT = 16
-# Prior standard deviations of the weights, and the share of each weight that is forgotten per row.
-_MEAN_PRIOR, _MEAN_DRIFT = 0.3, 5e-5
-_SIZE_PRIORS, _SIZE_DRIFT = np.array([0.4] * 4 + [0.3] + [0.08] * 3 + [0.2] * 3 + [0.0] * 5), 1e-4
-_BAND = 1.98  # the 95% interval's half width in standard deviations, within 1% for every shape from 4 degrees up
+_TRAIT_COUNT = padded(len(tuned.SIZE_PRIORS))
+_SIZE_PRIORS = np.pad(tuned.SIZE_PRIORS, (0, _TRAIT_COUNT - len(tuned.SIZE_PRIORS)))
+_CONTRAST = 2.0  # the bound on every trait, so that no single one can decide a band
 
 HORIZON = np.dtype(
     [
@@ -52,13 +49,25 @@ class Corrector(NamedTuple):
     periods: Array  # up to two seasons, whose readings one period ago are features; else 0
 
 
-class Correction(NamedTuple):
-    """The change to the mean and the new standard deviation, and both before their last adjustment."""
+# The change to the mean and the new standard deviation, and both before their last adjustment.
+CORRECTION = np.dtype([(name, float) for name in ("change", "std", "offered", "scale")])
 
-    change: float
-    std: float
-    offered: float
-    scale: float
+
+@pinnable
+class Features(NamedTuple):
+    """One row's regressors and corrections: what `correct` finds, and `train` takes."""
+
+    lags: Array  # for the mean
+    traits: Array  # for the log size, by horizon
+    corrections: Record  # by horizon
+    spare: Array  # temporaries
+
+
+def new_features() -> Features:
+    """Return room for one row's features."""
+    count = len(HORIZONS)
+    lags, traits = aligned_zeros(4, FEATURE_COUNT), aligned_zeros(count, _TRAIT_COUNT)
+    return Features(lags[0], traits, np.zeros(count, CORRECTION), lags[1:])
 
 
 def new_corrector(copies: int) -> Corrector:
@@ -86,7 +95,7 @@ def horizon_position(steps: float) -> float:
 @inner(borrowing=True)
 def _contrast(a: float, b: float) -> float:
     """Return about ``log(a / b)``, but never beyond ±2."""
-    return 2 * (a - b) / (a + b)
+    return _CONTRAST * (a - b) / (a + b)
 
 
 @inner(borrowing=True)
@@ -99,85 +108,79 @@ def correct(
     corrector: Corrector,
     copy: int,
     index: int,
-    gate: Record,
+    detector: Record,
     mean: float,
     variance: float,
     seasonal_size: float,
-    scratch: Scratch,
-) -> Correction:
-    """Correct the filter's `mean` and `variance` at one horizon. The features must be in the scratch space."""
+    features: Features,
+) -> Record:
+    """Correct the filter's `mean` and `variance` at one horizon, given the lags. Return the `CORRECTION`."""
     past, horizon, weights = corrector.past[copy], corrector.horizons[index], corrector.weights[copy, index]
-    features, traits = scratch.vectors[FEATURES], scratch.vectors[TRAITS]
-    offered = _MEAN_PRIOR * dot(weights[:FEATURE_COUNT], features)
+    lags, traits, made = features.lags, features.traits[index], features.corrections[index]
+    offered = tuned.MEAN_PRIOR * dot(lags, weights)
     change = offered * _clip(horizon.gained / horizon.offered, 0.0, 1.0) if horizon.offered > 0 else 0.0
 
     # Variance far above the usual is the filter meeting the unknown. Past errors say nothing of that: it passes as is.
     excess = math.log(variance) - horizon.log_variance if horizon.seen else 0.0
-    usual = variance if excess < 3 else variance * math.exp(3 - excess)
+    usual = variance if excess < tuned.NOVEL_EXCESS else variance * math.exp(tuned.NOVEL_EXCESS - excess)
     quick, medium, slow = past.sizes[0], past.sizes[1], past.sizes[2]
     base = math.sqrt(usual) * slow
-    spread = math.sqrt(gate.variance + base * base)
-    level = (mean + change - gate.center) / spread
+    spread = math.sqrt(detector.variance + base * base)
+    level = (mean + change - detector.center) / spread
     traits[0] = 1.0
     traits[1], traits[2], traits[3] = _contrast(quick, slow), _contrast(medium, slow), _contrast(slow, 1.0)
-    traits[4] = 0.5 * _clip(excess, -3.0, 3.0)
-    traits[5], traits[6] = _clip(level, -2.0, 2.0), _clip(level, 0.0, 4.0)
-    traits[7] = _clip((mean + change - past.levels[0]) / spread, -2.0, 2.0)
-    traits[8] = _contrast(abs(features[GAP]) + base, 2 * base)
-    traits[9] = _contrast(abs(features[LAST_CHANGE]) + base, 2 * base)
+    traits[4] = 0.5 * _clip(excess, -tuned.NOVEL_EXCESS, tuned.NOVEL_EXCESS)
+    traits[5], traits[6] = _clip(level, -_CONTRAST, _CONTRAST), _clip(level, 0.0, 2 * _CONTRAST)
+    traits[7] = _clip((mean + change - past.levels[0]) / spread, -_CONTRAST, _CONTRAST)
+    traits[8] = _contrast(abs(lags[GAP]) + base, 2 * base)
+    traits[9] = _contrast(abs(lags[LAST_CHANGE]) + base, 2 * base)
     traits[10] = 0.0
     if seasonal_size >= 0:
         expected = MEAN_ABS * corrector.horizons[0].scale + 1e-6 * base
         traits[10] = _contrast(seasonal_size + expected, 2 * expected)
     for j in range(_TRAIT_COUNT):
         traits[j] *= _SIZE_PRIORS[j]
-    scale = base * math.exp(_clip(dot(weights[FEATURE_COUNT:], traits), -4.0, 4.0))
-    return Correction(
-        change, math.sqrt((scale * (1 + horizon.stretch)) ** 2 + max(variance - usual, 0.0)), offered, scale
-    )
+    scale = base * math.exp(_clip(dot(weights[FEATURE_COUNT:], traits), -tuned.LARGEST_RESCALE, tuned.LARGEST_RESCALE))
+    made.change, made.offered, made.scale = change, offered, scale
+    made.std = math.sqrt((scale * (1 + horizon.stretch)) ** 2 + max(variance - usual, 0.0))
+    return made
 
 
 @inner(borrowing=True)
 def degrees_of_freedom(horizon: Record) -> float:
-    """Return the whole Student-t shape, from 4 to 50, whose peak is as high as the errors'. It starts heavy-tailed."""
-    excess = max((horizon.peak * horizon.seen + 0.48 * 30) / (horizon.seen + 30) - 0.383, 0.0)
-    return np.floor(_clip((0.22 + 1.8 * excess) / (excess + 1e-9), 4.0, 50.0) + 0.5)
+    """Return the whole Student-t shape whose peak is as high as the errors'. It starts heavy-tailed."""
+    peak = (horizon.peak * horizon.seen + tuned.PEAK_START * tuned.PEAK_WEIGHT) / (horizon.seen + tuned.PEAK_WEIGHT)
+    dof = tuned.DOF_OFFSET + tuned.DOF_SLOPE / max(peak - tuned.NORMAL_PEAK, 1e-9)
+    return np.floor(_clip(dof, *tuned.DOF_RANGE) + 0.5)
 
 
 @inner(borrowing=True)
-def train(
-    corrector: Corrector,
-    copy: int,
-    index: int,
-    error: float,
-    variance: float,
-    correction: Array,
-    gate: Record,
-    scratch: Scratch,
-) -> None:
-    """Learn from the filter's `error` on the row for which `correct` just made a `correction`, given as an array."""
-    made = Correction(correction[0], correction[1], correction[2], correction[3])
-    horizon, v = corrector.horizons[index], scratch.vectors
-    features, traits = v[FEATURES], v[TRAITS]
+def train(corrector: Corrector, copy: int, forecast: Record, features: Features, y: float, narrowest: float) -> None:
+    """Learn from the reading `y` of a row that a copy gave this `forecast`. No band is under `narrowest`."""
+    index, error = forecast.horizon, y - forecast.filter_mean
+    horizon, made, traits = corrector.horizons[index], features.corrections[index], features.traits[index]
+    lags, fade, cross = features.spare[0], features.spare[1], features.spare[2]
     mean_weights, size_weights = corrector.mean_beliefs[index, -1], corrector.size_beliefs[index, -1]
     horizon.seen += 1
-    rate, scale = 1 / min(horizon.seen, 300.0), made.std / (1 + horizon.stretch)
-    overlap = 1 + 0.5 * index  # errors far ahead share their causes, so each tells less
+    rate, scale = 1 / min(horizon.seen, tuned.MEAN_ROWS), made.std / (1 + horizon.stretch)
+    overlap = 1 + tuned.OVERLAP * index
     horizon.scale += rate * (scale - horizon.scale)
 
     # Rows weigh by one over their scale, not its square, or quiet spells would decide the weights that bursts use.
     # Both regressions take the score of a Student-t, so that no single row moves them far.
     unit = math.sqrt(scale * horizon.scale)
     for j in range(FEATURE_COUNT):
-        features[j] *= _MEAN_PRIOR / unit
-    miss = error / unit - dot(mean_weights, features)
-    noise = overlap * (10 + miss * miss) / 11
-    regress(corrector.mean_beliefs[index], features, miss, noise, 1 - _MEAN_DRIFT, v[FADE], v[CROSS])
-    left = max(abs(error - made.change), 0.5 * narrowest(gate))  # an exact hit on a quantised reading is luck
-    squared = (left / (0.857 * made.scale)) ** 2  # the scale at which 5 degrees of freedom fit a normal
+        lags[j] = features.lags[j] * (tuned.MEAN_PRIOR / unit)
+    miss = error / unit - dot(mean_weights, lags)
+    noise = overlap * (tuned.MEAN_DOF + miss * miss) / (tuned.MEAN_DOF + 1)
+    regress(corrector.mean_beliefs[index], lags, miss, noise, 1 - tuned.MEAN_DRIFT, fade, cross)
+    left = max(abs(error - made.change), narrowest / 2)  # an exact hit on a quantised reading is luck
+    squared = (left / (tuned.SIZE_SCALE * made.scale)) ** 2
     since = dot(size_weights, traits) - dot(corrector.weights[copy, index, FEATURE_COUNT:], traits)
-    miss = (6 * squared / (5 + squared) - 1) / 1.25 - since
-    regress(corrector.size_beliefs[index], traits, miss, overlap / 1.25, 1 - _SIZE_DRIFT, v[FADE], v[CROSS])
+    miss = ((tuned.SIZE_DOF + 1) * squared / (tuned.SIZE_DOF + squared) - 1) / tuned.SIZE_INFORMATION - since
+    regress(
+        corrector.size_beliefs[index], traits, miss, overlap / tuned.SIZE_INFORMATION, 1 - tuned.SIZE_DRIFT, fade, cross
+    )
     weights = corrector.weights[0, index]
     for j in range(FEATURE_COUNT):
         weights[j] = mean_weights[j]
@@ -187,7 +190,9 @@ def train(
     weight = made.offered / (unit * unit * noise)
     horizon.gained += rate * (weight * error - horizon.gained)
     horizon.offered += rate * (weight * made.offered - horizon.offered)
-    size, pace = abs(error - made.change) / made.std, max(3 / (horizon.seen + 60), 0.004)
-    horizon.stretch = _clip(horizon.stretch + pace * (1 + horizon.stretch) * ((size > _BAND) - 0.05), -0.3, 1.0)
-    horizon.peak += ((size < 0.5) - horizon.peak) / min(horizon.seen, 2000.0)
-    horizon.log_variance += (math.log(variance) - horizon.log_variance) / min(horizon.seen, 32.0)
+    size = abs(error - made.change) / made.std
+    pace = max(tuned.STRETCH_PACE / (horizon.seen + tuned.STRETCH_ROWS), tuned.LEAST_PACE) * (1 + horizon.stretch)
+    horizon.stretch = _clip(horizon.stretch + pace * ((size > tuned.BAND) - tuned.MISSES), *tuned.STRETCH_RANGE)
+    horizon.peak += ((size < 0.5) - horizon.peak) / min(horizon.seen, tuned.PEAK_ROWS)
+    excess = math.log(forecast.filter_variance) - horizon.log_variance
+    horizon.log_variance += excess / min(horizon.seen, tuned.VARIANCE_ROWS)

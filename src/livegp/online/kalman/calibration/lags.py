@@ -7,12 +7,16 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.online.buffer import ERROR, HELD, TIME, Y
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning.memory import RING
 
 FEATURE_COUNT = 32
 MEAN_ABS = math.sqrt(2 / math.pi)  # of a standard normal
 GAP, LAST_CHANGE = 0, 11  # features that also say how large errors may be
-_LAGS = 9
+_LAGS, _CYCLES = 9, 4  # earlier readings and cycles: as many as fill four vector registers with the rest
+_SEASONAL = LAST_CHANGE + _LAGS - 1
+_OVERWRITTEN = 128  # rows of the ring that a frozen copy may outlive
+_SAME_TIME = 0.6  # steps: a little over half, so that every time has a row
 
 PAST = np.dtype(
     [
@@ -42,10 +46,10 @@ def _find(ring: Array, past: Record, t: float, step: float) -> int:
     row, time = past.row, past.time
     for _ in range(3):
         row += int(np.floor(min(max((t - time) / step, -RING), RING) + 0.5))
-        if row < max(past.first_row, 1) or not past.row - RING + 128 < row <= past.row:
+        if row < max(past.first_row, 1) or not past.row - RING + _OVERWRITTEN < row <= past.row:
             break
         time = ring[row % RING, TIME]
-        if abs(t - time) <= 0.6 * step:
+        if abs(t - time) <= _SAME_TIME * step:
             return row % RING
     return -1
 
@@ -61,7 +65,7 @@ def _seasonal(ring: Array, past: Record, t: float, step: float, period: float, m
     """Write six features from earlier cycles. Return the size of the errors at this phase, or -1 if unknown."""
     back = period * max(np.ceil((t - past.time - 0.5 * step) / period), 1.0)
     origin, total, count = _find(ring, past, past.time - back, step), 0.0, 0
-    for cycle in range(4):
+    for cycle in range(_CYCLES):
         slot = _find(ring, past, t - back - cycle * period, step)
         if slot < 0:
             break
@@ -94,7 +98,7 @@ def describe(
     size = -1.0
     for j in range(2):
         if periods[j] > 0:
-            found = _seasonal(ring, past, t, step, periods[j], mean, out[19 + 6 * j :])
+            found = _seasonal(ring, past, t, step, periods[j], mean, out[_SEASONAL + 6 * j :])
             size = found if size < 0 else size
     return size
 
@@ -103,23 +107,24 @@ def describe(
 def note_size(past: Record, size: float, usual: float, trouble: bool) -> None:
     """Track `size`, an error over the filter's standard deviation. `usual` is the band in the same units."""
     sizes = past.sizes
-    size = max(min(size, 1e12) if trouble else min(size, 6 * usual), 1e-3) / MEAN_ABS
-    sizes[0] += 0.35 * (size - sizes[0])
-    sizes[1] += 0.1 * (size - sizes[1])
-    changed = not 0.45 < sizes[1] / sizes[2] < 2.2  # more than chance: the slow mean should not lag
-    sizes[2] += (0.3 if trouble else 0.1 if changed else 0.007) * (size - sizes[2])
+    size = max(min(size, 1e12) if trouble else min(size, tuned.SIZE_CLIP * usual), 1e-3) / MEAN_ABS
+    quick, medium, slow = tuned.SIZE_RATES
+    sizes[0] += quick * (size - sizes[0])
+    sizes[1] += medium * (size - sizes[1])
+    steady = tuned.SIZE_CHANGE[0] < sizes[1] / sizes[2] < tuned.SIZE_CHANGE[1]
+    sizes[2] += (tuned.TROUBLE_RATE if trouble else slow if steady else medium) * (size - sizes[2])
 
 
 @inner(borrowing=True)
 def note_reading(past: Record, row: int, t: float, y: float, error: float, inputs_part: float) -> None:
-    """Add the newest reading ."""
+    """Add the newest reading."""
     for j in range(_LAGS - 1, 0, -1):
         past.readings[j] = past.readings[j - 1] if row else y
     for j in range(3, 0, -1):
         past.errors[j], past.inputs_parts[j] = past.errors[j - 1], past.inputs_parts[j - 1]
     past.row, past.time, past.readings[0], past.errors[0], past.inputs_parts[0] = row, t, y, error, inputs_part
-    past.levels[0] += (y - past.levels[0]) / min(row + 1, 12)
-    past.levels[1] += (y - past.levels[1]) / min(row + 1, 200)
+    for j in range(2):
+        past.levels[j] += (y - past.levels[j]) / min(row + 1, tuned.LEVEL_ROWS[j])
 
 
 @inner(borrowing=True)

@@ -14,7 +14,7 @@ from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
 from livegp.numerics.simd import LANES, dot, four_dots
 
-_BLOCK = 32
+_BLOCK = 32  # states: smaller blocks would save work, but their loops are too short to vectorise well
 
 
 def padded(size: int) -> int:

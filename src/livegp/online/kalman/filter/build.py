@@ -8,13 +8,16 @@ from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
 from livegp.kernels.lowering import embedded, lower
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.belief import aligned_zeros, padded
 from livegp.online.kalman.filter.dynamics import StateSpace, fading_rate
-from livegp.online.kalman.filter.state import CLOCKS, WINDOW, Filter
+from livegp.online.kalman.filter.state import CLOCKS, Filter
 from livegp.online.kalman.learning.terms import Terms, total
 
+_SMALL_MOVE = 0.1  # spreads: short beside any usual length scale
 
-class Basis(NamedTuple):
+
+class InducingSet(NamedTuple):
     """Inducing points, the inverse of their covariance's factor, and how many places to keep free."""
 
     points: Array
@@ -23,7 +26,7 @@ class Basis(NamedTuple):
     anchored: int = 0  # the first so many must stay
 
     @classmethod
-    def empty(cls, inputs: int) -> "Basis":
+    def empty(cls, inputs: int) -> "InducingSet":
         """Return no points."""
         return cls(np.empty((0, inputs)), np.empty((0, 0)), 0)
 
@@ -41,7 +44,7 @@ def lengthscales(terms: Terms, scaling: Scaling) -> Array:
     kernel, inputs = pair(terms, "function")[0], len(scaling.center) - 1
     if kernel is None:
         return np.empty(0)
-    return scaling.spread[:inputs] / np.sqrt(_sensitivity(kernel, scaling, 0.1) + 1e-300)
+    return scaling.spread[:inputs] / np.sqrt(_sensitivity(kernel, scaling, _SMALL_MOVE) + 1e-300)
 
 
 def _sensitivity(kernel: Kernel, scaling: Scaling, spreads: float) -> Array:
@@ -51,13 +54,13 @@ def _sensitivity(kernel: Kernel, scaling: Scaling, spreads: float) -> Array:
     return np.maximum(kernel.diag(center) + kernel.diag(moved) - 2 * kernel.matrix(center, moved)[0], 0.0)
 
 
-def doubt_costs(terms: Terms, scaling: Scaling) -> Array:
+def input_variances(terms: Terms, scaling: Scaling) -> Array:
     """Return the variance that each input adds to a prediction when nothing is known of it."""
     kernels = [pair(terms, name)[0] for name in ("function", "linear") if name in terms]
     return sum((_sensitivity(kernel, scaling, 1.0) for kernel in kernels), np.zeros(len(scaling.center) - 1))
 
 
-def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copies: int) -> Filter:
+def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: InducingSet, copies: int) -> Filter:
     """Return a filter at its prior."""
     points, whitener, spare, anchored = basis
     inputs = len(scaling.center) - 1
@@ -69,7 +72,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
     space = StateSpace([1.0] * M + list(slopes), [rate] * M + [linear_rate] * inputs)
     for name in sorted(terms.keys() - {"noise", "function", "linear"}, key=lambda name: (name != "offset", name)):
         space.add(terms[name])
-    n = padded(max(len(space.rates), 1)) + (WINDOW if inputs else 0)
+    n = padded(max(len(space.rates), 1)) + (tuned.WINDOW if inputs else 0)
     loading, rates = aligned_zeros(2, n)
     loading[: len(space.rates)], rates[: len(space.rates)] = space.loading, space.rates
     program = lower(function, scaling.center)
@@ -80,24 +83,25 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: Basis, copi
     noise, prior = (
         float(terms[name].diag(scaling.center[None])[0]) if name in terms else 0.0 for name in ("noise", "function")
     )
+    whole = total(terms).diag(scaling.center[None])[0]
     return Filter(
         program=program,
         basis=places,
         whitener=square,
         center=scaling.center[:-1].copy(),
-        reach=1e3 * scaling.spread[:-1],
+        reach=tuned.LINEAR_REACH * scaling.spread[:-1],
         loading=loading.copy(),
         rates=rates.copy(),
         shears=np.array(space.shears, np.int64).reshape(-1, 2),
         waves=np.array(space.waves, float).reshape(-1, 3),
-        doubt_cost=doubt_costs(terms, scaling),
-        anchored=min(max(anchored, M // 3), 3 * M // 4),
+        input_variances=input_variances(terms, scaling),
+        anchored=int(np.clip(anchored, *np.multiply(tuned.ANCHORED_SHARES, M))),
         mean=float(mean),
         prior=prior,
         noise=noise,
-        nugget=1e-4 * noise + 1e-12 * total(terms).diag(scaling.center[None])[0] + (1e-15 * mean) ** 2,
+        nugget=tuned.NUGGET_OF_NOISE * noise + tuned.NUGGET_OF_PRIOR * whole + (tuned.ROUNDING * mean) ** 2,
         beliefs=aligned_zeros(copies, n + 1, n),
-        slot_inputs=np.zeros((copies, len(program.axes), WINDOW)),
-        slot_rows=aligned_zeros(copies, WINDOW, M + WINDOW),
+        slot_inputs=np.zeros((copies, len(program.axes), tuned.WINDOW)),
+        slot_rows=aligned_zeros(copies, tuned.WINDOW, M + tuned.WINDOW),
         clocks=np.zeros((copies, CLOCKS)),
     )

@@ -17,7 +17,7 @@ from livegp.numerics.jit import inner
 from livegp.online.kalman.seasons.harmonics import Harmonics
 
 _LAGUERRE = {0.5: [1.0], 1.5: [0.5**0.5, -(0.5**0.5)], 2.5: [6**-0.5, -2 * 6**-0.5, 6**-0.5]}
-_MOST_HARMONICS = 128
+_MOST_HARMONICS = 128  # exact to rounding for periodic length scales down to about 0.06
 
 
 @dataclass

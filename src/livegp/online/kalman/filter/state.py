@@ -1,37 +1,23 @@
 """The arrays of a Kalman filter over a Gaussian process of inputs and time.
 
 Its states, in order: weights of the inducing points' whitened features; linear weights; the states of the kernel
-over time, of which the first is a constant offset; and the window. The window holds, for the last few rows, the part
-of the function that the features miss.
+over time, of which the first is a constant offset; and the window. The window holds the last few rows' residuals:
+the parts of the function that the features miss.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from livegp.core.arrays import Array, Record
+from livegp.core.arrays import Array
 from livegp.kernels.lowering import Program
 from livegp.numerics.jit import inner
 from livegp.numerics.pinned import pinnable
+from livegp.online.kalman.constants import WINDOW
 from livegp.online.kalman.filter.belief import aligned_zeros, copy_belief, copy_first
 
-WINDOW = 8
-_LEAST_LENGTH = 64  # of a scratch vector, which also holds the corrector's features
 # A row of Filter.clocks is each slot's time, then the states' time, the rows in the window, and the points swapped in.
 NOW_TIME, ENTERED, SWAPS, CLOCKS = range(WINDOW, WINDOW + 4)
-# Rows of Scratch.vectors. `look` leaves the first five for `update`: the loading now, and carried back to the
-# filter's time; D times that; each state's fading; and the missed part's covariance with each slot and itself.
-NOW, BACK, CROSS, FADE, MISSED, FILLED, DOUBT, FEATURES, TRAITS, KERNEL, WORK1, WORK2, WORK3, _VECTORS = range(14)
-
-# A prediction, and what learning needs of the way it was made.
-FORECAST = np.dtype(
-    [(name, float) for name in ("mean", "std", "latent_std", "dof")]
-    + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "missed")]
-    + [("horizon", np.int64), ("correction", float, 4), ("broken", bool)],
-    align=True,
-)
-
-
 pinnable(Program)
 
 
@@ -46,7 +32,7 @@ class Filter(NamedTuple):
     rates: Array  # (n,) how fast each state fades
     shears: Array
     waves: Array
-    doubt_cost: Array  # (d,) variance that a missing input adds
+    input_variances: Array  # (d,) variance that a missing input adds
     anchored: int  # rows never replace the first so many inducing points
     mean: float
     prior: float  # the variance of the function of the inputs
@@ -61,27 +47,34 @@ class Filter(NamedTuple):
 
 
 @pinnable
-class Scratch(NamedTuple):
-    """Working space. It is never saved, and changes no result."""
+class Projection(NamedTuple):
+    """A row in terms of the states: what the prediction step finds, and the update step takes."""
 
-    vectors: Array
+    loading: Array  # H: the states' weights in the observation, at the row's time
+    carried: Array  # Aᵀ H: the same at the filter's time
+    cross: Array  # D Aᵀ H, which the update turns into the states' covariance with the row
+    fade: Array  # the diagonal of A
+    residual: Array  # the covariance of the row's residual with each slot's, then with itself
     point: Array  # the row on the program's axes
-    factors: Array  # for `fill_covariance`
-    window: Array
-    forecasts: Record  # the latest `FORECAST` of each copy
-    asked: Array  # the time and inputs of the live copy's, or NaN once it is out of date
+    spare: Array  # these three are temporaries, which every function writes before it reads
+    spare_factors: Array
+    spare_window: Array
 
 
-def new_scratch(filter: Filter) -> Scratch:
-    """Return working space for `filter`."""
-    (factors, axes), size = filter.program, max(len(filter.rates), _LEAST_LENGTH)
-    return Scratch(
-        aligned_zeros(_VECTORS, size),
-        np.zeros((len(axes), 1)),
-        aligned_zeros(2 * len(factors) + 1, size),
-        np.zeros((WINDOW + 1, WINDOW + 1)),
-        np.zeros(len(filter.beliefs), FORECAST),
-        np.full(1 + len(filter.center), np.nan),
+def new_projection(filter: Filter) -> Projection:
+    """Return room for a row's projection on `filter`."""
+    (factors, axes), n = filter.program, len(filter.rates)
+    loading, carried, cross, fade = aligned_zeros(4, n)
+    return Projection(
+        loading,
+        carried,
+        cross,
+        fade,
+        residual=np.zeros(WINDOW + 1),
+        point=np.zeros((len(axes), 1)),
+        spare=aligned_zeros(4, n),
+        spare_factors=aligned_zeros(2 * len(factors) + 1, n),
+        spare_window=np.zeros((WINDOW + 1, WINDOW + 1)),
     )
 
 

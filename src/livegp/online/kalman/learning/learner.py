@@ -11,11 +11,8 @@ from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
 from livegp.numerics.scoring import scoring_step
 from livegp.online.buffer import JUMPS, NOISE, Y
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning.terms import Terms, total, with_parameters
-
-_RADIUS = 1.5  # the most that a step changes a logarithm
-_RUN, _NEWEST = 8, 32
-_GROUP = 6
 
 
 def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> Array:
@@ -25,7 +22,7 @@ def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> A
     """
     if count <= size:
         return np.arange(count)
-    run, newest, loners = _RUN, _NEWEST, size // 8
+    run, newest, loners = tuned.RUN_ROWS, tuned.NEWEST_ROWS, size // tuned.LONE_SHARE
     runs = (size - newest - loners) // run
     slots = (count - newest) // run
     ages = ((np.arange(runs) + rng.random(runs)) / runs) ** recency * (slots - runs)
@@ -38,7 +35,7 @@ def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
     """Return `groups` rows of positions of close points. Only such points tell fine structure from noise."""
     anchors = points[rng.integers(len(points), size=groups)]
     distances = np.einsum("ij,ij->i", points, points) - 2 * anchors @ points.T
-    return np.argpartition(distances, _GROUP, axis=1)[:, :_GROUP]
+    return np.argpartition(distances, tuned.GROUP_ROWS, axis=1)[:, : tuned.GROUP_ROWS]
 
 
 def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[Array, Derivatives]:
@@ -78,13 +75,13 @@ class Learner:
         new = total(terms).parameters()
         # A trend as long as the stream grows with it, as its prior does.
         trend = old.get("trend.lengthscale")
-        growing = trend is not None and trend.prior is not None and trend.value > 0.1 * trend.prior[0]
+        growing = trend is not None and trend.prior is not None and trend.value > tuned.TREND_GROWING * trend.prior[0]
         carried = []
         for name, parameter in new.items():
             before = old.get(name)
             if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
                 assert before.prior is not None and parameter.bounds is not None
-                learned = np.abs(before.value / before.prior[0] - 1) > 0.05
+                learned = np.abs(before.value / before.prior[0] - 1) > tuned.MOVED
                 value = np.where(learned, before.value, parameter.value)
                 if growing and name.startswith("trend.") and parameter.prior:
                     value = before.value / before.prior[0] * parameter.prior[0]
@@ -104,7 +101,7 @@ class Learner:
     def forget(self) -> None:
         """Drop the summary, so that the next samples alone decide."""
         size = sum(parameter.value.size for parameter in total(self.terms).parameters().values())
-        self.summary, self.radius, self.last_step = None, np.full(size, _RADIUS), np.zeros(size)
+        self.summary, self.radius, self.last_step = None, np.full(size, tuned.RADIUS), np.zeros(size)
 
     def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> float:
         """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
@@ -118,7 +115,8 @@ class Learner:
         posterior = with_prior(found, flat, flat.theta)
         step = scoring_step(posterior, flat, flat.theta, self.radius) - flat.theta
         self.summary = Evidence(0.0, found.gradient + found.curvature @ step, found.curvature)
-        self.radius = np.clip(self.radius * np.where(step * self.last_step < 0, 0.5, 1.5), 0.3, _RADIUS)
+        growth = np.where(step * self.last_step < 0, tuned.RADIUS_SHRINK, tuned.RADIUS_GROWTH)
+        self.radius = np.clip(self.radius * growth, tuned.LEAST_RADIUS, tuned.RADIUS)
         self.last_step = step
         self.terms = with_parameters(self.terms, rebuild(parameters, flat.theta + step))
         return -0.5 * float(posterior.gradient @ step)

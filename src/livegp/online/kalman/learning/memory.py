@@ -106,7 +106,7 @@ class Memory:
         """Mark rows in the ring as spikes, or as none."""
         self.ring[numbers.astype(int) % RING, HELD] = held
 
-    def shelve(self, fresh: Array, center: Array, lengthscale: Array) -> None:
+    def archive_ring(self, fresh: Array, center: Array, lengthscale: Array) -> None:
         """Renew the archive with the `fresh` rows of a full ring, before it overwrites itself.
 
         It keeps rows that cover the present inputs, newer ones by preference; rows from regions since left, so

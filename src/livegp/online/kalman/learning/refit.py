@@ -11,27 +11,18 @@ from livegp.core.threads import one_thread
 from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
 from livegp.online.faults import hindsight
 from livegp.online.faults.constants import EARLY_RANGES, SETTLED
-from livegp.online.kalman.filter.build import build_filter, doubt_costs, lengthscales
+from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.filter.build import build_filter, input_variances, lengthscales
 from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
 from livegp.online.kalman.learning.memory import RING, Memory, elsewhere, levels, table
 from livegp.online.kalman.learning.placement import place
-from livegp.online.kalman.learning.schedule import EARLY
 from livegp.online.kalman.learning.starts import contrast_starts, finer_starts, informed_start
 from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Extent, Recipe, Terms
 from livegp.online.kalman.seasons.blocks import BlockMeans, usual_step
 from livegp.online.kalman.seasons.search import CALENDAR, Season
 
-_MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
-_SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
-_RECENCY = 4.0
-_AWAY = 64  # rows of a sample from regions that the inputs have left
-_CROWDED = 300  # rows before a sample needs close neighbours picked for it
 _BREAK = 15.0  # nats by which a new function must win, since all the older rows are then dropped
-_STILL = 8  # equal readings that put a refit off
-_FEWEST = 8  # rows before they can suggest a start
-_STALE = 50.0  # rows of age for which an old row's missed variance counts once more
-_SETTLED = 0.5  # a step that gains fewer nats than this is the last
 
 
 @dataclass
@@ -44,27 +35,31 @@ class Refit:
     memory: Memory
     learner: Learner
     rng: np.random.Generator
-    history: BlockMeans = field(default_factory=BlockMeans)
+    blocks: BlockMeans = field(default_factory=BlockMeans)
     seasons: list[Season] = field(default_factory=list)
     varying: Any = True  # per input. One that never varied has taught nothing, so its absence costs nothing
     mean: float = 0.0
     variance: float = 1.0
     step: float = 1.0
-    upset: int = -1
-    calm: Terms = field(default_factory=dict)  # the kernel before that upset
+    change_point: int = -1
+    earlier_terms: Terms = field(default_factory=dict)  # the kernel before that change point
     struck: bool = False  # whether rows that the live filter learned have been struck out
     tasks: list[str] = field(default_factory=list)
     successor: Successor | None = None
 
-    def begin(self, upset: int) -> None:
-        """Start a refit, which answers an `upset` at that row unless it is -1."""
-        if upset != self.upset:
-            self.upset, self.calm = upset, self.learner.terms if upset >= 0 else {}
+    def begin(self, change_point: int) -> None:
+        """Start a refit, which answers a `change_point` at that row unless it is -1."""
+        if change_point != self.change_point:
+            self.change_point, self.earlier_terms = change_point, self.learner.terms if change_point >= 0 else {}
         self.tasks = ["review"] * self.recipe.adaptive + ["bind"]
 
     def must_wait(self, rows: int) -> bool:
         """Whether the latest readings are all one value. A stuck sensor would teach that nothing ever varies."""
-        return self.recipe.adaptive and rows > _STILL and not np.ptp(self.memory.rows(rows, rows - _STILL)[:, Y])
+        return (
+            self.recipe.adaptive
+            and rows > tuned.STILL_ROWS
+            and not np.ptp(self.memory.rows(rows, rows - tuned.STILL_ROWS)[:, Y])
+        )
 
     def advance(self, rows: int) -> Successor | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
@@ -78,13 +73,13 @@ class Refit:
         del self.tasks[0]
         return ready
 
-    def shelve(self, rows: int) -> None:
+    def archive_ring(self, rows: int) -> None:
         """Archive what is worth keeping of a full ring."""
         fresh = self.memory.ring[max(self.memory.first - (rows - RING), 0) :]  # a full ring is in order
         if self.recipe.adaptive:
             self._strike_out(fresh)
-        self.history.extend(fresh)
-        self.memory.shelve(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
+        self.blocks.extend(fresh)
+        self.memory.archive_ring(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
 
     def _design(self, rows: Array) -> tuple[Array, Array]:
         """Return the inputs and time of rows, with missing inputs at their means, and the variance that those add."""
@@ -92,12 +87,13 @@ class Refit:
         missing = np.isnan(design)
         if not missing.any():
             return design, np.zeros(len(rows))
-        costs = doubt_costs(self.learner.terms, self.scaling) * self.varying
+        costs = input_variances(self.learner.terms, self.scaling) * self.varying
         return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
 
     def _strike_out(self, rows: Array) -> Array:
         """Hold the rows that hindsight shows to be faults, and return their numbers."""
-        spikes = hindsight.early_outliers(rows, Y, EARLY_RANGES) if rows[-1, NUMBER] < EARLY else hindsight.burst(rows)
+        early = rows[-1, NUMBER] < tuned.EARLY
+        spikes = hindsight.early_outliers(rows, Y, EARLY_RANGES) if early else hindsight.burst(rows)
         faults = rows[spikes | hindsight.stuck(rows), NUMBER]
         self.struck |= not self.memory.ring[faults.astype(int) % RING, HELD].all()
         self.memory.hold(faults, True)
@@ -106,21 +102,24 @@ class Refit:
     def _review(self, stop: int) -> None:
         if stop < 4:
             return
-        if SETTLED <= stop <= EARLY:
+        if SETTLED <= stop <= tuned.EARLY:
             first = self.memory.ring[:stop]
             first[:, INPUTS:][hindsight.early_outliers(first, np.s_[INPUTS:], EARLY_RANGES)] = np.nan
         rows = self.memory.rows(stop, stop - RING)
         if len(faults := self._strike_out(rows)):
             rows = rows[~np.isin(rows[:, NUMBER], faults)]
         self.memory.hold(hindsight.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
-        before, after = learned(rows[rows[:, NUMBER] < self.upset - 16]), rows[rows[:, NUMBER] >= self.upset][:128]
-        if self.upset >= 0 and "function" in self.calm and len(before) >= 32 and len(after) >= 8:
-            before = before[sample(len(before), 128, _RECENCY, self.rng)]
+        before, after = (
+            learned(rows[rows[:, NUMBER] < self.change_point - 16]),
+            rows[rows[:, NUMBER] >= self.change_point][:128],
+        )
+        if self.change_point >= 0 and "function" in self.earlier_terms and len(before) >= 32 and len(after) >= 8:
+            before = before[sample(len(before), 128, tuned.RECENCY, self.rng)]
             both = np.vstack([before, after])
             design, doubt = self._design(both)
-            K = covariance(self.calm, design, both, doubt)[0]
+            K = covariance(self.earlier_terms, design, both, doubt)[0]
             if hindsight.jump_evidence(K, both[:, Y] - self.mean, len(before), K, [np.inf])[0] > _BREAK:
-                self.memory.first, self.learner.terms = self.upset, self.calm
+                self.memory.first, self.learner.terms = self.change_point, self.earlier_terms
                 self.memory.hold(after[:, NUMBER], False)
 
     def _measure(self, stop: int) -> Array:
@@ -141,35 +140,37 @@ class Refit:
         rows, before = self._measure(stop), [season.period for season in self.seasons]
         latest = rows[rows[:, NUMBER] >= stop - RING]
         if self.recipe.periods != [] and len(latest):
-            self.seasons = self.history.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated, before)
-        extent = Extent(self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), 10 * self.step))
+            self.seasons = self.blocks.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated, before)
+        extent = Extent(
+            self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), tuned.LEAST_SPAN * self.step)
+        )
         terms = self.recipe.terms(extent, self.seasons)
-        self.learner.adopt(terms, warm=stop > 8)
-        if self.upset >= 0:
+        self.learner.adopt(terms, warm=stop > tuned.FEWEST_FOR_STARTS)
+        if self.change_point >= 0:
             self.learner.forget()
-        many = self.scaling.center.size > _MANY_INPUTS + 1
-        if starts := self._starts(rows, terms, stop > EARLY and (self.upset >= 0 or many)):
+        many = self.scaling.center.size > tuned.MANY_INPUTS + 1
+        if starts := self._starts(rows, terms, stop > tuned.EARLY and (self.change_point >= 0 or many)):
             design, chosen, doubt, _ = self._sample(stop)
             self.learner.consider(starts, design, chosen, doubt, self.mean)
-        if len(rows) > 4 and self.learner.free():
-            self.tasks += ["learn"] * (5 if self.learner.summary is None or many else 3)
+        if len(rows) > tuned.FEWEST_TO_LEARN and self.learner.free():
+            self.tasks += ["learn"] * (tuned.COLD_STEPS if self.learner.summary is None or many else tuned.WARM_STEPS)
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")
         self.tasks += ["build", "replay"]
 
     def _starts(self, rows: Array, defaults: Terms, afresh: bool) -> list[Terms]:
         """Return other hyperparameters that are worth a look, given the remembered `rows`."""
-        terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-1024:]  # the first error is in no units
-        starts = finer_starts(terms, defaults, ring[self._neighbours(ring, 24), ERROR])
-        if len(latest) > _FEWEST and "function" in terms:
-            design = self._design(latest)[0]
-            starts += contrast_starts(terms, design[-512:, :-1], latest[-512:, Y], latest[-512:, ERROR])
+        terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-2 * tuned.START_ROWS :]  # row 0 is no guide
+        starts = finer_starts(terms, defaults, ring[self._neighbours(ring, tuned.START_GROUPS), ERROR])
+        if len(latest) > tuned.FEWEST_FOR_STARTS and "function" in terms:
+            design, recent = self._design(latest)[0], np.s_[-tuned.START_ROWS :]
+            starts += contrast_starts(terms, design[recent, :-1], latest[recent, Y], latest[recent, ERROR])
             starts += [informed_start(defaults, design, latest[:, Y])] if afresh else []
         return starts
 
     def _neighbours(self, rows: Array, groups: int) -> Array:
         """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
-        if len(rows) < _CROWDED or "function" not in self.learner.terms:
+        if len(rows) < tuned.CROWDED_ROWS or "function" not in self.learner.terms:
             return np.empty((0, 1), int)
         points = (rows[:, INPUTS:] - self.scaling.center[:-1]) / lengthscales(self.learner.terms, self.scaling)
         return neighbours(np.where(np.isnan(points), 0.0, points), groups, self.rng)
@@ -177,11 +178,12 @@ class Refit:
     def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
-        size, near = min(144 + 2 * len(self.scaling.center), 320), self._neighbours(rows, 6).ravel()
-        recency = _RECENCY if "function" in self.learner.terms else 2.0  # slow variation in time needs older rows
+        size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
+        near = self._neighbours(rows, tuned.SAMPLE_GROUPS).ravel()
+        recency = tuned.RECENCY if "function" in self.learner.terms else tuned.SERIES_RECENCY
         picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)
-        if len(away := elsewhere(rows, stop)) > _AWAY:  # the hyperparameters must go on suiting those regions too
-            picked = np.union1d(picked, self.rng.choice(away, _AWAY, replace=False))
+        if len(away := elsewhere(rows, stop)) > tuned.AWAY_ROWS:  # the kernel must go on suiting those regions
+            picked = np.union1d(picked, self.rng.choice(away, tuned.AWAY_ROWS, replace=False))
         shifts, offsets = levels(rows)
         chosen = rows[picked]
         chosen[:, Y] -= offsets[picked]
@@ -191,9 +193,9 @@ class Refit:
 
     def _learn(self, stop: int) -> None:
         design, rows, doubt, count = self._sample(stop)
-        keep = 1 - 1 / np.clip(count / len(rows), 1, _SAMPLES_KEPT)
+        keep = 1 - 1 / np.clip(count / len(rows), 1, tuned.SAMPLES_KEPT)
         gain = self.learner.step(design, rows, doubt, self.mean, keep)
-        if gain < _SETTLED:
+        if gain < tuned.SETTLED_NATS:
             self.tasks[1:] = [task for task in self.tasks[1:] if task != "learn"]
 
     def _confirm(self, stop: int) -> None:
@@ -211,8 +213,8 @@ class Refit:
         old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
         basis = place(terms, self.scaling, self._design(rows)[0], old, self.recipe.inducing, self.step, self.rng)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
-        filter.doubt_cost[:] *= self.varying
-        known = rows[-256:, NOISE]
+        filter.input_variances[:] *= self.varying
+        known = rows[-tuned.KNOWN_NOISE_ROWS :, NOISE]
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
         self.successor = Successor.before(rows[0], filter, self.step)
@@ -221,10 +223,10 @@ class Refit:
         successor = self.successor
         assert successor is not None
         waiting = learned(self.memory.rows(stop, successor.next_row))
-        if len(rows := waiting[: successor.appetite]):
+        if len(rows := waiting[: successor.batch_size]):
             design, doubt = self._design(rows)
             # Rows that dwelt in one place share what the features miss there, so together they say less than it seems.
-            stale = (stop - rows[:, NUMBER]) / _STALE * (self.upset >= 0)
+            stale = (stop - rows[:, NUMBER]) / tuned.STALE_ROWS * (self.change_point >= 0)
             successor.learn(rows, design[:, :-1].copy(), doubt, stale)
         if len(rows) < len(waiting):
             self.tasks.append("replay")

@@ -9,16 +9,19 @@ from livegp.core.parameters import Parameter
 from livegp.core.scaling import standardized
 from livegp.kernels import Linear, Stationary
 from livegp.numerics.contrasts import Contrast
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import pair
 from livegp.online.kalman.learning.terms import Terms, total, with_parameters
 
-_BINS = 8
+_BINS, _BINNED_SPREADS = 8, 3.5  # enough for a bend or two, over the width of a uniform input
+_IDLE_WEIGHT = 0.01  # an idle input starts at ten times the usual length scale
+_QUIET = 30  # terms that should give way start at the noise's variance over this
 
 
 def explained(X: Array, y: Array) -> Array:
     """Return the share of the variance of `y` that a step function of each column explains beyond chance."""
     rows, columns = X.shape
-    bins = np.clip(standardized(X) * (_BINS / 3.5) + _BINS / 2, 0, _BINS - 1).astype(int)
+    bins = np.clip(standardized(X) * (_BINS / _BINNED_SPREADS) + _BINS / 2, 0, _BINS - 1).astype(int)
     cells, y = (bins + _BINS * np.arange(columns)).ravel(), y - y.mean()
     sums, counts = (np.bincount(cells, weights, _BINS * columns) for weights in (np.repeat(y, columns), None))
     shares = (sums**2 / np.maximum(counts, 1)).reshape(columns, _BINS).sum(axis=1) / max(y @ y, 1e-300)
@@ -46,7 +49,7 @@ def informed_start(terms: Terms, design: Array, y: Array) -> Terms:
     if kernel is None or not kernel.lengthscale.value.ndim:
         return terms
     shares = explained(kernel.select(design), y) + 1e-12
-    weights = len(shares) * shares / shares.sum() + 0.01
+    weights = len(shares) * shares / shares.sum() + _IDLE_WEIGHT
     return _started(terms, (kernel.lengthscale, kernel.lengthscale.value / np.sqrt(weights)))
 
 
@@ -59,10 +62,13 @@ def finer_starts(terms: Terms, defaults: Terms, errors: Array) -> list[Terms]:
     if kernel is None or default is None or not len(errors):
         return []
     within, whole = errors.var(axis=1, ddof=1).mean(), errors.var()
-    if not within < 0.6 * whole:
+    if not within < tuned.FINE_STRUCTURE * whole:
         return []
     quiet = [
-        (leaf.variance, within / 30) for name in ("level", "smooth") if name in terms for leaf in terms[name].leaves()
+        (leaf.variance, within / _QUIET)
+        for name in ("level", "smooth")
+        if name in terms
+        for leaf in terms[name].leaves()
     ]
     noise = terms["noise"].leaves()[0].variance
     return [
@@ -73,7 +79,7 @@ def finer_starts(terms: Terms, defaults: Terms, errors: Array) -> list[Terms]:
             (noise, within / 2),
             *quiet,
         )
-        for finer in (3, 12, 50, 200)
+        for finer in tuned.FINER_SCALES
         for variance in (whole, default.variance.value)
     ]
 

@@ -7,23 +7,23 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.pinned import Pinned
 from livegp.online.buffer import JUMPS, NOISE, NUMBER, TIME
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.lags import new_past
-from livegp.online.kalman.filter.state import NOW_TIME, Filter, new_scratch
-from livegp.online.kalman.loop import replay
-from livegp.online.kalman.predict import STATUS
+from livegp.online.kalman.engine import STATUS
+from livegp.online.kalman.filter.state import NOW_TIME, Filter, new_projection
+from livegp.online.kalman.loop import REPLAYED, replay
 
-_WORK = 2e7  # rows times squared states in one go: a few milliseconds
-_FINDINGS = 64
+_LATEST = 64  # rows whose variances are taken as the new filter's usual ones
 
 
 @dataclass
 class Successor:
-    """The filter, its own status and past, and for its latest rows: variance, missed variance and the inputs' part."""
+    """The filter, its own status and past, and a `REPLAYED` record of its latest rows."""
 
     filter: Filter
     status: Record = field(default_factory=lambda: np.zeros(1, STATUS))
     past: Record = field(default_factory=lambda: new_past(1))
-    findings: Array = field(default_factory=lambda: np.empty((0, 3)))
+    latest: Array = field(default_factory=lambda: np.empty(0, REPLAYED))
     rows_learned: int = 0
 
     @classmethod
@@ -40,14 +40,15 @@ class Successor:
         return int(self.status["rows"][0])
 
     @property
-    def appetite(self) -> int:
+    def batch_size(self) -> int:
         """How many rows it should learn in one go."""
-        return max(int(_WORK / len(self.filter.rates) ** 2), 16)
+        return max(int(tuned.REPLAY_WORK / len(self.filter.rates) ** 2), tuned.LEAST_REPLAY)
 
-    def learn(self, rows: Array, X: Array, doubt: Array, stale: Array) -> None:
-        """Learn remembered `rows`, whose inputs are `X` and add variance `doubt`. See `replay` for `stale`."""
+    def learn(self, rows: Array, X: Array, doubt: Array, staleness: Array) -> None:
+        """Learn remembered `rows`, whose inputs are `X` and add variance `doubt`."""
         rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), self.filter.noise, rows[:, NOISE]) + doubt
         self.rows_learned += len(rows)
-        findings = np.empty((len(rows), 3))
-        replay(Pinned(self.filter), self.status, self.past, X, rows, stale, Pinned(new_scratch(self.filter)), findings)
-        self.status["rows"], self.findings = rows[-1, NUMBER] + 1, np.vstack([self.findings, findings])[-_FINDINGS:]
+        found = np.zeros(len(rows), REPLAYED)
+        found["staleness"] = staleness
+        replay(Pinned(self.filter), Pinned(new_projection(self.filter)), self.status, self.past, X, rows, found)
+        self.status["rows"], self.latest = rows[-1, NUMBER] + 1, np.concatenate([self.latest, found])[-_LATEST:]

@@ -8,7 +8,7 @@ import numpy as np
 from livegp.core.parameters import Parameter, fixed
 from livegp.core.scaling import Scaling
 from livegp.kernels import Constant, Kernel, Linear, Matern, Product, Sum, White
-from livegp.online.kalman.loop import LIFETIMES
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.seasons.harmonics import Harmonics
 from livegp.online.kalman.seasons.search import Season
 
@@ -48,61 +48,70 @@ class Recipe:
     @property
     def copies(self) -> int:
         """How many copies of its state a filter keeps."""
-        return 1 + len(LIFETIMES) * self.adaptive
+        return 1 + len(tuned.LIFETIMES) * self.adaptive
 
     def terms(self, extent: Extent, seasons: list[Season]) -> Terms:
         """Return the bound terms. ``function`` and ``linear`` are pairs: a kernel over inputs, times its drift."""
         scaling, variance, step, span = extent
         time = len(scaling.center) - 1
         on_time = replace(scaling, default_columns=(time,))
+        (low, high), (shortest, longest) = tuned.VARIANCE_BOUNDS, tuned.TIME_BOUNDS
 
-        def share(typical: float, start: float, width: float = 3.0) -> Parameter:
-            return Parameter(start * variance, (1e-10 * variance, 1e6 * variance), (typical * variance, width))
+        def share(typical: float, start: float, width: float = tuned.VARIANCE_WIDTH) -> Parameter:
+            return Parameter(start * variance, (low * variance, high * variance), (typical * variance, width))
 
         def over_time(name: str, nu: float, size: Any, typical: float, width: float) -> Kernel:
-            length = Parameter(typical, (0.3 * step, max(1e10 * step, typical)), (typical, width))
+            length = Parameter(typical, (shortest * step, max(longest * step, typical)), (typical, width))
             return Matern(length, nu=nu, variance=size, name=name).bind(on_time, None)
 
         def drifting(kernel: Kernel, name: str, typical: float) -> Kernel:
             if not self.adaptive:
                 return Product((kernel, Constant(name=name).bind(on_time, None)))
-            return Product((kernel, over_time(name, 0.5, None, typical, 2.5)))
+            return Product((kernel, over_time(name, 0.5, None, typical, tuned.DRIFT_WIDTH)))
 
-        noise = share(0.03, 0.1) if self.noise_std is None else fixed(max(self.noise_std**2, 1e-12 * variance))
+        if self.noise_std is None:
+            noise = share(tuned.NOISE_TYPICAL, tuned.NOISE_START)
+        else:
+            noise = fixed(max(self.noise_std**2, tuned.NUGGET_OF_PRIOR * variance))
         terms: Terms = {"noise": White(noise, name="noise").bind(on_time, variance)}
         kernel, time_kernel = (self.kernel, self.time_kernel) if time else (None, self.kernel or self.time_kernel)
         if time:
             on_inputs = replace(scaling, default_columns=tuple(range(time)))
-            function = kernel or Matern(nu=2.5, name="function")
-            terms["function"] = drifting(function.bind(on_inputs, 0.5 * variance), "drift", 1e4 * span)
+            function = (kernel or Matern(nu=2.5, name="function")).bind(on_inputs, tuned.FUNCTION_SHARE * variance)
+            terms["function"] = drifting(function, "drift", tuned.FUNCTION_DRIFT_SPANS * span)
             if any(time in leaf.columns for leaf in terms["function"].leaves()[:-1]):
                 raise ValueError(f"{kernel!r} reads the time. Put kernels over time in time_kernel.")
         if time and self.adaptive:
             lengths = Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0))
-            linear = Linear(lengths, variance=share(0.3, 0.3), name="linear").bind(on_inputs, variance)
-            terms["linear"] = drifting(linear, "linear_drift", 3e3 * span)
+            linear = Linear(lengths, variance=share(tuned.LINEAR_SHARE, tuned.LINEAR_SHARE), name="linear")
+            terms["linear"] = drifting(
+                linear.bind(on_inputs, variance), "linear_drift", tuned.LINEAR_DRIFT_SPANS * span
+            )
         if time_kernel is not None:
             terms["time"] = time_kernel.bind(on_time, variance)
             if any(leaf.columns != (time,) for leaf in terms["time"].leaves()):
                 raise ValueError(f"The kernel over time reads an input: {time_kernel!r}. Leave its columns out.")
         elif self.adaptive or not time:
-            size = 0.03 if time else 0.2
-            terms["level"] = over_time("level", 0.5, share(size, size), 30 * step, 2.0)
-            terms["smooth"] = over_time("smooth", 1.5, share(size / 3, size / 2), 6 * step, 1.5)
-            if not time:  # so long a scale makes a slowly bending line, steep enough to explain all the spread
-                terms["trend"] = over_time("trend", 1.5, share(600, 600, 2.0), 10 * span, 1.0)
+            size = tuned.LEVEL_SHARE if time else tuned.SERIES_LEVEL_SHARE
+            terms["level"] = over_time("level", 0.5, share(size, size), tuned.LEVEL_STEPS * step, tuned.LEVEL_WIDTH)
+            smooth = share(size / 3, size / 2)
+            terms["smooth"] = over_time("smooth", 1.5, smooth, tuned.SMOOTH_STEPS * step, tuned.SMOOTH_WIDTH)
+            if not time:
+                trend = share(tuned.TREND_SHARE, tuned.TREND_SHARE, tuned.TREND_WIDTH)
+                terms["trend"] = over_time("trend", 1.5, trend, tuned.TREND_SPANS * span, 1.0)
         for season in seasons:
             name, period = season.name, season.period
             size = season.variances.sum() / variance
-            bounds = period * np.exp([-4 * season.doubt, 4 * season.doubt])
+            bounds = period * np.exp(tuned.PERIOD_ERRORS * season.doubt * np.array([-1, 1]))
             waves = Harmonics(
                 Parameter(period, tuple(bounds), (period, season.doubt)) if season.doubt else fixed(period),
                 season.multiples,
                 season.variances / season.variances.sum(),
-                variance=share(size, size, 1.5),
+                variance=share(size, size, tuned.SEASON_WIDTH),
                 name=name,
             )
-            terms[name] = drifting(waves.bind(on_time, variance), f"{name}_drift", max(30 * period, span))
+            lasting = max(tuned.SEASON_DRIFT_CYCLES * period, span)
+            terms[name] = drifting(waves.bind(on_time, variance), f"{name}_drift", lasting)
         if self.adaptive:
             terms["offset"] = Constant(fixed(variance), name="offset").bind(on_time, variance)
         return terms

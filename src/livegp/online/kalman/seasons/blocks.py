@@ -11,20 +11,20 @@ from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.seasons.search import Season, find_seasons
 
 _BLOCKS = (256, 16)  # rows to a block at each level, coarsest first
-_FEWEST_BLOCKS, _PAUSE = 256, 200
+_FEWEST_BLOCKS = 256  # eight cycles of the shortest period
+_PAUSE = 200  # steps: no curve can be drawn across a longer gap, and the usual step is taken over as many
 _SHORTEST = 32  # a level keeps periods of at least so many blocks, and leaves the rest to the next
 
 
 def usual_step(t: Array) -> float | None:
     """Return the usual interval between the latest distinct times."""
-    gaps = np.diff(np.sort(t[-201:]))
+    gaps = np.diff(np.sort(t[-_PAUSE - 1 :]))
     return usual_interval(gaps[gaps > 0].tolist()) if gaps.any() else None
 
 
 def _on_grid(series: Array, step: float) -> Array:
-    """Return the latest values of (time, value) rows at even steps, interpolated."""
+    """Return the latest values of (time, value) rows at even steps, from the longest stretch without a pause."""
     t, values = series[np.argsort(series[:, 0], kind="stable")].T
-    # No curve can be drawn across a long pause, so take the longest stretch without one.
     edges = np.concatenate([[0], np.flatnonzero(np.diff(t) > _PAUSE * step) + 1, [len(t)]])
     longest = slice(*edges[np.diff(edges).argmax() :][:2])
     t, values = t[longest], values[longest]
