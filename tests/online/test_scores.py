@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from livegp.core.prediction import Prediction
+from livegp import EnKFGP, Prediction, StreamGP
 from livegp.online.scores import RECENT, new_scorecard, observe, recent_rows, running_scores
 
 
@@ -27,6 +27,25 @@ def test_running_scores_match_direct_ones(dofs):
     np.testing.assert_allclose(recent_rows(scorecard)[0], ((y - mean) / std)[-RECENT:], rtol=1e-6)
 
 
+def test_an_honest_start_is_scored_whole():
+    rng, model = np.random.default_rng(0), StreamGP()
+    X = rng.uniform(-2, 2, (500, 8))
+    model.learn_many(X, np.sin(X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=500))
+    assert model.scores().rows == 497
+
+
 def test_no_rows_give_no_scores():
     assert running_scores(new_scorecard()).rows == 0
     assert recent_rows(new_scorecard()).shape == (4, 0)
+
+
+@pytest.mark.parametrize("new", [StreamGP, EnKFGP])
+@pytest.mark.parametrize("unit", [1.0, 1e-6])
+@pytest.mark.parametrize(("rows", "start"), [(slice(2), 50_000), (slice(30), 50_000), (0, 0), (5, 1e7)])
+def test_a_constant_or_wild_start_leaves_the_scores_sane(new, unit, rows, start):
+    y, model = 50_000 + np.random.default_rng(0).normal(size=200), new()
+    y[rows] = start
+    model.learn_many(None, unit * y)
+    scores = model.scores()
+    assert scores.rows > 160
+    assert scores.crps < scores.rmse < 1.5 * unit

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from math import nan
 from time import perf_counter
 from typing import Any, ClassVar
@@ -13,15 +14,16 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, noise_variances, one_number, vector, whole
 from livegp.core.health import Health
+from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.likelihoods.base import read_likelihood
 from livegp.online.clock import Clock
 from livegp.online.features.columns import Inputs
 from livegp.online.features.stage import FeatureStage
+from livegp.online.locking import Locked
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
 from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
-from livegp.storage import Saveable
 
 MOST_STEPS = 1_000_000  # of a forecast: some seconds of work
 MOST_CROSSING_STEPS = 5_000  # their joint covariance takes 200 MB
@@ -29,14 +31,14 @@ _PATHS = 4_000  # sampled for a crossing probability, whose standard error is th
 _JITTER = 11  # times the covariance's norm: the size by which its factor measures rounding
 
 
-class StreamingModel(Saveable, ABC):
-    """Learns one row at a time, in constant time and memory. A call that refuses its input changes nothing.
+class StreamingModel(Locked, ABC):
+    """Learns one row at a time, in constant time and memory. A call learns all of its rows or none.
 
     A row passes from the user's columns through the feature stage to the engine, and its reading through the
     likelihood. Where either is None, values pass as they are.
     """
 
-    _LONG_CALL: ClassVar[int]  # rows that take long enough to be interrupted, and to pay for a copy of the state
+    _LONG_CALL: ClassVar[int]  # rows that pay for a copy of the state, and are too many for Ctrl-C to wait for
 
     def __init__(self, random_state: int, likelihood: Any = None) -> None:
         self.random_state = random_state
@@ -72,8 +74,14 @@ class StreamingModel(Saveable, ABC):
         """Predict one row. An engine may override this and `_learn_row` to skip the arrays."""
         return Prediction(*self._predict(x[None], np.array([t])).item()[: len(MOMENTS)])
 
-    def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        return Prediction(*self._learn(x[None], np.array([y]), np.array([t]), np.array([noise])).item())
+    def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
+        """Learn one row, and append to `stepped` in the same instant. An interrupt may leave `_catch_up` to be done."""
+        with Uninterrupted():
+            stepped.append(self._learn(x[None], np.array([y]), np.array([t]), np.array([noise])).item())
+        return Prediction(*stepped[0])
+
+    def _catch_up(self) -> None:
+        """Do whatever work is still due before the next row."""
 
     def _new_features(self, inputs: Inputs, dated: bool) -> FeatureStage | None:
         """Return the feature stage for these columns, before the first row."""
@@ -116,7 +124,7 @@ class StreamingModel(Saveable, ABC):
         """Return this model or, before its first row, a started copy, so that predicting settles nothing."""
         if self._inputs is not None:
             return self
-        copy = object.__new__(type(self))
+        copy = self.__new__(type(self))
         copy.__dict__.update(self.__dict__, _clock=Clock())
         copy._begin(inputs, dated)
         return copy
@@ -131,12 +139,13 @@ class StreamingModel(Saveable, ABC):
         t
             A number or datetime. None is one usual interval after the latest row.
         """
-        time, dated = self._clock.read_one(t)
-        inputs = self._inputs or Inputs.of_row(x)
-        row, model = inputs.row(x), self if self._inputs else self._started(inputs, dated)
-        if model._features is not None:
-            row = model._features.transform(row[None], np.array([time]))[0]
-        latent = model._predict_row(row, time)
+        with self._lock:
+            time, dated = self._clock.read_one(t)
+            inputs = self._inputs or Inputs.of_row(x)
+            row, model = inputs.row(x), self if self._inputs else self._started(inputs, dated)
+            if model._features is not None:
+                row = model._features.transform(row[None], np.array([time]))[0]
+            latent = model._predict_row(row, time)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
     def predict_many(self, X: Any = None, t: Any = None) -> Prediction:
@@ -168,22 +177,30 @@ class StreamingModel(Saveable, ABC):
         noise_std
             This reading's known error, used in place of the learned noise.
         """
-        inputs, clock = self._inputs or Inputs.of_row(x), self._clock
-        row = inputs.row(x)
-        target = one_number(y, "y")
-        noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
-        time, dated = clock.read_one(t)
-        if self._likelihood is not None:
-            target, noise = self._likelihood.to_latent(target, noise)
-        if self._inputs is None:
-            self._begin(inputs, dated)
-        began = perf_counter()
-        if self._features is None:
-            latent = self._learn_row(row, target, time, noise)
-        else:
-            latent = Prediction(*self._feed(self._learn, row[None], *np.array([[target], [time], [noise]])).item())
-        self._pace.add(1, perf_counter() - began)
-        clock.advance_one(time, t is not None)
+        with self._lock:
+            inputs, clock, given = self._inputs or Inputs.of_row(x), self._clock, t is not None
+            row = inputs.row(x)
+            target = one_number(y, "y")
+            noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
+            time, dated = clock.read_one(t)
+            if self._likelihood is not None:
+                target, noise = self._likelihood.to_latent(target, noise)
+            if self._inputs is None or self._features is not None or (given and clock.stray(time) is not None):
+                rows = row[None], *np.array([[target], [time], [noise]])
+                return self._observed(Prediction(*self._learn_rows(self._learn, inputs, dated, given, *rows).item()))
+            # Holding signals off would add half to a row's cost, so an interrupted row is finished afterwards.
+            stepped: list[Any] = []
+            began = perf_counter()
+            try:
+                latent = self._learn_row(row, target, time, noise, stepped)
+                clock.advance_one(time, given)
+            except BaseException:
+                if stepped:
+                    with Uninterrupted():
+                        clock.advance_one(time, given)
+                        self._catch_up()
+                raise
+            self._pace.add(1, perf_counter() - began)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
     def learn_many(self, X: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
@@ -199,24 +216,40 @@ class StreamingModel(Saveable, ABC):
             targets, noise = self._likelihood.to_latent(targets, noise)
         results = np.empty(0, RESULT)
         if len(targets):
-            with self._all_or_nothing() if len(targets) >= self._LONG_CALL else nullcontext():
-                if self._inputs is None:
-                    self._begin(inputs, dated)
-                began = perf_counter()
-                results = self._feed(learn, table, targets, times, noise)
-                self._pace.add(len(targets), perf_counter() - began)
-                self._clock.advance(times, t is not None)
+            results = self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise)
         return self._observed(Prediction.of(results))
 
+    def _learn_rows(
+        self, learn: Any, inputs: Inputs, dated: bool, given: bool, X: Array, y: Array, t: Array, noise: Array
+    ) -> Array:
+        """Learn checked rows, all or none. `given` says that the user gave the times."""
+        clock, doubted = replace(self._clock, dated=dated, gaps=list(self._clock.gaps)), []
+        for row, stray in clock.advance(t, given).items():
+            clock.warn_of(stray, stray == t[row])
+            doubted += [row] if stray == t[row] else []
+        readings = y.copy() if doubted else y
+        if doubted:  # the filter would go there, and forget the present on the way
+            readings[doubted] = nan
+        # The first call may compile, and there is little to copy yet.
+        with self._undone_if_stopped() if len(y) >= self._LONG_CALL or self._inputs is None else Uninterrupted():
+            if self._inputs is None:
+                self._begin(inputs, dated)
+            began = perf_counter()
+            results = self._feed(learn, X, readings, t, noise)
+            self._pace.add(len(y), perf_counter() - began)
+            self._clock = clock
+        return results
+
     @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def _undone_if_stopped(self) -> Iterator[None]:
         """Put the model back as it was if the work is interrupted."""
         before = deepcopy(self.__getstate__())
         try:
             yield
         except BaseException:
-            self.__dict__.clear()
-            self._restore(before)
+            with Uninterrupted():
+                self.__dict__.clear()
+                self._restore(before)
             raise
 
     def scores(self) -> Scores:
@@ -232,6 +265,8 @@ class StreamingModel(Saveable, ABC):
         steps = whole("steps", steps, 1, most)
         inputs = self._inputs or Inputs.of_table(X)
         table = np.full((steps, inputs.count), nan) if X is None else inputs.table(X, steps)
+        if self._clock.doubted is not None:
+            self._clock.warn_of(self._clock.doubted, True)
         model, times = self._started(inputs, False), self._clock.upcoming(steps)
         return model, model._featured(table, times), times
 

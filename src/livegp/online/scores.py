@@ -11,12 +11,19 @@ from livegp.numerics.jit import inner
 
 RECENT = 2048  # rows that health judges: enough to tell coverage within 0.005
 UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
+_EARLY = 64  # rows scored one by one. After equal first readings, a guessed band takes up to 40 to shrink
+_ABSURD = 100  # times both the settled error plus band and the usual early error; honest starts stay below
+_USUAL = 0.75  # the quantile of early errors that an honest start raises, and a wild reading does not
+_SHRUNK = 3  # times the settled size, at which a band that began as a guess counts again
+_UNJUDGED = 5  # the first rows scored, whose readings are learned however wild they are
 _SIZES, _SHAPES = 96, 16  # cells in |z| and 1/dof, which give the CRPS to three parts in 10,000
 _LARGEST_Z = 1e30  # fits the ring's single precision
 
 SCORECARD = np.dtype(
     [
         ("rows", np.int64),
+        ("early_rows", np.int64),
+        ("early", float, (_EARLY, 3)),  # |error|, std and dof. The sums below hold all other rows
         ("covered", np.int64),
         ("squares", float),
         ("log_loss", float),  # negative log densities, less the constants that depend on the shape alone
@@ -46,15 +53,20 @@ def observe(scorecard: Record, y: float, mean: float, std: float, dof: float, ga
     # Student's 97.5% point as a series in 1/dof (Abramowitz and Stegun, 26.7.5).
     quantile = 1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))
     covered = size * size <= quantile * quantile * (1 - 2 * v)
-    scorecard["squares"] += error * error
-    scorecard["log_loss"] += math.log(std) + 0.5 * (1 / v + 1) * math.log1p(size * size * v / (1 - 2 * v))
-    scorecard["covered"] += covered
-    i, k = min(int(2 * _SHAPES * v), _SHAPES - 1), int((_SIZES - 1) * size / (2 + size))
-    cells, recent, slot = scorecard["cells"], scorecard["recent"], scorecard["rows"] % RECENT
-    cells[i, k, 0] += 1
-    cells[i, k, 1] += v
-    cells[i, k, 2] += std
-    cells[i, k, 3] += error
+    if scorecard["rows"] < _EARLY:
+        early = scorecard["early"][scorecard["early_rows"]]
+        early[0], early[1], early[2] = error, std, dof
+        scorecard["early_rows"] += 1
+    else:
+        scorecard["squares"] += error * error
+        scorecard["log_loss"] += math.log(std) + 0.5 * (1 / v + 1) * math.log1p(size * size * v / (1 - 2 * v))
+        scorecard["covered"] += covered
+        cell = scorecard["cells"][min(int(2 * _SHAPES * v), _SHAPES - 1), int((_SIZES - 1) * size / (2 + size))]
+        cell[0] += 1
+        cell[1] += v
+        cell[2] += std
+        cell[3] += error
+    recent, slot = scorecard["recent"], scorecard["rows"] % RECENT
     recent[slot, 0] = size if y > mean else -size
     recent[slot, 1] = covered
     recent[slot, 2] = gain
@@ -77,19 +89,31 @@ class Scores(NamedTuple):
 
 
 def running_scores(scorecard: np.ndarray) -> Scores:
-    """Return the scores of all rows recorded, NaN if there are none."""
+    """Return the scores of the rows recorded, NaN if there are none.
+
+    Until the readings have varied, or while a wild one is among very few, the units are guessed. Early bands, or the
+    very first errors, that are absurd beside the later ones show this, and such rows are left out.
+    """
     record = scorecard[0]
-    rows = int(record["rows"])
-    if not rows:
+    if not record["rows"]:
         return Scores(0, math.nan, math.nan, math.nan, math.nan)
     count, shape, std, error = record["cells"][record["cells"][..., 0] > 0].T
-    standard = StudentT(0.0, 1.0, count / shape)
+    early = record["early"][: record["early_rows"]]
+    sizes = early[:, 0] + early[:, 1]
+    few = len(sizes) > count.sum()
+    settled = np.median(sizes[len(sizes) // 2 :]) if few else (std.sum() + error.sum()) / count.sum()
+    guessed = np.append(sizes[:_UNJUDGED], early[_UNJUDGED:, 1])
+    if len(early) and guessed.max() > _ABSURD * max(settled, np.quantile(early[:, 0], _USUAL)):
+        early = early[guessed <= _SHRUNK * settled]
+    errors, stds, dofs = early.T
+    first, standard = StudentT(0.0, stds, dofs), StudentT(0.0, 1.0, count / shape)
+    rows = int(count.sum()) + len(errors)
     return Scores(
         rows,
-        math.sqrt(record["squares"] / rows),
-        float(record["log_loss"] - count @ standard.logpdf(0.0)) / rows,
-        float(std @ standard.crps(error / std)) / rows,
-        int(record["covered"]) / rows,
+        math.sqrt((record["squares"] + errors @ errors) / rows),
+        float(record["log_loss"] - count @ standard.logpdf(0.0) - first.logpdf(errors).sum()) / rows,
+        float(std @ standard.crps(error / std) + first.crps(errors).sum()) / rows,
+        int(record["covered"] + np.sum(errors <= first.quantile(0.975))) / rows,
     )
 
 

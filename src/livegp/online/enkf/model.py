@@ -150,9 +150,6 @@ class EnKFGP(StreamingModel):
     def _predict_row(self, x: Array, t: float) -> Prediction:
         return Prediction(*self._filter.predict(new_row(x, t))[0].item()[: len(MOMENTS)])
 
-    def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        return Prediction(*self._cycler.learn(new_row(x, t, y, noise), np.zeros(1, RESULT)).item())
-
     def _covariance(self, X: Array, t: Array) -> Array:
         members, residual, noise = joint_prediction(self._filter, X, t)
         return np.cov(members, rowvar=False) + residual + np.diag(noise)

@@ -1,12 +1,14 @@
 """`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
 
 from functools import cached_property
+from itertools import starmap
 from math import nan
 from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import RESULT, Prediction
 from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
@@ -194,11 +196,19 @@ class StreamGP(StreamingModel):
         mean, std, latent_std, dof, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
         return Prediction(mean, std, latent_std, dof)
 
-    def _learn_row(self, x: Array, y: float, t: float, noise: float) -> Prediction:
-        mean, std, latent_std, dof, z, alarm, shift, learned, due = self._run_row(self._pinned, x, y, t, noise)
+    def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
+        # The call and the append both happen in C, so no signal handler can come between them.
+        stepped += starmap(self._run_row, ((self._pinned, x, y, t, noise),))
+        mean, std, latent_std, dof, z, alarm, shift, learned, due = stepped[0]
         if due:
-            self._work()
+            with Uninterrupted():
+                self._work()
         return Prediction(mean, std, latent_std, dof, z, alarm, shift, learned)
+
+    def _catch_up(self) -> None:
+        status = self._engine.status[0]
+        if status["rows"] >= status["due"]:
+            self._work()
 
     def _covariance(self, X: Array, t: Array) -> Array:
         return joint_covariance(self._engine, total(self._terms), X, t)

@@ -12,6 +12,7 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "StreamGP": ("kalman:stream_gp",),
     "EnKFGP": ("enkf:enkf_gp",),
     "Prediction": ("online:prediction",),
+    "online.Clock": ("online:clock",),
     "batch.Columns": ("batch:columns",),
     "kalman.Memory": ("kalman:memory",),
     "kalman.Filter": ("kalman:filter_fields",),

@@ -5,7 +5,7 @@ from typing import Any
 
 from livegp.core.distribution import StudentT
 from livegp.likelihoods.transformed import Log, Transformed
-from livegp.online.scores import SCORECARD
+from livegp.online.scores import new_scorecard
 
 State = dict[str, Any]
 
@@ -13,7 +13,15 @@ State = dict[str, Any]
 def streaming_model(state: State) -> State:
     """Convert what the interface holds. Arrays are copied, as joblib may have mapped them read-only from a pickle."""
     state = renamed(deepcopy(state), _monitor="_scorecard")
-    return state | {"_scorecard": state["_scorecard"].view(SCORECARD), "_likelihood": None, "_features": None}
+    scorecard = new_scorecard()
+    for name in state["_scorecard"].dtype.names:
+        scorecard["log_loss" if name == "surprise" else name] = state["_scorecard"][name]
+    return state | {"_scorecard": scorecard, "_likelihood": None, "_features": None}
+
+
+def clock(state: State) -> State:
+    """The longest gap is known only among the recent ones."""
+    return state | {"longest": max(state["gaps"][:-1], default=0.0), "doubted": None}
 
 
 def prediction(state: State) -> State:
