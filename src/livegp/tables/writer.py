@@ -1,11 +1,12 @@
-"""Columns to CSV or JSON Lines. Numbers keep every digit, and text can never become a spreadsheet formula."""
+"""Columns to CSV, JSON or Parquet. Numbers keep every digit, and text can never become a spreadsheet formula."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import groupby
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -15,21 +16,38 @@ from livegp.tables.options import TableError
 from livegp.tables.rows import BLOCK_ROWS
 
 Columns = Mapping[str, Any]
+Block = Sequence[Any]
 
 _FORMULA = re.compile(r"(?![-+]?[\d.]+(?:e[-+]?\d+)?\Z)(?:\s*[-+=@＝＋－＠]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+_TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_FORMATS = {".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS |= dict.fromkeys(["", ".csv", ".txt", ".dat", ".log", ".out", ".tmp"], "csv")  # these name no other format
 
 
 class Verbatim(list[str]):
-    """A column of text that this package made itself, such as ISO times, and that needs no escaping."""
+    """A column of times, as ISO 8601 or numbers, that this package spelled itself and that need no escaping."""
+
+
+def output_format(path: str | os.PathLike[str] | None, grows: bool = False) -> str:
+    """The format that a name asks for: csv, jsonl, json or parquet. Any other is refused.
+
+    So are the last two for a file that `grows` under a feed or a state, since they are readable only once complete.
+    """
+    suffix = os.path.splitext(path or "")[1].lower()
+    found = _FORMATS.get(suffix, None if suffix[1:2].isalpha() or suffix == ".7z" else "csv")
+    if found is None:
+        raise TableError(f"Results cannot be written as {suffix}. End the name in .csv, .jsonl, .json or .parquet.")
+    if grows and found in ("json", "parquet"):
+        raise TableError(
+            f"A {suffix} file cannot be added to, as --state and live feeds need. End the name in .csv or .jsonl."
+        )
+    return found
 
 
 def is_json_path(path: str | os.PathLike[str]) -> bool:
-    """Whether results written to `path` are JSON Lines rather than CSV. Other formats are refused."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
-        raise TableError(f"Results cannot be written as {suffix}. End the name in .csv or .jsonl.")
-    return suffix in (".jsonl", ".ndjson")
+    """Whether results appended to `path` are JSON Lines rather than CSV. Other formats are refused."""
+    return output_format(path, grows=True) == "jsonl"
 
 
 def csv_header(names: Sequence[str]) -> bytes:
@@ -64,13 +82,21 @@ def json_lines(columns: Columns) -> bytes:
 
 def write_table(path: str | os.PathLike[str] | None, columns: Columns) -> None:
     """Write arrays or lists of equal length to a file, atomically, or to standard output for None or ``"-"``."""
-    if path is None or path == "-":
-        sys.stdout.buffer.writelines(_pieces(columns, False))
-        sys.stdout.buffer.flush()
-    else:
-        as_json = is_json_path(path)
-        with atomic_write(path) as file:
-            file.writelines(_pieces(columns, as_json))
+    count = max(map(len, columns.values()))
+    size = count + 1 if output_format(path) == "parquet" else BLOCK_ROWS  # a column's type must suit all its rows
+    with table_writer(path, list(columns)) as write:
+        for start in range(0, count, size):
+            write([column[start : start + size] for column in columns.values()])
+
+
+@contextmanager
+def table_writer(path: str | os.PathLike[str] | None, names: Sequence[str]) -> Iterator[Callable[[Block], Any]]:
+    """Yield a function that writes a block of columns. The file appears, complete, on leaving without an error."""
+    form = output_format(path)
+    with nullcontext(sys.stdout.buffer) if path is None or path == "-" else atomic_write(path) as file:
+        with _parquet_writer(file, names) if form == "parquet" else _text_writer(file, names, form) as write:
+            yield lambda block: len(block[0]) and write(block)
+        file.flush()
 
 
 def iso_texts(moments: np.ndarray) -> list[str]:
@@ -78,12 +104,53 @@ def iso_texts(moments: np.ndarray) -> list[str]:
     return [text.removesuffix(".000000") for text in np.datetime_as_string(moments, "us").tolist()]
 
 
-def _pieces(columns: Columns, as_json: bool) -> Iterator[bytes]:
-    if not as_json:
-        yield csv_header(list(columns))
-    for start in range(0, max(map(len, columns.values())), BLOCK_ROWS):
-        block = {name: column[start : start + BLOCK_ROWS] for name, column in columns.items()}
-        yield json_lines(block) if as_json else csv_lines(list(block.values()))
+@contextmanager
+def _text_writer(file: BinaryIO, names: Sequence[str], form: str) -> Iterator[Callable[[Block], Any]]:
+    before = b"\n"
+
+    def write(block: Block) -> None:
+        nonlocal before
+        lines = csv_lines(block) if form == "csv" else json_lines(dict(zip(names, block, strict=True)))
+        file.write(before + lines[:-1].replace(b"\n", b",\n") if form == "json" else lines)
+        before = b",\n"
+
+    file.write({"csv": csv_header(names), "json": b"["}.get(form, b""))
+    yield write
+    file.write(b"\n]\n" if form == "json" else b"")
+
+
+@contextmanager
+def _parquet_writer(file: BinaryIO, names: Sequence[str]) -> Iterator[Callable[[Block], Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    held: list[Any] = []  # small blocks are gathered into one row group
+    writer, count = None, 0
+
+    def write(block: Block, is_last: bool = False) -> None:
+        nonlocal writer, count
+        if len(block[0]) or not (writer or held):
+            held.append(pa.table(list(map(_arrow, block)), list(names)))
+            writer, count = writer or stack.enter_context(pq.ParquetWriter(file, held[0].schema)), count + len(block[0])
+        if writer and held and (is_last or count >= BLOCK_ROWS):
+            writer.write_table(pa.concat_tables(part.cast(writer.schema) for part in held))
+            held[:], count = [], 0
+
+    with ExitStack() as stack:
+        yield write
+        write([[]] * len(names), is_last=True)
+
+
+def _arrow(column: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(column, Verbatim):
+        stamps = pa.array([re.sub(r"(:\d\d\.\d{6})\d+", r"\1", stamp) for stamp in column], pa.string())
+        zone = "UTC" if re.search("T.*[-+Z]", column[0]) else None
+        return stamps.cast(pa.timestamp("us", zone) if re.match(r"\d{4}-", column[0]) else pa.float64())
+    with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+        return pa.array(column, from_pandas=True)  # which makes NaN null
+    return pa.array([None if value is None or value != value else str(value) for value in column])  # of mixed types
 
 
 def _plain_values(column: Any) -> list[Any]:
@@ -105,6 +172,7 @@ def _texts(column: Any) -> Sequence[str]:
 
 
 def _escape(text: str) -> str:
+    text = _TERMINAL_CODES.sub(lambda code: f"\\x{ord(code[0]):02x}", text)
     # A spreadsheet set to semicolons or tabs starts a new cell there, whatever the quotes say.
     text = "".join("'" + part if _FORMULA.match(part) else part for part in re.split(r"(?<=[;\t\r\n])", text))
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
