@@ -156,3 +156,22 @@ def test_labels_that_are_mostly_numbers():
     TABLE.assign(pump=["101", "102", "103B"] * 20).to_csv("t.csv", index=False)
     assert "--categorical" in call("fit t.csv --target y --out m.lgp", 1).stderr
     assert "pump (" in call("fit t.csv --target y --out m.lgp --categorical pump").stderr
+
+
+def test_a_label_is_the_same_in_any_case_and_carries_no_terminal_code():
+    grade = np.where(TABLE.y > 1, "\x1b[31mhigh", "low")
+    grade[grade == "low"] = (["low", "low", "LOW"] * 20)[: sum(grade == "low")]
+    TABLE.assign(grade=grade, pump=TABLE.pump.mask(TABLE.index < 5, TABLE.pump.str.upper())).to_csv("t.csv")
+    summary = call("fit t.csv --target grade --inputs load,pump --out m.lgp").stderr
+    model = load("m.lgp")
+    assert list(model.classes_) == ["[31mhigh", "low"] and model.columns_.levels[1] == ("a", "b")
+    assert "'LOW'" in summary and "\x1b" not in summary
+    TABLE.assign(pump=TABLE.pump.str.upper()).to_csv("upper.csv")
+    assert not call("predict m.lgp upper.csv --out p.parquet").stderr
+    np.testing.assert_allclose(pd.read_parquet("p.parquet")["p(low)"], model.predict_proba(TABLE)[:, 1])
+
+
+@pytest.mark.parametrize("line", ["fit t.csv --target y --out m.lgp --loo r.db", "predict none.lgp t.csv --out r.db"])
+def test_an_unknown_format_is_refused_before_any_work(line, tmp_path):
+    assert "cannot be written as .db" in call(line, 1).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]

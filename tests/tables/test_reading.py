@@ -60,6 +60,14 @@ FORMS = {
     "thousands spaces": text(";", number=lambda v: f"{v:_}".replace(".", ",").replace("_", "\u202f")),
     "typographic minus": text(number=lambda v: str(v).replace("-", "−")),
     "accountants' minus": text(number=lambda v: f"({-v})" if v < 0 else str(v)),
+    "space after the sign": text(number=lambda v: f"{v:=+10}"),
+    "dash for minus": text(";", number=lambda v: str(v).replace("-", "– ").replace(".", ",")),
+    "start to end": text(time="%Y-%m-%d %H:%M to %Y-%m-%d 23:59"),
+    "start - end": text(";", time="%d.%m.%Y %H:%M - %d.%m.%Y 23:59"),
+    "start to a time of day": text(time="%d/%m/%Y %H:%M–23:59"),
+    "start-end": text(time="%Y-%m-%d %H:%M-%H:45"),
+    "start-end with dates": text(time="%Y-%m-%d %H:%M-%Y-%m-%d 23:59"),
+    "ISO interval": text(time="%Y-%m-%dT%H:%M:%SZ/%Y-%m-%dT23:59:00Z"),
     "exponents": text(number="{:.8E}".format),
     "all quoted": re.sub(r"[^,\n]+", r'"\g<0>"', text()),
     "CRLF": text().replace("\n", "\r\n"),
@@ -103,6 +111,84 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_forms_give_the_clean_values(form, wanted, read):
     assert_clean(read(FORMS[form], wanted))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+@pytest.mark.parametrize("above", ["", "Pump 3\n\n", "Serial\t12\nRate\t0.5\nDate\t2024/03/13\nChannels\t2\t\t\n" * 3])
+def test_a_few_rows_are_enough(above, count, read):
+    headers = ["time\tflow\ty\n", "time\tflow\ty\nUTC\tl/s\tbar\n", "time\tflow\ty\tComment\n"]
+    for header in headers[: 2 + (count > 1)]:  # one short row may have been cut off
+        table = read(above + header + "".join(text("\t").splitlines(keepends=True)[1 : count + 1]), ["y"])
+        assert table.numbers("y").tolist() == Y[:count]
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "expected"),
+    [
+        ("YY,MM,DD,hh,mm", "2024,03,13,09,10", "09:10"),
+        ("YY,MM,DD,hh,mm", "24,3,13,9,5", "09:05"),
+        ("day,month,year,h,m,s", "13.0,3.0,2024.0,9.0,5.0,1.5", "09:05:01.5"),
+        ("Y,M,D,h,m,s,msec", "2024,Mar,13,9,5,1,20", "09:05:01.02"),
+        ("year,month,day,time", "2024,3,13,9:05:01", "09:05:01"),
+        ("date,hour,minute", "13/03/2024, 9, 5", "09:05"),
+        ("date,hour,minute,half", "20240313,9,5,PM", "21:05"),
+        ("stamp,ms", "2024/03/13 09:00:01,5", "09:00:01.005"),
+        ("Date,Time,Millitm", "3/13/2024,9:00:01 PM,200", "21:00:01.2"),
+        ("stamp,time (µs)", "2024-03-13T10:00:01+01:00,250", "09:00:01.00025"),
+        ("date,time (ms)", "2024-03-13,09:00:01.25", "09:00:01.25"),
+        ("date,period", "13.03.2024,09:00 - 09:15", "09:00"),
+        ("stamp,ms", "2024-03-13 09:00:01,1000", None),
+        ("stamp,ms", "2024-03-13 09:00:01.2,200", None),
+        ("stamp,count", "2024-03-13 09:00:01,5", None),
+        ("date,period", "2024-03-13,9:00 to 10:00 PM", None),
+        ("stamp", "2024-03-13 - 09:30", None),
+    ],
+)
+def test_times_in_parts(names, cells, expected, read):
+    table = read(f"{names},value\n{cells},1\n", ["value"])
+    if expected:
+        assert table.times(names.split(","))[0] == np.datetime64(f"2024-03-13T{expected}")
+    else:
+        with pytest.raises(TableError, match="date"):
+            table.times(names.split(","))
+
+
+def test_fractions_of_a_second_beside_plain_seconds(read):
+    assert read("secs,nsecs,y\n10,250000000,1\n").times(["secs", "nsecs"]) == [10.25]
+    assert read("t,ms,y\n00:01:00,5,1\n").times(["t", "ms"]) == [60.005]
+    with pytest.raises(TableError, match=r"line 3.*its ms are missing"):
+        read("t,ms,y\n1,5,1\n2,,1\n").times(["t", "ms"])
+
+
+def test_an_offset_is_not_the_end_of_an_interval(read):
+    table = read("t,y\n2024-03-13 09:00-10:00,1\n2024-03-13 10:00-10:00,2\n2024-03-13 10:00-05:00,2\n")
+    assert [moment.hour for moment in table.times(["t"]).tolist()] == [19, 20, 15]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_json_numbers_keep_their_point_beside_decimal_commas(decimal, read):
+    table = read(
+        '{"y":1.234,"size":"2,5","z":2.5}\n{"y":1.301,"size":"1.234","z":"1,25","a":{"y":1.234}}\n', decimal=decimal
+    )
+    assert [table.numbers(name)[-1] for name in ("y", "z", "a.y")] == [1.301, 1.25, 1.234]
+    assert table.numbers("z")[0] == 2.5 and table.texts("y") == ["1.234", "1.301"]
+
+
+def test_json_arrays_give_columns(read):
+    table = read(json.dumps({"a": [1.5, {"b": [2]}, None], "wave": [0] * 500}))
+    assert table.names == ["a.0", "a.1.b.0", "a.2", "wave"] and table.numbers("a.1.b.0") == [2]
+
+
+def test_labels_ignore_case_spacing_and_unicode_form(read):
+    table = read("c,y\nCAFÉ,1\ncafe\u0301,1\ncafé,1\ncafé,1\n,1\nNew  one,1\nnew one\x1b,1\n")
+    assert table.labels("c").tolist() == [*["café"] * 4, None, "New one", "New one"]
+    assert table.labels("c", ["Café", "CAFÉ"]).tolist()[:2] == ["CAFÉ", "CAFÉ"]
+    assert read("c,y\na,1\nA,1\ntrue,1\n").labels("c", ["a", "A", True]).tolist() == ["a", "A", True]
+
+
+def test_too_many_columns_are_refused(read):
+    with pytest.raises(TableError, match="more than 50,000 columns"):
+        read(json.dumps(dict.fromkeys(map(str, range(50_001)), 1)))
 
 
 def test_date_and_time_in_two_columns(read):

@@ -15,6 +15,7 @@ from livegp.runtime.tally import headed
 from livegp.tables import ReadOptions, TableError, read_table, write_table
 from livegp.tables.names import listing
 from livegp.tables.whole import WholeTable
+from livegp.tables.writer import output_format
 
 
 @command(
@@ -34,7 +35,7 @@ from livegp.tables.whole import WholeTable
 )
 @click.option("--method", metavar="NAME", help="The model's method of inference. Default: auto.")
 @click.option("--noise", metavar="COL", help="The column of each row's known error, as a standard deviation.")
-@click.option("--loo", metavar="FILE", help="Write each row's leave-one-out prediction here (.csv or .jsonl).")
+@click.option("--loo", metavar="FILE", help="Write each row's leave-one-out prediction here (as for predict --out).")
 @model_options
 @table_options
 def fit(
@@ -54,6 +55,7 @@ def fit(
     if out == "-":
         raise click.UsageError("A model is saved to a file. Give --out a path, such as model.lgp.")
     check_outputs([file], [out, loo])
+    output_format(loo)
     table = read_table(file, reading, target.split(","))
     names, noise = table.find_all(target), noise and table.find(noise)
     kind, targets = _targets(table, names, task)
@@ -64,6 +66,7 @@ def fit(
     complete = complete_rows(columns.values()) & np.any([complete_rows([y]) for y in targets.values()], axis=0)
     if not complete.any():
         raise ValueError(f"No row of {file} has the target and every input. Choose fewer with --inputs.")
+    labels = targets[names[0]]
     X, lines = _typed({name: values[complete] for name, values in columns.items()}), table.lines[complete]
     targets = {name: values[complete] for name, values in targets.items()}
     y = targets if len(names) > 1 else targets[names[0]]
@@ -75,10 +78,12 @@ def fit(
     if loo:
         given = {f"{name} y": values for name, values in targets.items()} if len(names) > 1 else {"y": y}
         write_table(loo, {"line": lines, **given, **result_columns(model, left_out)})
+    used = {*columns, *names, noise}
     notes = {
         "Target": ", ".join(names),
         "Inputs": ", ".join(f"{name} ({share:.0%})" for name, share in model.relevance().items()),
-        "Unused": listing([name for name in table.names if name not in {*columns, *names, noise}]),
+        "Unused": listing([name for name in table.names if name not in used]),
+        "Merged": _merged(table, columns | ({} if kind is not livegp.GPClassifier else {names[0]: labels})),
         "Rows": f"{len(lines):,}",
         "Skipped": line_list(table.lines[~complete], "with a missing value"),
         "Method": model.method_,
@@ -96,7 +101,7 @@ def _targets(table: WholeTable, names: list[str], task: str | None) -> tuple[Any
     if len(names) > 1 or task == "regression":
         return livegp.MultiOutputGP if len(names) > 1 else livegp.GPRegressor, {n: table.numbers(n) for n in names}
     (name,) = names
-    texts = {name: np.array(table.texts(name), object)}
+    texts = {name: table.labels(name)}
     if table.kind(name) == "text" and (task or _repeats(table, name)):
         return livegp.GPClassifier, texts
     try:
@@ -122,10 +127,7 @@ def _inputs(table: WholeTable, inputs: str | None, categorical: str | None, take
         raise ValueError(f"{clash.pop()!r} is the target or its error, so it cannot be an input. Leave it out.")
     if not names and not labels:
         raise ValueError("No column is fit to be an input. Name some with --inputs.")
-    return {
-        name: np.array(table.texts(name), object) if name in labels else _column(table, name)
-        for name in [*names, *labels]
-    }
+    return {name: table.labels(name) if name in labels else _column(table, name) for name in [*names, *labels]}
 
 
 def _column(table: WholeTable, name: str) -> Any:
@@ -144,8 +146,15 @@ def _useful(table: WholeTable, name: str) -> bool:
 
 
 def _repeats(table: WholeTable, name: str) -> bool:
-    filled = [text for text in table.texts(name) if text is not None]
+    filled = [label for label in table.labels(name) if label is not None]
     return len(set(filled)) <= len(filled) / 2
+
+
+def _merged(table: WholeTable, columns: dict[str, Any]) -> str:
+    """Return the spellings that were taken for another label."""
+    pairs = (zip(table.texts(name), own, strict=True) for name, own in columns.items() if own.dtype == object)
+    found = {text: None for column in pairs for text, label in column if isinstance(label, str) and text != label}
+    return f"{listing(list(map(str, found)))} with labels spelled alike" if found else ""
 
 
 def _typed(columns: dict[str, Any]) -> dict[str, Any]:

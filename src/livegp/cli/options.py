@@ -17,6 +17,7 @@ from livegp.runtime.columns import Request
 from livegp.runtime.settings import ENGINES
 from livegp.tables import ReadOptions
 from livegp.tables.times import ORDERS
+from livegp.tables.writer import output_format
 
 Decorator = Callable[[Any], Any]
 
@@ -68,7 +69,12 @@ overlap_option = click.option(
     type=click.Choice(["skip", "learn"]),
     help="Whether rows that the state may have had are old or new. Default: from the rows, or else stop.",
 )
-out_option = click.option("--out", metavar="FILE", help="Write results here (.csv or .jsonl), not to standard output.")
+out_option = click.option(
+    "--out",
+    metavar="FILE",
+    callback=lambda context, parameter, path: output_format(path) and path,  # refused before any work is done
+    help="Write results here (.csv, .jsonl, .json or .parquet), not to standard output.",
+)
 engine_option = click.option(
     "--engine",
     type=click.Choice(list(ENGINES)),
@@ -96,6 +102,7 @@ def table_options(function: Callable[..., Any]) -> Any:
     @click.option("--sheet", metavar="NAME", help="The worksheet of a workbook.")
     @functools.wraps(function)
     def wrapper(**arguments: Any) -> Any:
+        arguments["order_by"] = arguments["request"].time if "request" in arguments else None
         options = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
         return function(reading=ReadOptions(**options), **arguments)
 

@@ -72,7 +72,6 @@ def _read(table: WholeTable, name: str, kind: str, levels: tuple[Any, ...]) -> A
     if kind == "date":
         return table.times([name])
     if kind.endswith("label"):
-        by_text = {str(level): level for level in levels}
-        return np.array([by_text.get(text, text) if text else None for text in table.texts(name)], object)
+        return table.labels(name, levels)
     values = table.numbers(name)
     return values * np.timedelta64(10**6, "us") if kind == "duration" else values

@@ -7,6 +7,8 @@ import numpy as np
 
 from livegp.core.prediction import Prediction
 
+_LISTED = 10  # line numbers that fit in a message
+
 
 def complete_rows(columns: Iterable[Any]) -> Any:
     """Return a mask of the rows that have a value in every column."""
@@ -16,7 +18,7 @@ def complete_rows(columns: Iterable[Any]) -> Any:
 
 def line_list(lines: Any, what: str) -> str:
     """Return "2 rows (lines 4, 9) `what`", or nothing if there are none."""
-    plural, shown = "s" * (len(lines) > 1), ", ".join(map(str, lines[:10])) + ", …" * (len(lines) > 10)
+    plural, shown = "s" * (len(lines) > 1), ", ".join(map(str, lines[:_LISTED])) + ", …" * (len(lines) > _LISTED)
     return f"{len(lines):,} row{plural} (line{plural} {shown}) {what}" if len(lines) else ""
 
 

@@ -8,7 +8,8 @@ import livegp
 from livegp.cli.rows import line_list
 
 _DROPPED = "left out as gross errors; --set outliers=keep keeps them"
-_FEW_VALUES = 10
+_FEW_VALUES, _ROWS_PER_VALUE = 10, 5  # whole numbers that repeat so much may be codes of classes
+_LINKS = 6  # pairs of targets that fit on a line
 _BLANKS = ("NA", "N/A", "#N/A", "NAN", "NULL", "?")
 
 
@@ -27,7 +28,7 @@ def _scores(mean: Any, band: Any, y: Any, outliers: Any) -> str:
 
 def _regression(model: Any, found: Any, y: Any, lines: Any) -> dict[str, str]:
     distinct = np.unique(y)
-    coded = len(distinct) <= min(_FEW_VALUES, len(y) / 5) and not (distinct % 1).any()
+    coded = len(distinct) <= min(_FEW_VALUES, len(y) / _ROWS_PER_VALUE) and not (distinct % 1).any()
     return {
         "Outliers": line_list(lines[model.outliers_], _DROPPED),
         "Suspects": line_list(lines[model.suspects_], "far from what the others predict, and given little weight"),
@@ -47,7 +48,7 @@ def _outputs(model: Any, found: Any, y: dict[str, Any], lines: Any) -> dict[str,
     return {
         "Outliers": line_list(lines[np.unique(rows)], f"with values {_DROPPED}"),
         "Scores": ("\n" + " " * 10).join(scores),
-        "Links": ", ".join(f"{names[p]} and {names[r]} ({correlation[p, r]:+.2f})" for p, r in pairs[:6]),
+        "Links": ", ".join(f"{names[p]} and {names[r]} ({correlation[p, r]:+.2f})" for p, r in pairs[:_LINKS]),
     }
 
 

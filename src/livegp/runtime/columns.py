@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegp.tables import Table, TableError
-from livegp.tables.names import clean, fold, listing, matches, split_list
+from livegp.tables.names import clean, fold, listing, split_list
 from livegp.tables.options import quoted
 
 _FEW_ROWS = 20  # a feed that has shown fewer may not have sent each of its fields yet
@@ -33,11 +33,11 @@ class Request:
             return None
         labels: list[int] = []
         for name in split_list(self.time or "", table.names) + ([self.key] if self.key else []):
-            if not (found := matches(name, table.names)):
+            if not (found := table.matches(name)):
                 return name
             labels += found
         has_number = any(table.kind(column) == "number" for column in range(len(table.names)) if column not in labels)
-        return None if has_number or matches(self.target, table.names) else self.target
+        return None if has_number or table.matches(self.target) else self.target
 
 
 @dataclass
@@ -88,7 +88,7 @@ class Columns:
             columns.is_per_key = bool(columns.key) and table.is_live and table.is_self_describing
             others = [column for column in range(len(table.names)) if column not in used and table.is_named(column)]
             columns.inputs = [
-                table.names[column] if table.names.count(table.names[column]) == 1 else str(column + 1)
+                table.names[column] if len(table.matches(table.names[column])) == 1 else str(column + 1)
                 for column, kind in table.kinds(others).items()
                 if kind == "number"
             ]
@@ -105,7 +105,7 @@ class Columns:
         """
         remedy = "Use the same columns, or start a new state file."
         for name in self.names():
-            if not matches(name, table.names):
+            if not table.matches(name):
                 table.find_all_names()
             try:
                 table.locate(name, may_come=table.is_live or set(table.names) <= {*former_names, *table.awaited})
@@ -121,7 +121,7 @@ class Columns:
             ("--key", [self.key] if self.key else [], request.key),
         )
         for option, saved, typed in roles:
-            asked = [matches(name, table.names) for name in split_list(typed or "", table.names)]
+            asked = [table.matches(name) for name in split_list(typed or "", table.names)]
             if typed is not None and sorted(asked) != sorted([table.locate(name)] for name in saved):
                 before = f"with {option} {','.join(saved)}" if saved else f"without {option}"
                 raise TableError(f"The columns have changed: {state} was made {before}. {remedy}")

@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
 
-from livegp.tables.header import SAMPLE_LINES, find_layout, probe
+from livegp.tables.header import find_layout, probe
 from livegp.tables.layout import Layout, Record, filled_width, is_value
 from livegp.tables.options import TableError
-from livegp.tables.rows import Contents, Rejection, Rows
+from livegp.tables.rows import SAMPLE_LINES, Contents, Rejection, Rows
 from livegp.tables.text import Unfinished
 
 _DELIMITERS = "\t;|, "
-_MAX_RECORD_LINES = 100
-_TELLING_LINES = 100
-_SAMPLE_CHARACTERS = 200_000
+_MAX_RECORD_LINES = 100  # a quote still open after these is a stray one
+_TELLING_LINES = 100  # so many numbers share a count of decimals by design, never by chance
+_SAMPLE_CHARACTERS, _LEAST_SAMPLE_LINES = 200_000, 10  # bounds the work of trying each delimiter on wide rows
+_READABLE_SHARE = 0.9  # of the digits that the best delimiter puts in values; the rest may be in titles or remarks
+_NAME_LINES = 3  # over which a name set out above its column may run
 _PATIENCE = 5  # rows of data to wait for the wanted names on a live feed
 
 
@@ -54,7 +56,7 @@ def read_delimited(
 def _examine(lines: list[str], delimiter: str | None, wanted: Sequence[str]) -> tuple[str, Layout, list[Record]]:
     """Choose the delimiter that shows the wanted names, or else leaves the most digits in well-formed values."""
     mean_length = 1 + sum(map(len, lines[:SAMPLE_LINES])) // len(lines[:SAMPLE_LINES])
-    sample = lines[: min(SAMPLE_LINES, max(10, _SAMPLE_CHARACTERS // mean_length))]
+    sample = lines[: min(SAMPLE_LINES, max(_LEAST_SAMPLE_LINES, _SAMPLE_CHARACTERS // mean_length))]
     if declared := re.fullmatch(r'"?sep=(.)"?', sample[0]):
         delimiter, sample = delimiter or declared[1], ["", *sample[1:]]
     text = "".join(sample)
@@ -67,7 +69,7 @@ def _examine(lines: list[str], delimiter: str | None, wanted: Sequence[str]) -> 
     def merit(mark: str) -> tuple[bool, ...]:
         layout = layouts[mark]
         fits = bool(layout.heading) and not layout.lacks_names
-        is_readable = digits[mark] >= 0.9 * max(digits.values())
+        is_readable = digits[mark] >= _READABLE_SHARE * max(digits.values())
         is_expected = fits and layout.is_confirmed and (is_readable or (mark != " " and digits[mark] > 0))
         return is_expected, is_readable, fits, mark != " " and len(layout.names) > 1
 
@@ -192,7 +194,7 @@ def _names_by_position(lines: list[str], start: int) -> list[str] | None:
     """Names from comment lines set out above the columns, in which a name may span lines and hold spaces."""
     ends = [match.end() for match in re.finditer(r"\S+", lines[start])]
     names = [""] * len(ends)
-    for line in reversed(lines[max(0, start - 3) : start]):
+    for line in reversed(lines[max(0, start - _NAME_LINES) : start]):
         phrases = list(re.finditer(r"\S+(?: \S+)*", " " + line[1:])) if line.startswith("#") else []
         columns = [min(range(len(ends)), key=lambda column: abs(ends[column] - phrase.end())) for phrase in phrases]
         if len(phrases) < 2 or len(set(columns)) < len(columns):

@@ -8,15 +8,15 @@ from livegp.tables.layout import Layout, Record, filled_width, is_comment, is_va
 from livegp.tables.names import fold, without_unit
 from livegp.tables.numbers import is_missing
 
-SAMPLE_LINES = 1000
-_PROBED_ROWS = 25
+_PROBED_ROWS = 25  # enough for a clear majority
+_HEADER_PATIENCE = 100  # lines in which settings that look like data may still precede the header
 
 
-def probe(records: Sequence[Record]) -> list[Record]:
-    """Some records from the later half of a sample, where the data are."""
+def probe(records: Sequence[Record], is_below_header: bool = False) -> list[Record]:
+    """The last records of a sample, where the data are. The earlier half of a whole file may be a preamble."""
     filled = [record for record in records if filled_width(record)]
     plain = [record for record in filled if not is_comment(record[0])] or filled
-    return plain[len(plain) // 2 :][-_PROBED_ROWS:]
+    return plain[0 if is_below_header else len(plain) // 2 :][-_PROBED_ROWS:]
 
 
 class _Shape(NamedTuple):
@@ -30,7 +30,7 @@ class _Shape(NamedTuple):
     @classmethod
     def of(cls, probed: list[Record]) -> "_Shape":
         valued = [record for record in probed if any(map(is_value, record))] or probed
-        width = Counter(map(len, valued)).most_common(1)[0][0]
+        width = Counter(map(len, reversed(valued))).most_common(1)[0][0]
         rows = [record for record in valued if len(record) == width]
         numeric = [column for column in range(width) if _holds_values([record[column] for record in rows])]
         return cls(len(rows), width, max(map(filled_width, rows)), numeric)
@@ -54,7 +54,7 @@ def find_layout(records: Sequence[Record], wanted: Sequence[str]) -> Layout:
 
 
 def _below_header(records: Sequence[Record], header: int, is_confirmed: bool) -> Layout:
-    shape = _Shape.of(probe(records[header + 1 :]) or [records[header]])
+    shape = _Shape.of(probe(records[header + 1 :], is_below_header=True) or [records[header]])
     start = header + 1
     while start < len(records) and _is_units(records[start], shape):
         start += 1
@@ -62,7 +62,7 @@ def _below_header(records: Sequence[Record], header: int, is_confirmed: bool) ->
     filled = shape.filled if shape.rows > 1 else min(shape.filled, len(names))  # one row cannot outvote the header
     names = names[: filled_width(names)] + [""] * (filled - filled_width(names))
     # Some loggers leave empty cells off the end of every row.
-    least_width = min(len(names), shape.width) if shape.rows > 2 else len(names)
+    least_width = min(len(names), shape.width) if shape.rows > 1 else len(names)
     heading = [record for record in records[header:start] if filled_width(record)]
     notes = [f"{len(heading) - 1} row(s) of text below the header"] if len(heading) > 1 else []
     return Layout(names, start, least_width, 0 in shape.numeric, is_confirmed, heading, notes)
@@ -120,6 +120,6 @@ def _find_header(
             if score > best_score and 2 * len(names) >= widths.start:
                 best, best_score = index, score
         data_began = data_began or is_data
-        if data_began and (best_score[0] or not asked or index > 100):
+        if data_began and (best_score[0] or not asked or index > _HEADER_PATIENCE):
             break
     return best, best_score[0] > 0

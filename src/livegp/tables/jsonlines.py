@@ -1,4 +1,4 @@
-"""JSON Lines: one object per line. Nested objects give columns such as ``sensor.temperature``."""
+"""JSON Lines: one object per line. Nested objects and arrays give columns such as ``sensor.values.0``."""
 
 import json
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ from typing import Any
 
 from livegp.tables.layout import is_comment
 from livegp.tables.names import fold
+from livegp.tables.numbers import Numeral
 from livegp.tables.options import TableError
-from livegp.tables.rows import Contents, Rows
+from livegp.tables.rows import MAX_COLUMNS, SAMPLE_LINES, Contents, Rows
 
 # Numbers stay text, so that they pass through the same reader as every other format's.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-_MAX_NAMES = 20_000
+_DECODER = json.JSONDecoder(parse_float=Numeral, parse_int=str, parse_constant=str)
+_MOST_ITEMS = 128  # holds a full read of Modbus registers; a longer array is a waveform, and stays one cell
 
 Fields = dict[str, str]
 
@@ -24,17 +25,19 @@ def parse_object(text: str) -> Fields | None:
         value = _DECODER.decode(text)
         if not isinstance(value, dict):
             return None
-        return value if set(map(type, value.values())) == {str} else dict(_flatten(value, ""))
+        return value if set(map(type, value.values())) <= {str, Numeral} else dict(_flatten(value, ""))
     except (ValueError, RecursionError):
         return None
 
 
 def _flatten(value: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
     for name, item in value.items():
+        if isinstance(item, list) and len(item) <= _MOST_ITEMS:
+            item = {str(index): part for index, part in enumerate(item)}
         if isinstance(item, dict):
             yield from _flatten(item, f"{prefix}{name}.")
         else:
-            yield prefix + name, "" if item is None else str(item)
+            yield prefix + name, item if isinstance(item, str) else "" if item is None else str(item)
 
 
 def read_json_lines(batches: Iterator[list[str]]) -> Contents:
@@ -58,12 +61,10 @@ def read_objects(batches: Iterator[list[tuple[int, Fields | None]]]) -> Contents
     for batch in batches:
         opening += batch
         names += dict.fromkeys(name for _, fields in batch for name in fields or ())
-        if names or len(opening) > 1000:
+        if names or len(opening) > SAMPLE_LINES:
             break
     if opening and not names:
         raise TableError('No line is a JSON object. Write one object to a line, such as {"t": 1, "y": 2.5}.')
-    if len(names) > _MAX_NAMES:
-        raise TableError(f"The objects have more than {_MAX_NAMES:,} different fields. Use the same fields in each.")
     blocks = (_rows(batch, names) for batch in chain([opening], batches))
     return Contents(names, blocks, self_describing=True)
 
@@ -71,7 +72,7 @@ def read_objects(batches: Iterator[list[tuple[int, Fields | None]]]) -> Contents
 def _add_names(objects: list[Fields], names: list[str]) -> None:
     known = set(map(fold, names))
     for name in dict.fromkeys(chain.from_iterable(objects)):
-        if fold(name) not in known and len(names) < _MAX_NAMES:
+        if fold(name) not in known and len(names) < MAX_COLUMNS:
             known.add(fold(name))
             names.append(name)
 

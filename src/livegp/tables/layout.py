@@ -12,11 +12,13 @@ from livegp.tables.times import is_clock, is_moment
 
 Record = list[str]
 
+_LONGEST_VALUE = 80  # two times with fractions and zones, as "start to end"
+
 
 @lru_cache(maxsize=4096)
 def is_value(cell: str) -> bool:
     """Whether `cell` is a number, date or time, and so unlikely to be a name."""
-    return len(cell) < 64 and (is_number(cell) or is_clock(cell) or is_moment(cell))
+    return len(cell) <= _LONGEST_VALUE and (is_number(cell) or is_clock(cell) or is_moment(cell))
 
 
 def is_comment(cell: str) -> bool:

@@ -9,7 +9,7 @@ from livegp.tables.options import TableError, quoted
 
 _UNIT = re.compile(r"\s*[(\[,/].*", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200b\ud800-\udfff]")
-_LISTED = 12
+_LISTED = 12  # names that fit in two lines of a message
 
 
 def clean(name: str) -> str:
@@ -27,14 +27,32 @@ def without_unit(name: str) -> str:
     return _UNIT.sub("", fold(name))
 
 
+class NameIndex:
+    """Finds names in constant time, however wide the table."""
+
+    def __init__(self, names: Sequence[str] = ()) -> None:
+        self.names: list[str] = []
+        self._positions: dict[tuple[object, str], list[int]] = {}
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        """Put `name` after the others."""
+        for spelling in str, fold, without_unit:
+            self._positions.setdefault((spelling, spelling(name)), []).append(len(self.names))
+        self.names.append(name)
+
+    def matches(self, wanted: str) -> list[int]:
+        """Positions of the names that `wanted` means, by the strictest comparison that finds any."""
+        for key in (str, clean(wanted)), (fold, fold(wanted)), (without_unit, fold(wanted)):
+            if key in self._positions:
+                return list(self._positions[key])
+        return [int(wanted) - 1] if wanted.isdecimal() and 1 <= int(wanted) <= len(self.names) else []
+
+
 def matches(wanted: str, names: Sequence[str]) -> list[int]:
-    """Positions of the names that `wanted` means, by the strictest comparison that finds any."""
-    for target, spelling in (clean(wanted), str), (fold(wanted), fold), (fold(wanted), without_unit):
-        if found := [position for position, name in enumerate(names) if spelling(name) == target]:
-            return found
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return [int(wanted) - 1]
-    return []
+    """`NameIndex.matches`, for a single look-up."""
+    return NameIndex(names).matches(wanted)
 
 
 def split_list(text: str, names: Sequence[str]) -> list[str]:
@@ -53,7 +71,7 @@ def split_list(text: str, names: Sequence[str]) -> list[str]:
 def unknown_column(wanted: str, names: Sequence[str], source: str) -> TableError:
     """The error for a name that matches nothing, listing the nearest."""
     folded = {spelling(name): name for name in names for spelling in (fold, without_unit)}
-    close = difflib.get_close_matches(fold(wanted), folded, n=4, cutoff=0.6)
+    close = difflib.get_close_matches(fold(wanted), folded)
     nearest = dict.fromkeys(folded[name] for name in close)
     hint = f" Nearest: {', '.join(map(quoted, nearest))}." if nearest else ""
     return TableError(

@@ -25,7 +25,15 @@ _SPELLINGS = {
     for mark, group in (".,", ",.")
 }
 _NEGATIVE = re.compile(r"\((.+)\)|(.+)-")
+_MINUS_SIGNS = str.maketrans("−–", "--")
+_TELLING_CELLS = 200  # enough to outvote typing slips
 _GROUPING = {mark: str.maketrans({mark: "."} | dict.fromkeys(f"{group} '’")) for mark, group in (".,", ",.")}
+
+
+class Numeral(str):
+    """The text of a number that its format holds as one. It has a decimal point, whatever the text beside it has."""
+
+    __slots__ = ()
 
 
 def is_missing(cell: str) -> bool:
@@ -40,17 +48,20 @@ def is_number(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most of the telling cells use. ``1,5`` tells; ``15`` and ``1,500`` do not."""
-    telling = [next(iter(readings)) for readings in map(_readings, cells) if len(readings) == 1]
+    typed = (_readings(cell) for cell in cells if not isinstance(cell, Numeral))
+    telling = [next(iter(readings)) for readings in typed if len(readings) == 1]
     return max(".,", key=telling.count) if telling else None
 
 
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-").strip().removesuffix("%").rstrip()
+    text = unicodedata.normalize("NFKC", cell).translate(_MINUS_SIGNS).strip().removesuffix("%").rstrip()
     if text.lower() in _SWITCHES:
         return dict.fromkeys(".,", _SWITCHES[text.lower()])
     if negative := _NEGATIVE.fullmatch(text):
-        text = "-" + negative[negative.lastindex or 0]
+        text = "-" + negative[negative.lastindex or 0].rstrip()
+    if text.startswith(("-", "+")):  # loggers pad between the sign and the digits
+        text = text[0] + text[1:].lstrip()
     return {mark: float(text.translate(_GROUPING[mark])) for mark in ".," if _SPELLINGS[mark].fullmatch(text)}
 
 
@@ -69,7 +80,7 @@ class NumberReader:
     def read(self, cells: Sequence[str]) -> tuple[Array, Problems]:
         """The values, NaN where missing or unreadable, and why the unreadable ones are so."""
         if self.decimal is None and re.search("[.,]", "".join(cells)):
-            self.decimal = decimal_mark(cells[:200])
+            self.decimal = decimal_mark(cells[:_TELLING_CELLS])
         with suppress(ValueError):
             return self.screen(self._read_plain(cells))
         values, problems = np.full(len(cells), np.nan), {}
@@ -102,7 +113,7 @@ class NumberReader:
         return np.array([float(cell) if cell else math.nan for cell in cells])
 
     def _read_one(self, cell: str) -> float | None:
-        if self.decimal != "," or "." not in cell:
+        if self.decimal != "," or "." not in cell or isinstance(cell, Numeral):
             try:
                 return float(cell)
             except ValueError:

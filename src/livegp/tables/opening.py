@@ -14,13 +14,13 @@ from livegp.tables.delimited import read_delimited
 from livegp.tables.jsonlines import read_json_lines
 from livegp.tables.layout import is_comment
 from livegp.tables.options import ReadOptions, TableError
-from livegp.tables.rows import Contents
+from livegp.tables.rows import SAMPLE_LINES, Contents
 from livegp.tables.table import Table
 from livegp.tables.text import decode_lines
 
 CHUNK_BYTES = 1 << 17  # small enough for a block to stay in the processor's cache
 NOT_FOR_PIPES = "Only plain text can come through a pipe. Give the file's path."
-_SAMPLE_BYTES = 1 << 19
+_SAMPLE_BYTES = 1 << 19  # holds SAMPLE_LINES of any but a very wide table
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -34,7 +34,7 @@ def read_text(
     for lines in batches:
         opening += lines
         first = next((line for line in lines if line.strip("[ \t") and not is_comment(line)), "")
-        if first or len(opening) > 1000:
+        if first or len(opening) > SAMPLE_LINES:
             break
     batches = chain([opening] if opening else [], batches)
     if first.lstrip("[ \t").startswith("{"):
@@ -65,9 +65,9 @@ def open_table(
     with ExitStack() as stack:
         try:
             if is_folder:
-                from livegp.tables.parquet import read_parquet_folder
+                from livegp.tables.parquet import parquet_files, read_parquet_files
 
-                contents = read_parquet_folder(path)
+                contents = read_parquet_files(path, parquet_files(path, options))
             else:
                 file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
                 contents = _read_file(file, options, wanted, former_names)

@@ -21,6 +21,8 @@ class ReadOptions:
         ``"dmy"``, ``"mdy"`` or ``"ymd"``.
     sheet
         The worksheet's name.
+    order_by
+        The time's columns, with commas between, which put a folder's files in order.
     """
 
     missing: tuple[str, ...] = ()
@@ -29,6 +31,7 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     sheet: str | None = None
+    order_by: str | None = None
 
     def adding(self, missing: tuple[str, ...]) -> "ReadOptions":
         """These options, with further cells that mean "no reading"."""

@@ -3,10 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from livegp.core.arrays import Array
 from livegp.tables.options import TableError
 
-BLOCK_ROWS = 16_384
+BLOCK_ROWS = 16_384  # enough to hide the cost of a call, in a few megabytes
+SAMPLE_LINES = 1000  # searched for the start of a table: over twice the longest preamble that the manual allows
+MAX_COLUMNS = 50_000  # three times a spreadsheet's; examining more would delay a refusal by many seconds
 
 Rejection = tuple[int, str]  # a line number, and what is wrong with that line
 
@@ -47,6 +51,17 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @classmethod
+    def joined(cls, blocks: Sequence["Rows"]) -> "Rows":
+        """The rows of several blocks as one."""
+
+        def floats(column: int) -> Array | None:
+            parts = [values for rows in blocks if (values := rows.floats(column)) is not None]
+            return np.concatenate(parts) if parts and len(parts) == len(blocks) else None
+
+        lines = [line for rows in blocks for line in rows.lines]
+        return cls(lines, lambda column: [cell for rows in blocks for cell in rows.cells(column)], floats=floats)
+
 
 @dataclass
 class Contents:
@@ -61,7 +76,7 @@ class Contents:
     self_describing
         Whether each row names its own fields, so that a name may first appear in a later row.
     decimal
-        The decimal mark, where the format fixes it.
+        The decimal mark of the format's text, unless the user gives one.
     """
 
     names: list[str]

@@ -9,12 +9,13 @@ from livegp.core.arrays import Array
 from livegp.tables import names as naming
 from livegp.tables.numbers import NumberReader, Problems, decimal_mark, is_number
 from livegp.tables.options import ReadOptions, TableError, quoted
-from livegp.tables.rows import BLOCK_ROWS, Contents, Rejection, Rows
+from livegp.tables.rows import BLOCK_ROWS, MAX_COLUMNS, SAMPLE_LINES, Contents, Rejection, Rows
 from livegp.tables.times import is_moment
 
 Kind = Literal["number", "time", "text", "empty"]
 
-_PROBED_CELLS = 50
+_PROBED_CELLS = 50  # enough for a clear majority
+_PROBED_COLUMNS = 100  # a decimal mark shows within these, if at all
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "average", "mean", "合计"}
 
 
@@ -51,6 +52,8 @@ class Table:
         is_live: bool = False,
         is_midstream: bool = False,
     ) -> None:
+        if len(contents.names) > MAX_COLUMNS:
+            raise TableError(f"{source} has more than {MAX_COLUMNS:,} columns. A table has one row per reading.")
         self.source, self.reopen, self.is_live, self.is_midstream = source, reopen, is_live, is_midstream
         self.notes, self.is_self_describing = contents.notes, contents.self_describing
         self.share_read: Callable[[], float] | None = None
@@ -59,7 +62,7 @@ class Table:
         self.awaited: list[str] = []
         self._contents, self.options = contents, options
         self._readers: dict[int, NumberReader] = {}
-        self._names: list[str] = []
+        self._index = naming.NameIndex()
         self._may_hide_names = contents.self_describing and not is_live
         self._blocks = contents.blocks if is_live else _without_totals(contents.blocks)
         self.sample = Rows([], lambda column: [])
@@ -73,9 +76,10 @@ class Table:
     @property
     def names(self) -> list[str]:
         """The columns' names."""
-        for name in self._contents.names[len(self._names) :]:
-            self._names.append(naming.clean(name) or f"column{len(self._names) + 1}")
-        return self._names
+        names = self._index.names
+        for name in self._contents.names[len(names) :]:
+            self._index.add(naming.clean(name) or f"column{len(names) + 1}")
+        return names
 
     def next_sample(self) -> bool:
         """Make the next block with any rows the sample. Returns False if no block is left."""
@@ -84,7 +88,7 @@ class Table:
         for rows in self._blocks:
             rejected += rows.rejected
             self.sample, rows.rejected = rows, rejected
-            if len(rows) or len(rejected) > 1000:
+            if len(rows) or len(rejected) > SAMPLE_LINES:
                 break
         return self.sample is not former
 
@@ -107,11 +111,15 @@ class Table:
         """False for a column such as a frame's index, which has no name where others have."""
         return bool(self._contents.names[column].strip()) or not any(self._contents.names)
 
+    def matches(self, name: str) -> list[int]:
+        """The positions of the columns that `name` may mean."""
+        return self._index.matches(name) if self.names else []
+
     def locate(self, name: str, may_come: bool = False) -> int:
         """The position of a column. With `may_come`, a JSON field that has not yet appeared is accepted."""
-        if not may_come and not naming.matches(name, self.names):
+        if not may_come and not self.matches(name):
             self.find_all_names()
-        found = naming.matches(name, self.names)
+        found = self.matches(name)
         if len(found) > 1:
             options = ", ".join(f"{column + 1} ({quoted(self.names[column])})" for column in found[:5])
             raise TableError(f"{quoted(name)} fits several columns of {self.source}. Give one by position: {options}.")
@@ -149,7 +157,7 @@ class Table:
     def number_reader(self, column: int) -> NumberReader:
         """The column's reader. Its own cells settle the decimal mark, or else the other columns do."""
         if column not in self._readers:
-            fixed = self._contents.decimal or self.options.decimal
+            fixed = self.options.decimal or self._contents.decimal
             mark = fixed or decimal_mark(self._probe(column)) or self._common_decimal_mark
             self._readers[column] = NumberReader(mark, self.options.missing)
         return self._readers[column]
@@ -164,7 +172,7 @@ class Table:
 
     @cached_property
     def _common_decimal_mark(self) -> str | None:
-        marks = {decimal_mark(self._probe(column)) for column in range(min(len(self.names), 100))} - {None}
+        marks = {decimal_mark(self._probe(column)) for column in range(min(len(self.names), _PROBED_COLUMNS))} - {None}
         return marks.pop() if len(marks) == 1 else None
 
 
@@ -194,7 +202,7 @@ def _without_totals(blocks: Iterator[Rows]) -> Iterator[Rows]:
             last.rejected += rows.rejected
     if last is None:
         return
-    cells = [cell for rows in (before, last) if rows and len(last) for cell in rows.cells(0)[-1000:]]
+    cells = [cell for rows in (before, last) if rows and len(last) for cell in rows.cells(0)[-SAMPLE_LINES:]]
     labels = [cell.strip(" :").lower() for cell in cells]
     if len(labels) > 1 and labels[-1] in _TOTALS and labels.count(labels[-1]) == 1:
         whole = last

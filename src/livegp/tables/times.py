@@ -13,6 +13,7 @@ from livegp.tables.numbers import Problems
 from livegp.tables.options import TableError, quoted
 
 ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}  # and what comes first
+SUBSECOND_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 _CLOCK = (
     r"(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?)?"
@@ -21,13 +22,18 @@ _CLOCK = (
 _PART = r"(?:\d{1,4}|[a-z]{3,9})"
 _DATE = rf"{_PART}[-/., ]+{_PART}(?:[-/., ]+{_PART}\.?)?|(?:19|20)\d{{6}}"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_MOMENT = re.compile(rf"{_WEEKDAY}(?P<date>{_DATE})(?:(?:[t_]|,? +|[-:])(?P<clock>{_CLOCK}))?", re.IGNORECASE)
+_TICKS = r"(?: (?P<ticks>\d+) (?P<unit>[mun]s))?"  # a column of milliseconds or less, as `TimeReader` joins it
+_MOMENT = re.compile(rf"{_WEEKDAY}(?P<date>{_DATE})(?:(?:[t_]|,? +|[-:])(?P<clock>{_CLOCK}){_TICKS})?", re.IGNORECASE)
+_INTERVAL = re.compile(
+    r"(.+?)(?: (?:to|bis|-) | ?[–—~] ?|(?:/|(?<=:\d\d)-)(?=\d{4}-|\d\d?[./]\d\d?[./]\d+ \d))(.+)", re.IGNORECASE
+)
 _CLOCK_ALONE = re.compile(_CLOCK, re.IGNORECASE)
 _COMPACT = re.compile(r"((?:19|20)\d{6})[T _]?(\d\d)(\d\d)(\d\d)?(Z?)")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<zone>Z|[-+]\d\d:?\d\d)?)?", re.ASCII)
 _THREE_NUMBERS = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 _EAST_ASIAN = str.maketrans("年月日년월일", "-- -- ")
 _SHAPE = bytes.maketrans(b"123456789", b"000000000")
+_TELLING_CELLS = 100  # enough for a clear majority
 _TELLING_DATES = 6  # fewer may be in order by chance
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -96,6 +102,11 @@ def _depends_on_order(text: str) -> bool:
 
 def _match(cell: str) -> re.Match[str] | None:
     text = " ".join((cell if cell.isascii() else cell.translate(_EAST_ASIAN)).split())
+    if (interval := _INTERVAL.fullmatch(text)) and (start := _match(interval[1])):
+        end = _MOMENT.fullmatch(interval[2]) or _CLOCK_ALONE.fullmatch(interval[2])
+        # In "9:00 to 10:00 PM" the start alone would be misread, and "13/03/24 - 09:00" is no interval.
+        if end and all(bool(start[part]) == bool(end[part]) for part in ("hour", "half", "zone")):
+            return start
     if compact := _COMPACT.fullmatch(text):
         text = "{} {}:{}:{}{}".format(*compact.groups("00"))
     return _MOMENT.fullmatch(text)
@@ -140,6 +151,11 @@ def _moment(cell: str, order: str | None) -> tuple[datetime, str]:
     if (hour, minute, second) == (24, 0, 0):
         day, hour = day + timedelta(days=1), 0
     fraction = f".{match['fraction']}" if match["fraction"] else ""
+    if match["ticks"]:
+        digits = SUBSECOND_DIGITS[match["unit"].lower()]
+        if fraction.strip(".0") or int(match["ticks"]) >= 10**digits:
+            raise ValueError
+        fraction = f".{int(match['ticks']):0{digits}}"
     zone = (match["zone"].upper().lstrip("UTCGM") or "Z") if match["zone"] else ""
     stamp = f"{day.isoformat()}T{hour:02}:{minute:02}:{second:02}{fraction}{zone}"
     return datetime.fromisoformat(stamp), stamp
@@ -163,7 +179,7 @@ class MomentReader:
 
     def read(self, cells: Sequence[str]) -> tuple[np.ndarray, Sequence[str], Problems]:
         """The moments as ``datetime64[us]``, their ISO 8601 texts, and why the unreadable cells are so."""
-        if self._zoned is None and (first := list(islice(filter(None, map(_match, cells)), 100))):
+        if self._zoned is None and (first := list(islice(filter(None, map(_match, cells)), _TELLING_CELLS))):
             self._zoned = 2 * sum(bool(match["zone"]) for match in first) > len(first)
         with suppress(ValueError):
             return *self._read_iso(cells), {}

@@ -1,21 +1,22 @@
 """A table held in memory, for commands that need all rows at once."""
 
 import os
-from collections.abc import Sequence
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.tables.clock import TimeReader
-from livegp.tables.names import split_list
+from livegp.tables.names import clean, fold, split_list
 from livegp.tables.numbers import Problems
 from livegp.tables.opening import open_table
 from livegp.tables.options import ReadOptions, TableError, quoted
 from livegp.tables.rows import Rows, refuse_rejected
 from livegp.tables.table import Kind, Table
 
-MAX_CELLS = 50_000_000
+MAX_CELLS = 50_000_000  # about 3 GB as text
 
 
 class NoRows(TableError):
@@ -71,11 +72,22 @@ class WholeTable:
         missing = {"", *self._table.options.missing}
         return [None if cell in missing else cell for cell in self.cells(name)]
 
+    def labels(self, name: str, known: Iterable[Any] = ()) -> np.ndarray:
+        """An object array of `texts`, in which letter case, spacing and Unicode form make no difference.
+
+        A label is the one among `known` that it spells, or else its commonest spelling, without control characters.
+        """
+        texts, exact = self.texts(name), {str(label): label for label in known}
+        spellings = {fold(clean(text)): label for text, label in exact.items()}
+        for text, _ in Counter(filter(None, texts)).most_common():
+            exact.setdefault(text, spellings.setdefault(fold(clean(text)), clean(text) or None))
+        return np.array([text and exact[text] for text in texts], object)
+
     def column(self, name: str) -> np.ndarray:
-        """Numbers, times or an object array of texts, as its kind says."""
+        """Numbers, times or labels, as its kind says."""
         kind = self.kind(name)
         if kind == "text":
-            return np.array(self.texts(name), object)
+            return self.labels(name)
         return self.times([name]) if kind == "time" else self.numbers(name)
 
     def _refuse(self, problems: Problems, name: str) -> None:
@@ -101,12 +113,6 @@ def read_table(
                 raise TableError(f"{table.source} has more than {MAX_CELLS:,} cells. Keep fewer rows or columns.")
     if not count:
         raise NoRows(f"{table.source} has no rows of data.")
-
-    def floats(column: int) -> Array | None:
-        parts = [values for rows in blocks if (values := rows.floats(column)) is not None]
-        return np.concatenate(parts) if len(parts) == len(blocks) else None
-
-    lines = list(chain.from_iterable(rows.lines for rows in blocks))
-    table.sample = Rows(lines, lambda column: [cell for rows in blocks for cell in rows.cells(column)], floats=floats)
+    table.sample = Rows.joined(blocks)
     table.reopen = None  # the sample is now everything
     return WholeTable(table)
