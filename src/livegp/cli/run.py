@@ -30,7 +30,7 @@ from livegp.runtime.state import COMPANIONS, State, StateFile
 from livegp.runtime.tally import Tally
 from livegp.tables import ReadOptions
 from livegp.tables.names import listing
-from livegp.tables.writer import is_json_path
+from livegp.tables.writer import output_format
 
 
 @command(
@@ -41,7 +41,7 @@ from livegp.tables.writer import is_json_path
 @click.argument("source")
 @column_options
 @key_option
-@click.option("--out", metavar="FILE", help="A .csv or .jsonl file, or mqtt://host/topic. Default: standard output.")
+@click.option("--out", metavar="FILE", help="A .csv, .jsonl, .json or .parquet file, or mqtt://host/topic.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
 @click.option("--state", metavar="FILE", help="Keep the model here. The same command then resumes where it stopped.")
 @click.option(
@@ -76,7 +76,7 @@ def run(
     SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or mqtt://host/topic.
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
     """
-    _check_paths(source, out, report, state)
+    _check_paths(source, out, report, state, follow)
     # A bar would be torn by results scrolling on the same terminal.
     tally = Tally(shows_progress=sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty()))
     with ExitStack() as stack:
@@ -110,7 +110,7 @@ def configure(state: State, engine: str | None, settings: dict[str, Any], path: 
     state.configure(engine, settings, path)
 
 
-def _check_paths(source: str, out: str | None, report: str | None, state: str | None) -> None:
+def _check_paths(source: str, out: str | None, report: str | None, state: str | None, follow: bool) -> None:
     addresses = [Address.parse(text) for text in (source, out) if text and is_url(text)]
     if len(addresses) == 2:
         from livegp.connectors.mqtt import feeds_itself
@@ -118,7 +118,7 @@ def _check_paths(source: str, out: str | None, report: str | None, state: str | 
         if feeds_itself(*addresses):
             raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")
     if out and not is_url(out):
-        is_json_path(out)
+        output_format(out, grows=bool(state) or follow or is_url(source))
     if "-" in (state, report) or is_url(state) or is_url(report):
         raise ValueError("--state and --report need paths of files.")
     if report and os.path.isdir(report):

@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from livegp.connectors.files import File, FollowedFile, Pipe
-from livegp.connectors.outputs import ResultsFile, StandardOutput
+from livegp.connectors.outputs import ResultsFile, StandardOutput, WholeFile
 from livegp.connectors.protocols import Context, Cursor, Sink, Source
+from livegp.tables.writer import output_format
 
 # By scheme, the module of this package that has its SOURCE and SINK. It is imported when it is needed.
 _SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtt"}
@@ -34,6 +35,8 @@ def open_sink(address: str, context: Context) -> Sink:
     """Return the sink that `address` names. A run without a state empties its file."""
     if is_url(address):
         return _connector(address).SINK(address, context)
+    if output_format(address, grows=bool(context.state_path)) in ("json", "parquet"):
+        return WholeFile(address)
     return StandardOutput() if address == "-" else ResultsFile(address, overwrite=not context.state_path)
 
 

@@ -1,12 +1,13 @@
-"""Results as lines of CSV or JSON, on standard output or in a file."""
+"""Results on standard output or in a file."""
 
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from livegp.connectors.appendfile import AppendFile, read_bytes
 from livegp.connectors.protocols import Cursor, Results, Sink
-from livegp.tables.writer import csv_header, csv_lines, is_json_path, json_lines
+from livegp.tables.writer import csv_header, csv_lines, json_lines, output_format, table_writer
 
 _LAST_REQUIRED = "alarm"  # every results file has the columns up to this one; further ones are only ever appended
 _HEADER_BYTES = 1 << 20  # room for the names of thousands of columns
@@ -35,11 +36,28 @@ class StandardOutput(Sink):
         sys.stdout.buffer.flush()
 
 
+class WholeFile(Sink):
+    """A JSON or Parquet file, which appears when the run ends, however it ends, with the results so far."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._stack = path, ExitStack()
+
+    def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
+        self._names = names
+        self._write = self._stack.enter_context(table_writer(self._path, names))
+
+    def write(self, results: Results) -> None:
+        self._write([results.columns[name] for name in self._names])
+
+    def close(self) -> None:
+        self._stack.close()
+
+
 class ResultsFile(Sink):
     """A file that holds each result exactly once. Its cursor is its `mark`, and whether the run `is_closed` there."""
 
     def __init__(self, path: str, overwrite: bool) -> None:
-        self._is_json = is_json_path(path)
+        self._is_json = output_format(path, grows=True) == "jsonl"
         self._file = AppendFile(path, overwrite)
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:

@@ -35,6 +35,8 @@ class Feeder:
         saved = state.sources.setdefault(self.role, {})
         source = open_source(source, follow, saved, runner.context) if isinstance(source, str) else source
         options = self.options.adding(state.missing)  # codes for no reading add up from run to run
+        if state.columns:
+            options = replace(options, order_by=",".join(state.columns.time))
         state.missing, runner.keeps_ledger = options.missing, runner.keeps_ledger or follow
         if not source.cursor.items() <= saved.items():
             saved.update(source.cursor)

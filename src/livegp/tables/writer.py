@@ -45,11 +45,6 @@ def output_format(path: str | os.PathLike[str] | None, grows: bool = False) -> s
     return found
 
 
-def is_json_path(path: str | os.PathLike[str]) -> bool:
-    """Whether results appended to `path` are JSON Lines rather than CSV. Other formats are refused."""
-    return output_format(path, grows=True) == "jsonl"
-
-
 def csv_header(names: Sequence[str]) -> bytes:
     """The header line."""
     return ",".join(map(_escape, names)).encode(errors="backslashreplace") + b"\n"
