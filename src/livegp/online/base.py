@@ -1,18 +1,18 @@
 """The interface of a streaming model. Engines see only checked floats."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from math import nan
 from time import perf_counter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.checks import check_choice, noise_variances, one_number, vector, whole
+from livegp.core.checks import noise_variances, one_number, vector
 from livegp.core.health import Health
 from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
@@ -20,18 +20,13 @@ from livegp.likelihoods.base import read_likelihood
 from livegp.online.clock import Clock
 from livegp.online.features.columns import Inputs
 from livegp.online.features.stage import FeatureStage
-from livegp.online.locking import Locked
+from livegp.online.forecasting.interface import Forecasting
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
 from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
 
-MOST_STEPS = 1_000_000  # of a forecast: some seconds of work
-MOST_CROSSING_STEPS = 5_000  # their joint covariance takes 200 MB
-_PATHS = 4_000  # sampled for a crossing probability, whose standard error is then under 0.008
-_JITTER = 11  # times the covariance's norm: the size by which its factor measures rounding
 
-
-class StreamingModel(Locked, ABC):
+class StreamingModel(Forecasting):
     """Learns one row at a time, in constant time and memory. A call learns all of its rows or none.
 
     A row passes from the user's columns through the feature stage to the engine, and its reading through the
@@ -65,10 +60,6 @@ class StreamingModel(Locked, ABC):
     @abstractmethod
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
         """Predict and then learn each row, and return its `RESULT`. `noise` is a variance, or NaN."""
-
-    @abstractmethod
-    def _covariance(self, X: Array, t: Array) -> Array:
-        """Return the joint covariance of new observations at rising future times. Only its correlations are used."""
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         """Predict one row. An engine may override this and `_learn_row` to skip the arrays."""
@@ -120,7 +111,7 @@ class StreamingModel(Locked, ABC):
     def _predicted(self, features: Array, t: Array) -> Prediction:
         return self._observed(Prediction.of(self._predict(features, t), MOMENTS))
 
-    def _started(self, inputs: Inputs, dated: bool) -> "StreamingModel":
+    def _started(self, inputs: Inputs, dated: bool) -> Self:
         """Return this model or, before its first row, a started copy, so that predicting settles nothing."""
         if self._inputs is not None:
             return self
@@ -260,42 +251,3 @@ class StreamingModel(Locked, ABC):
         """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
         rows = Health(row_signs(recent_rows(self._scorecard)))
         return Health([*rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
-
-    def _future(self, steps: int, X: Any, most: int) -> tuple["StreamingModel", Array, Array]:
-        steps = whole("steps", steps, 1, most)
-        inputs = self._inputs or Inputs.of_table(X)
-        table = np.full((steps, inputs.count), nan) if X is None else inputs.table(X, steps)
-        if self._clock.doubted is not None:
-            self._clock.warn_of(self._clock.doubted, True)
-        model, times = self._started(inputs, False), self._clock.upcoming(steps)
-        return model, model._featured(table, times), times
-
-    def forecast(self, steps: int, X: Any = None) -> Prediction:
-        """Predict the next `steps` usual intervals. Future inputs `X` that are left out count as missing."""
-        model, table, times = self._future(steps, X, MOST_STEPS)
-        prediction = model._predicted(table, times)
-        prediction.time = self._clock.show(times)
-        return prediction
-
-    def crossing_probability(self, threshold: float, steps: int, X: Any = None, direction: str = "above") -> Array:
-        """Return, for each of the next `steps`, the probability that a reading has passed `threshold` by then.
-
-        It counts 4,000 seeded sample paths, so it allows for correlation between steps and is good to about 0.01.
-        `direction` is ``"above"`` or ``"below"``.
-        """
-        from scipy.special import ndtri
-
-        from livegp.numerics.linalg import Factor
-
-        check_choice("direction", direction, ("above", "below"))
-        if np.isnan(threshold := one_number(threshold, "threshold")):
-            raise ValueError("threshold is NaN. Give the level to watch, in the target's units.")
-        model, table, times = self._future(steps, X, MOST_CROSSING_STEPS)
-        below = model._predicted(table, times).cdf(threshold)
-        beyond = below if direction == "below" else 1 - below
-        # A Gaussian copula: the forecast's own distribution at each step, joined by the filter's correlations.
-        K = model._covariance(table, times)  # a small difference of large matrices, so jitter by its whole size
-        L = Factor.of(K, np.full(len(K), _JITTER * np.abs(K).sum(axis=1).max())).L
-        paths = np.random.default_rng(self.random_state).standard_normal((_PATHS, len(K))) @ L.T
-        crossed = np.logical_or.accumulate(paths < ndtri(beyond) * np.linalg.norm(L, axis=1), axis=1)
-        return np.maximum(crossed.mean(axis=0), np.maximum.accumulate(beyond))
