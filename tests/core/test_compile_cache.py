@@ -48,6 +48,14 @@ def test_the_cache_hits_until_an_imported_file_changes(package):
     assert call(package) == ("22", True)
 
 
+def test_an_upgrade_may_rename_the_class_of_an_argument(package):
+    (package / "caller.py").write_text(CALLER.replace("entry()", "entry(row)"))
+    for name in "Before", "Afterwards":
+        (package / "rows.py").write_text(f"from collections import namedtuple\n{name} = namedtuple('{name}', 'a')")
+        code = f"from livegp import caller, rows; print(caller.entry(rows.{name}(1)))"
+        assert python(code, PYTHONPATH=str(package.parent))[0] == "1"
+
+
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 @pytest.mark.parametrize("kept", [0, 100])
 def test_a_file_cut_short_by_a_power_cut_is_compiled_again(package, pattern, kept):

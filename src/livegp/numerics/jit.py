@@ -24,6 +24,8 @@ _ENTRY_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "ar
 # only under strict arithmetic, so inner functions leave their long sums to `livegp.numerics.simd`.
 _INNER_OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 BORROWING: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
+# A cache may be unreadable or cut short, or name the class of an argument that an upgrade has since renamed or moved.
+_CACHE_FAULTS = OSError, EOFError, UnpicklingError, AttributeError, ImportError
 _CONFIG: Any = numba.config
 _CONFIG_LOCK = threading.Lock()
 _PACKAGE = Path(__file__).parents[1]
@@ -103,14 +105,14 @@ class Compiled:
     def __call__(self, *arguments: Any) -> Any:
         try:
             return self._dispatcher(*arguments)
-        except (OSError, EOFError, UnpicklingError):  # these come from the cache, before the function runs
+        except _CACHE_FAULTS:  # these come from the cache, before the function runs
             return self.specialized(*arguments)(*arguments)
 
     def specialized(self, *arguments: Any) -> Callable[..., Any]:
         """Return the machine code for arguments of exactly these types. Calling it skips Numba's dispatch."""
         signature = tuple(map(numba.typeof, arguments))
         for _ in range(2):  # a full disk fails after compiling, and a damaged file before
-            with suppress(OSError, EOFError, UnpicklingError):
+            with suppress(*_CACHE_FAULTS):
                 return self._dispatcher.compile(signature)
             with suppress(OSError):
                 for file in self._files():
