@@ -5,6 +5,7 @@ import pytest
 
 from livegp import EnKFGP, StreamGP
 from livegp.online.faults import constants
+from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning import refit
 
 
@@ -153,7 +154,7 @@ def faulty(kind):
         ("early wild input", refit, "EARLY_RANGES"),
         ("burst", constants, "BURST_RANGES"),
         ("stuck", constants, "FLAT_ROWS"),
-        ("stuck", refit, "_STILL"),
+        ("stuck", tuned, "STILL_ROWS"),
         ("rests", constants, "FLAT_RUNS"),
         ("new function", refit, "_BREAK"),
         ("new corner", constants, "WITNESSES"),

@@ -11,7 +11,7 @@ from livegp import GPRegressor, MultiOutputGP, OutlierWarning, Parameter, fixed,
 from livegp.batch.multi_output import model as multioutput
 from livegp.core.scaling import Scaling
 from livegp.inference.outputs import joint, kronecker
-from livegp.inference.outputs.coregion import Coregion, CoregionTerm
+from livegp.inference.outputs.coregionalisation import Coregion, CoregionTerm
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((60, 2)), RNG.random((200, 2))

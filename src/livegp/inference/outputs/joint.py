@@ -12,7 +12,7 @@ from livegp.core.parameters import fixed
 from livegp.core.progress import counted
 from livegp.inference.exact import Data, Prior
 from livegp.inference.inducing import greedy_points
-from livegp.inference.outputs.coregion import Coregion
+from livegp.inference.outputs.coregionalisation import Coregion
 from livegp.inference.outputs.model import OutputModel
 from livegp.inference.sparse import Approximation
 from livegp.kernels import Constant, Kernel, Sum

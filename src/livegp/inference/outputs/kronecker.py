@@ -14,7 +14,7 @@ from livegp.core.arrays import Array
 from livegp.core.progress import counted
 from livegp.core.threads import runs
 from livegp.inference.inducing import InducingBasis
-from livegp.inference.outputs.coregion import Coregion
+from livegp.inference.outputs.coregionalisation import Coregion
 from livegp.inference.outputs.model import OutputModel
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import spectrum

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.inference.outputs.coregion import Coregion
+from livegp.inference.outputs.coregionalisation import Coregion
 from livegp.numerics.evidence import Evidence
 from livegp.numerics.linalg import block_diagonal
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.parameters import Flat
-from livegp.inference.outputs.coregion import Coregion
+from livegp.inference.outputs.coregionalisation import Coregion
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.numerics.evidence import Evidence, with_prior
 from livegp.numerics.linalg import Factor

@@ -9,7 +9,7 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter
 from livegp.core.progress import stage
 from livegp.inference.exact import Fit
-from livegp.inference.outputs.coregion import Coregion, CoregionTerm
+from livegp.inference.outputs.coregionalisation import Coregion, CoregionTerm
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
 from livegp.inference.outputs.profile import profile_scoring
