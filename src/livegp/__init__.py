@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from livegp.core.prediction import Prediction
     from livegp.online.enkf.model import EnKFGP
     from livegp.online.kalman.model import StreamGP
+    from livegp.online.monitor.model import Monitor
     from livegp.optimize.driver import minimize
     from livegp.optimize.optimizer import Optimizer
     from livegp.storage import load
@@ -21,6 +22,7 @@ __all__ = [
     "EnKFGP",
     "GPClassifier",
     "GPRegressor",
+    "Monitor",
     "MultiOutputGP",
     "Optimizer",
     "OutlierWarning",
@@ -38,6 +40,7 @@ _HOMES = {
     "EnKFGP": "livegp.online.enkf.model",
     "GPClassifier": "livegp.batch.classification.model",
     "GPRegressor": "livegp.batch.regression.model",
+    "Monitor": "livegp.online.monitor.model",
     "MultiOutputGP": "livegp.batch.multi_output.model",
     "Optimizer": "livegp.optimize.optimizer",
     "OutlierWarning": "livegp.batch.regression.model",

@@ -1,0 +1,1 @@
+"""What to tell the operator."""
