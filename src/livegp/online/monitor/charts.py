@@ -52,7 +52,7 @@ SENSOR = np.dtype(
 )
 
 
-@inner
+@inner(borrowing=True)
 def advance(limits: Record, before: Record, reading: float, mean: float, variance: float, after: Record) -> None:
     """Set the charts of `after` to those of `before`, moved by a standardised reading and its forecast."""
     limit, old, new = limits.limit, before.chart, after.chart
@@ -73,13 +73,15 @@ def advance(limits: Record, before: Record, reading: float, mean: float, varianc
             new[c] = 0.0
     deviation = math.sqrt(limits.innovation + before.stale)
     new[JUMP] = _discounted((z - before.offset) / deviation, unusual, _CAUTION / min(deviation, 1.0))
-    rougher = min(_discounted(abs(z - before.z), unusual, _CAUTION) - limits.roughness, _WINDUP * _WINDUP * limit[NOISE])
+    rougher = min(
+        _discounted(abs(z - before.z), unusual, _CAUTION) - limits.roughness, _WINDUP * _WINDUP * limit[NOISE]
+    )
     new[NOISE] = min(old[NOISE] + (rougher - old[NOISE]) / SPANS[NOISE], _WINDUP * limit[NOISE])
     new[LEVEL] = reading - limits.middle
     new[STUCK] = old[STUCK] + 1 if reading == before.reading else 0.0
 
 
-@inner
+@inner(borrowing=True)
 def _discounted(z: float, unusual: float, factor: float) -> float:
     """Return `z`, had the deviation of the `unusual` share of its variance been `factor` times larger.
 
@@ -88,19 +90,19 @@ def _discounted(z: float, unusual: float, factor: float) -> float:
     return z / math.sqrt(1 + (factor**2 - 1) * unusual)
 
 
-@inner
+@inner(borrowing=True)
 def _clip(value: float, most: float) -> float:
     return max(-most, min(value, most))
 
 
-@inner
+@inner(borrowing=True)
 def excess(limits: Record, sensor: Record, chart: int) -> float:
     """Return a chart's size over its limit. Being smoother than usual is no fault."""
     value = sensor.chart[chart]
     return (max(value, 0.0) if chart == NOISE else abs(value)) / limits.limit[chart]
 
 
-@inner
+@inner(borrowing=True)
 def worst(limits: Record, sensor: Record, levels: bool) -> tuple[float, int]:
     """Return the largest `excess` and its chart. The chart of the reading's own level counts only with `levels`."""
     largest, chart = 0.0, 0
@@ -110,7 +112,7 @@ def worst(limits: Record, sensor: Record, levels: bool) -> tuple[float, int]:
     return largest, chart
 
 
-@inner
+@inner(borrowing=True)
 def follow(limits: Record, sensor: Record, trusted: bool) -> None:
     """Move the wandering part of z on by one row. It learns only from a `trusted` reading."""
     if trusted:

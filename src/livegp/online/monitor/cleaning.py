@@ -30,7 +30,9 @@ def _codes(values: Array) -> Array:
     """Flag loggers' codes that lie far from the other values. Near them, 99.9 or 999 is a reading."""
     distinct = np.unique(values)
     codes = [value for value in {*distinct[:3], *distinct[-3:]} if is_sentinel(value)]
-    coded = np.isin(values, [code for code in codes if not 0 < code < _SMALLEST_CODE or np.mean(values == code) < _RARE])
+    coded = np.isin(
+        values, [code for code in codes if not 0 < code < _SMALLEST_CODE or np.mean(values == code) < _RARE]
+    )
     if coded.all():
         return coded
     low, high = np.quantile(values[~coded], [0.01, 0.99])

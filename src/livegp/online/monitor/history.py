@@ -15,7 +15,7 @@ COPIES = 1 + LAGS + len(SPANS)
 TRUSTED, DOUBT, READ = range(3)
 
 
-@inner
+@inner(borrowing=True)
 def remember(features: Array) -> None:
     """Move the present row, ``features[0]``, into the past."""
     for j in range(features.shape[1]):

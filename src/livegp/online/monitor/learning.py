@@ -68,7 +68,9 @@ def learn_normal(rows: Array, starts: Array, settled: Array) -> tuple[Normal, Ar
             tick()
     limits["center"], limits["spread"], limits["watched"] = center, spread, seen.any(axis=0)
     landmarks = X[np.unique(np.linspace(0, len(X) - 1, _LANDMARKS).astype(int))]
-    return Normal(*pack(regressions, sources, scales, floors), limits, landmarks), np.array([features, np.zeros_like(features), features])
+    return Normal(*pack(regressions, sources, scales, floors), limits, landmarks), np.array(
+        [features, np.zeros_like(features), features]
+    )
 
 
 def _offers(X: Array, starts: Array, rows: Array) -> tuple[list[tuple[Array, Array]], Array]:

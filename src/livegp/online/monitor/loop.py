@@ -36,7 +36,7 @@ ROW = np.dtype(
 )
 
 
-@inner
+@inner(borrowing=True)
 def _start(x: Array, unknown: Array, landmarks: Array, features: Array) -> None:
     """Start the unknown sensors from the previous row or the healthy one that is most like this row in the others."""
     nearest, least = features[1], np.inf
@@ -97,7 +97,7 @@ def _cleared(relations: Array, pool: Array, limits: Array, sensors: Array, featu
     return True
 
 
-@inner
+@inner(borrowing=True)
 def _doubt_past(features: Array, sensor: int, everything: bool) -> None:
     """Mark a sensor's past as unknown: `everything` of it, or as far as its stand-ins differed from its readings."""
     for c in range(1, COPIES):
@@ -143,7 +143,7 @@ def _culprit(relations: Array, limits: Array, sensors: Array, estimates: Array) 
     return culprit
 
 
-@inner
+@inner(borrowing=True)
 def _set_aside(culprit: int, relations: Array, limits: Array, sensors: Array, moved: Array) -> None:
     """Make a sensor a suspect, and clear what it has done to the charts of those that read it."""
     sensors[culprit].suspect = moved[culprit].suspect = True
@@ -159,14 +159,17 @@ def _set_aside(culprit: int, relations: Array, limits: Array, sensors: Array, mo
                     sensors[j].stale = limits[j].wander
 
 
-@inner
+@inner(borrowing=True)
 def _conclude(limits: Array, sensors: Array, estimates: Array, cells: Array, row: Record) -> None:
     """Write one row's results, release the suspects that agree again, and let the trusted sensors wander."""
     row.score, row.novelty, row.top, row.judged, row.out = 0.0, 0.0, 0, True, False
     for j in range(len(sensors)):
         limit, sensor, estimate, cell = limits[j], sensors[j], estimates[j], cells[j]
         variance = estimate.std**2 + estimate.doubt
-        mean, std = estimate.mean + sensor.offset * estimate.std, math.sqrt(variance * (limit.innovation + sensor.stale))
+        mean, std = (
+            estimate.mean + sensor.offset * estimate.std,
+            math.sqrt(variance * (limit.innovation + sensor.stale)),
+        )
         unit = limit.spread if limit.watched else np.nan
         cell.mean, cell.std = limit.center + unit * mean, unit * std
         cell.latent_std = unit * math.sqrt(max(std**2 - limit.noise, 0.0))

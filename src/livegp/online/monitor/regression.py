@@ -10,7 +10,7 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, fixed
 from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Prior, learn
-from livegp.inference.inducing import Basis, greedy_points
+from livegp.inference.inducing import InducingBasis, greedy_points
 from livegp.numerics.linalg import Factor, block_diagonal
 from livegp.online.monitor.selection import correlation_time, held_out, slope_prior, with_constant
 
@@ -118,7 +118,7 @@ def _surface(X: Array, y: Array, linear: Array, curved: Array, points: int, floo
     inputs, lengthscale = np.r_[curved[bent], np.setdiff1d(offered, curved[bent])], lengthscale[bent]
     scaled = X[:, curved[bent]] / lengthscale
     kernel = kernels.Matern(variance=amplitude, lengthscale=1.0, nu=NU).bind(Scaling.of(scaled), 1.0)
-    basis = Basis.of(kernel, greedy_points(kernel, scaled, points, np.random.default_rng(0), 0.05 * noise))
+    basis = InducingBasis.of(kernel, greedy_points(kernel, scaled, points, np.random.default_rng(0), 0.05 * noise))
     features, unexplained = basis.features(scaled)
     scatter = np.sqrt(noise + unexplained)
     design = np.column_stack([with_constant(X[:, inputs]), features]) / scatter[:, None]

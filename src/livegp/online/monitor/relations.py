@@ -8,6 +8,7 @@ from livegp.core.arrays import Array, Record
 from livegp.kernels.profiles import MATERN12, profile
 from livegp.numerics.dense import eliminate
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import LANES, dot
 from livegp.online.monitor.history import DOUBT, TRUSTED
 from livegp.online.monitor.regression import MOST_CURVED, MOST_LINEAR, NU, Regression
 
@@ -21,7 +22,7 @@ RELATION = np.dtype(
         ("inputs", "i8"),
         ("curved", "i8"),  # the kernel reads this many of the first inputs
         ("points", "i8"),
-        ("start", "i8"),  # in the pool: the points, the weights, then the rows of the form's lower triangle
+        ("start", "i8"),  # in the pool: the points, the weights, then the padded rows of the form's lower triangle
         ("source", "i8", (MOST_INPUTS,)),  # each input's number among the features
         ("lengthscale", "f8", (MOST_CURVED,)),
         ("variance", "f8"),
@@ -38,6 +39,12 @@ ESTIMATE = np.dtype(
 )
 
 
+@inner(borrowing=True)
+def _padded(length: int) -> int:
+    """Return a length rounded up to whole vectors."""
+    return (length + LANES - 1) // LANES * LANES
+
+
 def pack(regressions: list[Regression], sources: list[Array], scales: Array, floors: Array) -> tuple[Array, Array]:
     """Return a `RELATION` for each regression, its variance multiplied by its scale, and the pool of their arrays."""
     relations, parts, start = np.zeros(len(regressions), RELATION), [], 0
@@ -46,7 +53,8 @@ def pack(regressions: list[Regression], sources: list[Array], scales: Array, flo
         relation["curved"], relation["points"] = found.points.shape
         relation["source"][: len(source)] = source
         relation["lengthscale"][: len(found.lengthscale)] = found.lengthscale
-        lower = (2 * found.form - np.diag(found.form.diagonal()))[np.tril_indices(len(found.form))]
+        lower = np.pad(np.tril(2 * found.form - np.diag(found.form.diagonal())), ((0, 0), (0, LANES)))
+        lower = np.concatenate([row[: _padded(i + 1)] for i, row in enumerate(lower)])
         parts.append(np.concatenate([found.points.ravel(), found.weights, scale * lower]))
         start += len(parts[-1])
     relations["least_variance"] = floors
@@ -56,10 +64,10 @@ def pack(regressions: list[Regression], sources: list[Array], scales: Array, flo
 @inner
 def workspace() -> Array:
     """Return the scratch space of `evaluate`."""
-    return np.empty((2, 1 + MOST_INPUTS + MOST_POINTS))
+    return np.zeros((2, _padded(1 + MOST_INPUTS + MOST_POINTS)))
 
 
-@inner
+@inner(borrowing=True)
 def evaluate(relation: Record, pool: Array, values: Array, doubts: Array, work: Array, estimate: Record) -> None:
     """Set one sensor's mean, its slopes in the inputs and its deviation, from the features' values and deviations."""
     k, d, m = relation.inputs, relation.curved, relation.points
@@ -77,25 +85,25 @@ def evaluate(relation: Record, pool: Array, values: Array, doubts: Array, work: 
             for i in range(m):
                 value[i] += (x - points[i]) ** 2
         profile(_KIND, 0.0, value, slope)
-        of_points = weights[1 + k :]
+        of_points, pull = weights[1 + k :], 0.0
+        for i in range(m):
+            slope[i] *= of_points[i]
+        for i in range(m):
+            pull += slope[i]
         for a in range(d):
-            x, points, total = b[1 + a] / relation.lengthscale[a], pool[relation.start + a * m :], 0.0
-            for i in range(m):
-                total += of_points[i] * slope[i] * (x - points[i])
-            estimate.slope[a] += 2 * total / relation.lengthscale[a]
-    mean, variance, at = 0.0, relation.variance, np.uint64(size)
+            x, points = b[1 + a] / relation.lengthscale[a], pool[relation.start + a * m :]
+            estimate.slope[a] += 2 * (x * pull - dot(slope, points)) / relation.lengthscale[a]
+    mean, variance, at = dot(b[:size], weights), relation.variance, size
     for i in range(size):
-        total = 0.0
-        for c in range(np.uint64(i + 1)):  # unsigned, or the check for negative indices keeps this loop scalar
-            total += weights[at + c] * b[c]
-        mean, variance, at = mean + weights[i] * b[i], variance + total * b[i], at + np.uint64(i + 1)
+        width = _padded(i + 1)
+        variance, at = variance + b[i] * dot(b[:width], weights[at:]), at + width
     variance = max(variance, relation.least_variance)
     for a in range(k):
         variance += (estimate.slope[a] * doubts[relation.source[a]]) ** 2
     estimate.mean, estimate.std, estimate.doubt = mean, math.sqrt(variance), 0.0
 
 
-@inner
+@inner(borrowing=True)
 def _solve(R: Array, v: Array) -> float:
     """Overwrite `v` with ``H⁻¹v`` and return ``vᵀH⁻¹v``, for `R` as `eliminate` leaves `H`."""
     total = 0.0
@@ -112,7 +120,7 @@ def _solve(R: Array, v: Array) -> float:
     return total
 
 
-@inner
+@inner(borrowing=True)
 def _jacobian(relation: Record, estimate: Record, slot: Array, places: Array, slopes: Array) -> int:
     """List the unknowns among a sensor's inputs, with its mean's slope in each, and return their count."""
     count = 0

@@ -1,0 +1,34 @@
+"""Made-up plants, in which the truth is known."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+
+def wandering(rng, rows, count, memory):
+    """Series of unit variance whose neighbouring rows have correlation `memory`."""
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(rows + 2000, count)), axis=0)[2000:]
+
+
+def curved_plant(seed, rows=2400, sensors=12, memory=0.97, noise=0.02, drivers=None):
+    """Return readings and their true values: curved functions of three hidden drivers, each of spread 1."""
+    rng = np.random.default_rng(seed)
+    mixes = rng.normal(size=(2, 3, sensors))
+    mixes /= np.linalg.norm(mixes, axis=1, keepdims=True)
+    a, b = (wandering(rng, rows, 3, memory) if drivers is None else drivers) @ mixes
+    shapes = np.array([np.tanh(a) + 0.3 * b**2, np.sin(1.3 * a) + 0.5 * b, a + 0.5 * a * b, np.exp(0.5 * a) - 0.4 * b])
+    truth = shapes[np.arange(sensors) % 4, :, np.arange(sensors)].T
+    truth /= truth[:1200].std(axis=0)
+    return truth + noise * rng.normal(size=truth.shape), truth
+
+
+def with_fault(X, fault, sensor, start):
+    """Return a copy in which one sensor fails at row `start`. A drift reaches half its spread in 400 rows."""
+    X = X.copy()
+    column, healthy = X[start:, sensor], X[:start, sensor]
+    X[start:, sensor] = {
+        "bias": column + 0.25 * healthy.std(),
+        "drift": column + 0.5 * healthy.std() * np.arange(len(column)) / 400,
+        "gain": healthy.mean() + 1.3 * (column - healthy.mean()),
+        "stuck": column[0],
+    }[fault]
+    return X
