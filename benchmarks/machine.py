@@ -1,10 +1,10 @@
 """`Monitor` on made-up curved plants, on the Tennessee Eastman plant and the SKAB pump, and its speed."""
 
 import numpy as np
-from tests.monitor.plants import curved_plant, with_fault
 
 from benchmarks.common import real_data, timed
 from livegp import Monitor
+from tests.plants import curved_plant, with_fault
 
 HEALTHY, ONSET, DEVELOPED = 1200, 1500, 1800
 FAULTS = "bias", "drift", "gain", "stuck"

@@ -11,9 +11,12 @@ from livegp.cli.options import command
 from livegp.runtime.batch import MAIN
 from livegp.runtime.state import State
 from livegp.runtime.tally import headed
+from livegp.runtime.watching import described
 from livegp.storage import read_archive
 from livegp.tables.names import listing, matches
 from livegp.tables.options import quoted
+
+_EVENTS = 5  # the latest are shown
 
 
 @command(example="livegp inspect pump.lgp\nlivegp inspect fleet.lgp --key boiler-2")
@@ -41,11 +44,12 @@ def _line(name: str, text: str) -> str:
 
 def _describe_run(state: State) -> Iterator[str]:
     if columns := state.columns:
-        yield _line("Target", columns.target)
+        if columns.target is not None:
+            yield _line("Target", columns.target)
         yield _line("Time", ", ".join(columns.time) or "the row count")
         if columns.time_zone:
             yield _line("Zone", columns.time_zone)
-        yield _line("Inputs", ", ".join(columns.inputs) or "none")
+        yield _line("Inputs" if columns.target else "Sensors", ", ".join(columns.inputs) or "none")
         if columns.key:
             yield _line("Key", columns.key)
     models, seen = state.models, state.ledger.seen
@@ -72,6 +76,8 @@ def _describe_fleet(models: dict[str, Any]) -> Iterator[str]:
 
 
 def _scores(model: Any) -> str:
+    if hasattr(model, "accept"):
+        return "{reference:,} reference rows, {judged:,} judged, {alarms:,} with an alarm".format(**model.counts())
     scores = model.scores()
     if not scores.rows:
         return "no readings yet"
@@ -82,6 +88,9 @@ def _describe_model(model: Any) -> Iterator[str]:
     yield _line("Model", " ".join(repr(model).split()))
     if hasattr(model, "scores"):
         yield _line("Scores", _scores(model))
+    if hasattr(model, "accept"):
+        yield _line("Counts", _scores(model))
+        yield from (_line("Event", described(event)) for event in model.events()[-_EVENTS:])
     if names := list(getattr(model, "feature_names_in_", ())):
         yield _line("Inputs", ", ".join(names))
     if hyperparameters := getattr(model, "hyperparameters", None) or getattr(model, "hyperparameters_", None):
@@ -90,6 +99,6 @@ def _describe_model(model: Any) -> Iterator[str]:
         for name, value in hyperparameters.items():
             text = np.array2string(np.asarray(value), formatter={"float_kind": "{:.4g}".format}, max_line_width=10**6)
             yield f"  {name:{width}}  {text}"
-    if hasattr(model, "health") and (hasattr(model, "scores") or hasattr(model, "n_features_in_")):
+    if hasattr(model, "health") and any(hasattr(model, name) for name in ("scores", "accept", "n_features_in_")):
         yield "\nHealth"
         yield from (f"  {line}" for line in str(model.health()).splitlines())

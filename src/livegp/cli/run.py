@@ -28,6 +28,7 @@ from livegp.runtime.runner import CHECKPOINT_SECONDS, Runner
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.runtime.state import COMPANIONS, State, StateFile
 from livegp.runtime.tally import Tally
+from livegp.runtime.watching import MachineTally
 from livegp.tables import ReadOptions
 from livegp.tables.names import listing
 from livegp.tables.writer import output_format
@@ -78,7 +79,8 @@ def run(
     """
     _check_paths(source, out, report, state, follow)
     # A bar would be torn by results scrolling on the same terminal.
-    tally = Tally(shows_progress=sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty()))
+    shows_progress = sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty())
+    tally = (MachineTally if request.is_machine else Tally)(shows_progress)
     with ExitStack() as stack:
         store = stack.enter_context(closing(StateFile(state))) if state else None
         progress = store.read(source) if store else State()

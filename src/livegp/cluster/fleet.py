@@ -13,10 +13,11 @@ from distributed import Client, Future, KilledWorker, wait
 from livegp.connectors.protocols import WAIT_SECONDS, Fields
 from livegp.runtime.batch import Batch
 from livegp.runtime.runner import Runner
-from livegp.runtime.sensor import Sensor, joined
+from livegp.runtime.sensor import joined
 from livegp.tables.options import quoted
 
 _ROUND_ROWS = 2_000_000  # a gigabyte or two here. Each round sends the models out and back, so more is faster
+_ROUND_FIELDS = 16  # wider results make the rounds shorter
 _BUCKETS_PER_THREAD = 8  # so that the last to finish keeps the others waiting little
 _CONNECT_SECONDS = 10
 
@@ -45,7 +46,7 @@ class FleetRunner(Runner):
             self.tally.say("The cluster has no workers yet. Waiting for one.")
 
     def wanted_rows(self) -> int:
-        return _ROUND_ROWS
+        return _ROUND_ROWS * _ROUND_FIELDS // max(_ROUND_FIELDS, len(self._field_names()))
 
     def learn(self, batch: Batch) -> Fields:
         groups, models = batch.groups(), self.state.models
@@ -67,7 +68,7 @@ class FleetRunner(Runner):
                 self.tally.say(f"The model of {quoted(key)} failed, and its rows are not learned. {reason}")
         is_done = np.ones(len(batch), bool)
         for key in groups.keys() - answers.keys():
-            is_done[groups[key]], answers[key] = False, Sensor.unanswered(batch.y[groups[key]])
+            is_done[groups[key]], answers[key] = False, models.kind.unanswered(batch.y[groups[key]], self.columns)
         if self.keeps_ledger:
             self.state.ledger.remember(batch.where(is_done))
         return joined([answers[key] for key in groups], list(groups.values()))

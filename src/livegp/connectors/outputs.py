@@ -16,7 +16,8 @@ _HEADER_BYTES = 1 << 20  # room for the names of thousands of columns
 def holds_results(path: str) -> bool:
     """Whether `path` is a file that starts as a run's results do."""
     first = read_bytes(path, 0, _HEADER_BYTES).partition(b"\n")[0] if os.path.isfile(path) else b""
-    return b",z,alarm" in first or (first.startswith(b"{") and b'"alarm":' in first)
+    is_table = b",z,alarm" in first or b"score,alarm,event," in first
+    return is_table or (first.startswith(b"{") and b'"alarm":' in first)
 
 
 class StandardOutput(Sink):
@@ -71,7 +72,8 @@ class ResultsFile(Sink):
         """Keep to the file's own header. Cut off only what will be written again, as old rows give no more results."""
         file, path, size, mark = self._file, self._file.path, self._file.size(), cursor and cursor.get("mark")
         opening, remedy = read_bytes(path, 0, _HEADER_BYTES), "Move it away, or give another --out."
-        for count in range(self._names.index(_LAST_REQUIRED) + 1, len(self._names)):
+        counts = range(self._names.index(_LAST_REQUIRED) + 1, len(self._names))
+        for count in () if opening.startswith(self._header) else counts:
             if opening.startswith(header := csv_header(self._names[:count])) and not self._is_json:
                 self._names, self._header = self._names[:count], header
         if cursor and mark and mark.fits(path):

@@ -44,6 +44,9 @@ class Locked(Saveable):
             elif isinstance(member, property) and member.fget:
                 setattr(cls, name, member.getter(_locked(member.fget)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(self.__dict__)
+
     def __setstate__(self, state: Any) -> None:
         self._lock = RLock()  # loading does not call `__new__`
         super().__setstate__(state)

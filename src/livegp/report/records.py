@@ -4,10 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-ALARM, SHIFT = 1, 2
+ALARM, SHIFT, EVENT = 1, 2, 4
 ROW = np.dtype(
     [(name, "<f8") for name in ("time", "y", "mean", "std")]
     + [("reach", "<f4"), ("dof", "<f4"), ("sensor", "<u2"), ("flags", "u1")]  # reach: the band's half-width over std
+)
+MACHINE_ROW = np.dtype(
+    [
+        ("time", "<f8"),
+        ("score", "<f4"),  # NaN for a row that was not judged
+        ("ranked", "<i2", 3),  # the positions among the inputs of the leading sensors, or -1
+        ("contribution", "<f4", 3),  # theirs
+        ("sensor", "<u2"),  # the machine
+        ("flags", "u1"),
+    ]
 )
 
 

@@ -9,6 +9,7 @@ from livegp.tables import Table, TableError
 from livegp.tables.names import clean, fold, listing, split_list
 from livegp.tables.options import quoted
 
+ANY_NUMBER = "<number>"  # the field that a watch awaits
 _FEW_ROWS = 20  # a feed that has shown fewer may not have sent each of its fields yet
 
 
@@ -22,6 +23,7 @@ class Request:
     no_inputs: bool = False
     key: str | None = None
     time_zone: str | None = None
+    is_machine: bool = False  # there is no target, and the inputs are the sensors
 
     def names(self) -> list[str]:
         """Everything typed."""
@@ -29,7 +31,7 @@ class Request:
 
     def awaited(self, table: Table) -> str | None:
         """A field that a JSON feed has yet to show, if its sample holds only messages such as a status."""
-        if not (table.is_live and table.is_self_describing and self.target):
+        if not (table.is_live and table.is_self_describing and (self.target or self.is_machine)):
             return None
         labels: list[int] = []
         for name in split_list(self.time or "", table.names) + ([self.key] if self.key else []):
@@ -37,7 +39,7 @@ class Request:
                 return name
             labels += found
         has_number = any(table.kind(column) == "number" for column in range(len(table.names)) if column not in labels)
-        return None if has_number or table.matches(self.target) else self.target
+        return None if has_number or (self.target and table.matches(self.target)) else self.target or ANY_NUMBER
 
 
 @dataclass
@@ -45,9 +47,10 @@ class Columns:
     """The columns of a run, by name, and what it has settled about its times.
 
     With `is_per_key`, each key's first row shows which of the `inputs` it has, and a new key may bring further ones.
+    A watch over machines has no `target`.
     """
 
-    target: str
+    target: str | None
     inputs: list[str]
     time: list[str]
     key: str | None
@@ -66,13 +69,13 @@ class Columns:
             is_unique = table.names.count(found) == 1
             return found if is_unique and fold(found) != fold(name) else clean(name)
 
-        if request.target is None:
+        if request.target is None and not request.is_machine:
             raise TableError(f"Name the column to predict with --target. {table.source} has {listing(table.names)}.")
         if request.no_inputs and request.inputs:
             raise TableError("--inputs and --no-inputs contradict each other. Give one.")
         may_come = table.is_live and len(table.sample) < _FEW_ROWS
         columns = cls(
-            spelling(request.target, may_come),
+            None if request.target is None else spelling(request.target, may_come),
             [spelling(name, may_come) for name in split_list(request.inputs or "", table.names)],
             [spelling(name) for name in split_list(request.time or "", table.names)],
             request.key and spelling(request.key),
@@ -81,7 +84,7 @@ class Columns:
         used = [table.locate(name) for name in columns.names()]
         if twice := [table.names[column] for column in used if used.count(column) > 1]:
             raise TableError(f"Column {quoted(twice[0])} is named twice among target, time, inputs and key.")
-        for column in used[: 1 + len(columns.inputs)]:
+        for column in used[: len(columns.numeric())]:
             _require_numbers(table, column)
         if not request.inputs and not request.no_inputs:
             table.find_all_names()
@@ -92,11 +95,17 @@ class Columns:
                 for column, kind in table.kinds(others).items()
                 if kind == "number"
             ]
+        if not columns.numeric():
+            raise TableError(f"{table.source} has no column of numbers to watch, only {listing(table.names)}.")
         return columns
+
+    def numeric(self) -> list[str]:
+        """The target, if there is one, and the inputs."""
+        return [*([] if self.target is None else [self.target]), *self.inputs]
 
     def names(self) -> list[str]:
         """Every column used."""
-        return [self.target, *self.inputs, *self.time, *filter(None, [self.key])]
+        return [*self.numeric(), *self.time, *filter(None, [self.key])]
 
     def confirm(self, table: Table, request: Request, former_names: Sequence[str], state: str) -> None:
         """Raise unless `table` has these columns, which were saved in `state`, and `request` asks for no others.
@@ -115,7 +124,7 @@ class Columns:
             before = f"with --time-zone {self.time_zone}" if self.time_zone else "without --time-zone"
             raise TableError(f"{state} was made {before}. Leave the option out, or start a new state file.")
         roles = (
-            ("--target", [self.target], request.target),
+            ("--target", self.numeric()[:1], request.target),
             ("--time", self.time, request.time),
             ("--inputs", self.inputs, "" if request.no_inputs else request.inputs),
             ("--key", [self.key] if self.key else [], request.key),

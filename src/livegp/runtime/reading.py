@@ -47,7 +47,7 @@ class BatchReader:
 
     def __init__(self, table: Table, columns: Columns, may_grow: bool = False) -> None:
         self._table, self._columns, self._may_grow = table, columns, may_grow
-        self._numeric = [table.locate(name, may_come=True) for name in (columns.target, *columns.inputs)]
+        self._numeric = [table.locate(name, may_come=True) for name in columns.numeric()]
         self._key = None if columns.key is None else table.locate(columns.key, may_come=True)
         self._clock = LocalClock(columns.time_zone) if columns.time_zone else None
         self._times = None
@@ -104,6 +104,8 @@ class BatchReader:
             faults = {row: f"{f} ({self._columns.key} {quoted(keys[row])})" for row, f in faults.items()}
         keep = np.ones(len(rows), bool)
         keep[list(faults)] = False
+        if self._columns.target is None:
+            values = np.column_stack([np.full(len(rows), np.nan), values])
         batch = Batch(values[:, 1:].copy(), values[:, 0].copy(), t, stamps, keys, rows.is_unfinished).where(keep)
         if batch.stamps and self._columns.is_dated:
             has_zone = bool(_ZONED.search(batch.stamps[0]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from livegp.connectors.appendfile import AppendFile, read_bytes
-from livegp.connectors.protocols import Cursor, Results, Sink
+from livegp.connectors.protocols import Cursor, Fields, Results, Sink
 from livegp.report.page import write_report
 from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
 from livegp.runtime.state import State
@@ -15,6 +15,8 @@ _CHUNK_ROWS = 1 << 17  # a few megabytes
 
 class Recording(Sink):
     """A file of `ROW` records. It continues from its cursor if it can, and otherwise starts empty."""
+
+    DTYPE = ROW
 
     def __init__(self, path: str, state: State) -> None:
         self._file, self._state = AppendFile(path, overwrite=False), state
@@ -28,27 +30,35 @@ class Recording(Sink):
         sensors, fields, batch = self._state.models.sensors, results.details, results.details["batch"]
         if len(self._numbers) != len(sensors):
             self._numbers = {key: number for number, key in enumerate(sensors)}
-        rows = np.empty(len(batch), ROW)
-        rows["time"], rows["y"], rows["mean"], rows["std"] = batch.float_times(), batch.y, fields["mean"], fields["std"]
-        rows["reach"], rows["dof"] = (fields["high"] - fields["mean"]) / fields["std"], np.minimum(fields["dof"], 1e15)
-        rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"]
+        rows = np.empty(len(batch), self.DTYPE)
+        rows["time"] = batch.float_times()
+        self._fill(rows, fields)
         for key, positions in batch.groups().items():
             rows["sensor"][positions] = self._numbers[key]
             if batch.t is None:
                 rows["time"][positions] = np.arange(1 - len(positions), 1) + sensors[key].rows
         self._file.write(rows.tobytes())
 
+    def _fill(self, rows: np.ndarray, fields: Fields) -> None:
+        rows["y"], rows["mean"], rows["std"] = fields["y"], fields["mean"], fields["std"]
+        rows["reach"], rows["dof"] = (fields["high"] - fields["mean"]) / fields["std"], np.minimum(fields["dof"], 1e15)
+        rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"]
+
     def __iter__(self) -> Iterator[np.ndarray]:
         """Yield all records, a bounded number at a time."""
-        size = _CHUNK_ROWS * ROW.itemsize
+        size = _CHUNK_ROWS * self.DTYPE.itemsize
         for start in range(0, self._file.size(), size):
-            yield np.frombuffer(read_bytes(self._file.path, start, size), ROW)
+            yield np.frombuffer(read_bytes(self._file.path, start, size), self.DTYPE)
 
     def draw(self, path: str, source: str) -> None:
         """Write the report on all that is recorded."""
-        columns, sensors = self._state.columns, self._state.models.sensors
+        columns = self._state.columns
         assert columns is not None
-        subject = Subject(source, columns.target, columns.inputs, columns.time, columns.key, bool(columns.is_dated))
+        names = columns.target or "", columns.inputs, columns.time, columns.key
+        self._write_page(path, Subject(source, *names, bool(columns.is_dated)))
+
+    def _write_page(self, path: str, subject: Subject) -> None:
+        sensors = self._state.models.sensors
         tracks = [Track(key, s.model, s.current_hyperparameters(), s.snapshots) for key, s in sensors.items()]
         write_report(path, subject, tracks, self)
 

@@ -10,13 +10,16 @@ from typing import Self
 
 from livegp.connectors import open_sink
 from livegp.connectors.protocols import Context, Fields, Results, Sink, Undelivered
+from livegp.runtime.accepting import answer_request
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.ledger import Preview
 from livegp.runtime.recording import Recording
-from livegp.runtime.sensor import Sensor, joined
+from livegp.runtime.sensor import joined
+from livegp.runtime.settings import MONITOR
 from livegp.runtime.state import State, StateFile
 from livegp.runtime.tally import Tally
+from livegp.runtime.watching import MachineRecording
 from livegp.storage.atomic import InUseError
 from livegp.tables.writer import Verbatim
 
@@ -99,18 +102,16 @@ class Runner:
         if self._is_open:
             return
         state.models.rehearse(self.columns)
-        outputs = dict(self._outputs)
+        names, outputs = [*self._labels(), *state.models.kind.result_names(self.columns)], dict(self._outputs)
         if self._report:
             folder = "" if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
-            outputs[_REPORT] = Recording(
+            outputs[_REPORT] = (MachineRecording if self.columns.target is None else Recording)(
                 store.companion("history") if store else os.path.join(folder, "history"), state
             )
         for role, output in outputs.items():
             sink = open_sink(output, self.context) if isinstance(output, str) else output
             self._sinks[role] = self._stack.enter_context(closing(sink))
-            sink.start(
-                [*self._labels(), *Sensor.COLUMNS], state.sinks.get(role, {} if state.ledger.bookmarks else None)
-            )
+            sink.start(names, state.sinks.get(role, {} if state.ledger.bookmarks else None))
         for batch in store.recorded(state) if store else ():
             self._hand_out(self._answer(batch), is_replay=True)
             self.tally.recovered += len(batch)
@@ -122,8 +123,13 @@ class Runner:
         assert self.state.columns is not None
         return self.state.columns
 
+    def _field_names(self) -> list[str]:
+        kind = self.state.models.kind
+        return [*kind.result_names(self.columns), *kind.JSON_ONLY]
+
     def _labels(self) -> list[str]:
-        return [f"{name}_" if name in (*Sensor.COLUMNS, *Sensor.JSON_ONLY) else name for name in self.columns.labels()]
+        taken = self._field_names()
+        return [f"{name}_" if name in taken else name for name in self.columns.labels()]
 
     def wanted_rows(self) -> int:
         """How many rows to push at once, where they are at hand."""
@@ -150,7 +156,7 @@ class Runner:
             return None
         fields, labels = self.learn(batch), filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
         columns = dict(zip(self._labels(), labels, strict=True))
-        columns |= {name: fields[name] for name in (*Sensor.COLUMNS, *Sensor.JSON_ONLY)}
+        columns |= {name: fields[name] for name in self._field_names()}
         state.results, state.open_line = state.results + len(batch), None
         return Results(state.results - len(batch), columns, fields | {"batch": batch})
 
@@ -169,6 +175,15 @@ class Runner:
             self.state.ledger.remember(batch)
         return joined(parts, list(groups.values()))
 
+    def accept(self, key: str | None) -> str | None:
+        """Take a watched machine's present state as healthy. Return the alarm's sentence, or None without one."""
+        with self.lock:
+            if event := self.state.models.monitor(key).accept():
+                self._checkpoints.is_wanted = self._reports.is_wanted = True
+                with suppress(*PASSING):
+                    self.checkpoint()
+            return event and event.sentence
+
     def stop(self) -> None:
         """Ask for a tidy end after the rows in hand. A signal handler may call this."""
         self._is_stopping = True
@@ -180,6 +195,8 @@ class Runner:
             raise Stopped
         with self.lock:
             if not self._is_midway:
+                if self.store and self.state.models.engine == MONITOR:
+                    answer_request(self.store, self.accept)
                 self._checkpoints.run_if_due()
                 self._reports.run_if_due()
 

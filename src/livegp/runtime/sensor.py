@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, ClassVar
 
 import numpy as np
@@ -59,6 +60,16 @@ class Sensor(Saveable):
         rows = inputs.reshape(len(times), -1) if len(times) else []
         self.__dict__.update(state, _waiting=OrderedDict(zip(times.tolist(), map(bytes, rows), strict=True)))
 
+    @classmethod
+    def result_names(cls, columns: Columns) -> list[str]:
+        """The columns of a table of results."""
+        return list(cls.COLUMNS)
+
+    def rehearse(self, columns: Columns) -> None:
+        """Predict one made-up row, which raises if the model is unfit for `columns`."""
+        when = datetime(2000, 1, 1) if columns.is_dated else 0.0
+        self.model.predict_one(dict.fromkeys(self.input_names(columns), 0.0) or None, when if columns.time else None)
+
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Predict and then learn this key's rows."""
         X, y, t = batch.X, batch.y, batch.t
@@ -87,7 +98,7 @@ class Sensor(Saveable):
         return joined(parts)
 
     @staticmethod
-    def unanswered(y: Array) -> Fields:
+    def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no model took."""
         blanks = dict.fromkeys(("mean", "std", "low", "high", "z", "dof"), np.full(len(y), np.nan))
         return {"y": y} | blanks | dict.fromkeys(("alarm", "shift", "learned"), np.zeros(len(y), bool))

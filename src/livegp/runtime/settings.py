@@ -10,13 +10,15 @@ import livegp
 from livegp.core.spelling import nearest
 
 ENGINES = {"auto": "StreamGP", "enkf": "EnKFGP"}
+MONITOR = "monitor"  # stands in for an engine in `livegp watch`
+MODELS = {**ENGINES, MONITOR: "Monitor"}
 
 _OPERATORS = {ast.Add: operator.add, ast.Mult: operator.mul}
 
 
 def engine_class(engine: str) -> Any:
     """The streaming model that an engine's name stands for."""
-    return getattr(livegp, ENGINES[engine])
+    return getattr(livegp, MODELS[engine])
 
 
 def model_arguments(model: type, settings: Mapping[str, Any], other_names: Collection[str] = ()) -> dict[str, Any]:

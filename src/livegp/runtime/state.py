@@ -16,13 +16,12 @@ from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.ledger import Ledger
 from livegp.runtime.models import ModelStore
-from livegp.runtime.sensor import Sensor
-from livegp.runtime.settings import ENGINES
+from livegp.runtime.settings import MODELS, MONITOR
 from livegp.storage import StorageError, read_archive, write_archive
 from livegp.storage.atomic import remove_partial_writes
 from livegp.storage.codec import Decoder, Encoder
 
-COMPANIONS = ("lock", "journal", "history", "undo")
+COMPANIONS = ("lock", "journal", "history", "undo", "accept", "accepted")
 
 _FRAME = struct.Struct("<QIII")  # of a journal's record: generation, lengths of the JSON and arrays, CRC-32 of both
 
@@ -60,14 +59,14 @@ class State:
         if isinstance(archive.notes, State):
             return archive.notes
         kind = type(archive.model).__name__
-        for engine, name in ENGINES.items():
+        for engine, name in MODELS.items():
             if kind == name:
-                return cls(ModelStore(engine, sensors={None: Sensor(archive.model, is_adopted=True)}))
+                return cls(ModelStore.adopting(engine, archive.model))
         raise StorageError(f"{path} holds a {kind}, and not a streaming model. Give another state file.")
 
     def configure(self, engine: str | None, settings: Mapping[str, Any], path: str | None) -> None:
         """Set the model's options or, once there is a model, check that none given would change it."""
-        if self.models.sensors or self.columns:
+        if self.models.sensors or self.columns or self.models.engine == MONITOR:
             self.models.require(engine, settings, path)
         else:
             self.models = ModelStore(engine or self.models.engine, dict(settings))

@@ -82,16 +82,14 @@ class Tally:
         if dated:
             remark = f" (to use the dates, give --time {quoted(dated[0])})"
         self._description = [
-            ("Target", columns.target),
+            ("Target", columns.target or ""),
             ("Time", (", ".join(columns.time) or "the row count") + remark),
-            ("Inputs", ", ".join(columns.inputs) or "none"),
+            ("Inputs" if columns.target else "Sensors", ", ".join(columns.inputs) or "none"),
             ("Key", columns.key or ""),
             ("Not used", "; ".join([listing(unused), *table.notes] if unused else table.notes)),
         ]
         if table.is_live:
-            self.say(f"Predicting {columns.target} from {', '.join([*columns.inputs, 'time'])}.")
-            if not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
-                self.say(f"No row has a value for {quoted(columns.target)} yet. Rows are predicted until one does.")
+            self._announce(table, columns)
         if table.is_live and (blank := [name for name in unused if table.kind(table.names.index(name)) == "empty"]):
             self.say(f"Left out, being empty so far: {listing(blank)}. To use a column, name it with --inputs.")
         if absent := [name for name in table.awaited if name in columns.inputs]:
@@ -103,6 +101,12 @@ class Tally:
                 "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]" if table.share_read else "{desc} [{elapsed}]"
             )
             self._bar = tqdm(total=1.0, bar_format=layout, leave=False, dynamic_ncols=True, miniters=0)
+
+    def _announce(self, table: Table, columns: Columns) -> None:
+        assert columns.target is not None
+        self.say(f"Predicting {columns.target} from {', '.join([*columns.inputs, 'time'])}.")
+        if not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
+            self.say(f"No row has a value for {quoted(columns.target)} yet. Rows are predicted until one does.")
 
     def reject(self, table: Table, rejected: Iterable[Rejection]) -> None:
         """Report bad rows: all of a feed's, and the first of a file's."""
@@ -116,8 +120,10 @@ class Tally:
     def count(self, given: Batch, results: Results | None) -> None:
         """Count the `given` rows, of which the new ones have `results`."""
         self.repeated += len(given) - (len(results.details["batch"]) if results else 0)
-        if not results:
-            return
+        if results:
+            self._count_new(results)
+
+    def _count_new(self, results: Results) -> None:
         fields, batch = results.details, results.details["batch"]
         for row in np.flatnonzero(fields.get("shift", ())).tolist():
             self.shifts += 1
@@ -145,14 +151,21 @@ class Tally:
     def summary(self, state: "State") -> str:
         """The closing summary. Its scores cover all that the models have learned, in earlier runs too."""
         seconds = time.perf_counter() - self._began
-        parts = {"without a target": self.predicted, "not learned": self.unlearned}
-        parts |= {"already learned": self.repeated, "bad and skipped": self.bad}
-        account = [f"{self.learned:,} learned", *(f"{count:,} {name}" for name, count in parts.items() if count)]
+        parts = self._account() | {"already learned": self.repeated, "bad and skipped": self.bad}
+        account = [f"{count:,} {name}" for place, (name, count) in enumerate(parts.items()) if count or not place]
         lines = [*self._description, ("Rows", f"{self.rows:,} read: {', '.join(account)}")]
         if self.recovered:
             lines.append(("Recovered", f"{self.recovered:,} rows from the journal of an interrupted run"))
         if state.columns and state.columns.key:
             lines.append(("Models", f"{len(state.models.sensors):,}"))
+        speed = f"{self.rows / seconds:,.0f} rows per second ({seconds:.1f} s)"
+        return headed([*lines, *self._findings(state), ("Speed", speed)])
+
+    def _account(self) -> dict[str, int]:
+        return {"learned": self.learned, "without a target": self.predicted, "not learned": self.unlearned}
+
+    def _findings(self, state: "State") -> list[tuple[str, str]]:
+        lines = []
         rows, rmse, crps, coverage = pooled(sensor.model.scores() for sensor in state.models.sensors.values())
         if rows:
             span = " (earlier runs included)" if state.results > self._answered else ""
@@ -160,5 +173,4 @@ class Tally:
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
         shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""
         lines.append(("Alarms", f"{self.alarms:,}{shifts}"))
-        lines.append(("Speed", f"{self.rows / seconds:,.0f} rows per second ({seconds:.1f} s)"))
-        return headed(lines)
+        return lines

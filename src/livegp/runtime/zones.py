@@ -18,7 +18,7 @@ class LocalClock:
 
     def __init__(self, name: str) -> None:
         try:
-            self._zone = ZoneInfo(name)
+            self.zone = ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"There is no time zone {quoted(name)}. Give one such as Europe/Berlin.") from None
         self._latest: dict[str | None, np.ndarray] = {}
@@ -27,7 +27,7 @@ class LocalClock:
         """The same rows with times in UTC, and with each stamp's offset."""
         assert batch.t is not None and batch.stamps is not None
         quarters, which = np.unique(batch.t.astype("datetime64[15m]"), return_inverse=True)  # clocks change on these
-        offsets = [[self._zone.utcoffset(q.replace(fold=fold)) for fold in (0, 1)] for q in quarters.tolist()]
+        offsets = [[self.zone.utcoffset(q.replace(fold=fold)) for fold in (0, 1)] for q in quarters.tolist()]
         readings = batch.t[:, None] - np.array(offsets, "timedelta64[us]").reshape(-1, 2)[which]
         t = readings[:, 0].copy()
         for key, rows in batch.groups().items():

@@ -96,6 +96,7 @@ HOMES = {
     "runtime.Bookmark": "runtime.ledger:Bookmark",
     "runtime.Columns": "runtime.columns:Columns",
     "runtime.Ledger": "runtime.ledger:Ledger",
+    "runtime.Machine": "runtime.machine:Machine",
     "runtime.Mark": "connectors.appendfile:Mark",
     "runtime.ModelStore": "runtime.models:ModelStore",
     "runtime.Seen": "runtime.seen:Seen",

@@ -110,7 +110,7 @@ def _culprit(relations: Array, limits: Array, sensors: Array, estimates: Array) 
     """Return the trusted sensor whose failure best explains the chart that is furthest out, or -1 if none is out.
 
     That is the largest reconstruction-based contribution (Alcala and Qin, 2009), ``(aₖᵀu)² / aₖᵀaₖ`` for the chart's
-    values `u` and their slopes `aₖ` in sensor k. A sensor's own ``uₖ²`` is added, since slopes mislead far from the data.
+    values `u` and their slopes `aₖ` in sensor k. Its own ``uₖ²`` is added, as slopes mislead far from the data.
     """
     p, largest, chart, culprit = len(sensors), 1.0, 0, -1
     for j in range(p):

@@ -23,6 +23,10 @@ FEWEST_ROWS, MOST_ROWS = 50, 10**12
 _KINDS = np.array(KINDS)
 
 
+class ShortReferenceError(ValueError):
+    """Too few rows came before the reference date."""
+
+
 class Monitor(Locked):
     """Watch a machine's sensors: learn from healthy rows how they move together, then judge every later row.
 
@@ -45,7 +49,7 @@ class Monitor(Locked):
     """
 
     def __init__(self, reference: Any = 1000) -> None:
-        self.reference = _read_reference(reference)
+        self.reference = read_reference(reference)
         self._state: State | None = None
 
     def __repr__(self) -> str:
@@ -125,24 +129,24 @@ class Monitor(Locked):
         later = times >= one_in_seconds(self.reference)
         healthy = int(later.argmax()) if later.any() else len(times)
         if later.any() and state.reference.rows + healthy < FEWEST_ROWS:
-            raise ValueError(
+            raise ShortReferenceError(
                 f"Only {state.reference.rows + healthy} rows come before the reference date {self.reference}, and a "
                 f"monitor needs {FEWEST_ROWS} healthy ones. Choose a later date, or start with earlier rows."
             )
         return healthy, bool(later.any())
 
-    def accept(self) -> bool:
+    def accept(self) -> Event | None:
         """Take the present state as healthy: end the episode, add its latest rows to the reference, and learn again.
 
-        A sensor that disagrees with the others is taken to have been recalibrated. Returns False, and changes nothing,
-        if no alarm stands.
+        A sensor that disagrees with the others is taken to have been recalibrated. Returns the event that this ends.
+        If no alarm stands, it returns None and changes nothing.
         """
         state = self._state and self._state.draft()
         if not (state and state.episode and state.episode.stands()):
-            return False
+            return None
         state.accept(state.episode)
         self._state = state
-        return True
+        return state.events[-1]
 
     def events(self) -> list[Event]:
         """Return the latest 100 episodes, oldest first. Their `size` is the highest score."""
@@ -160,7 +164,7 @@ class Monitor(Locked):
         return Health(signs(self._state))
 
 
-def _read_reference(reference: Any) -> Any:
+def read_reference(reference: Any) -> Any:
     """Return a count of rows as an int, or a time as a datetime."""
     if is_number(reference):
         return whole("reference", reference, FEWEST_ROWS, MOST_ROWS)

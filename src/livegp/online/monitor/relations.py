@@ -136,7 +136,7 @@ def _jacobian(relation: Record, estimate: Record, slot: Array, places: Array, sl
 def reconcile(
     relations: Array, pool: Array, features: Array, unknown: Array, offset: Array, spread: Array, estimates: Array
 ) -> None:
-    """Solve for the present values of the `unknown` sensors in flat `features`, and update the estimates that read them.
+    """Solve for the `unknown` sensors' present values in flat `features`, and update the estimates that read them.
 
     The values minimise ``Σⱼ ((xⱼ − meanⱼ − offsetⱼ stdⱼ) / (spreadⱼ stdⱼ))²`` by Gauss-Newton steps. Each step has a
     prior of one healthy deviation, so that what no other sensor tells of stays where it began.

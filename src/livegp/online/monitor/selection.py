@@ -92,7 +92,7 @@ def significant(X: Array, y: Array, candidates: int) -> Array:
 
 
 def correlation_time(series: Array) -> float:
-    """Return how many rows of a series count as one: ``1 + 2 Σ ρₖ``, summed until the autocorrelation turns negative."""
+    """Return how many rows of a series count as one: ``1 + 2 Σ ρₖ``, summed until the correlation turns negative."""
     centred = series - series.mean()
     covariance = np.fft.irfft(np.abs(np.fft.rfft(centred, 2 * len(series))) ** 2)[: len(series)]
     if covariance[0] < 1e-20:

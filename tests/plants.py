@@ -32,3 +32,16 @@ def with_fault(X, fault, sensor, start):
         "stuck": column[0],
     }[fault]
     return X
+
+
+def linear_plant(seed, rows=600, sensors=4, noise=0.05):
+    """Sensors that all follow one load, at 1, 2, 3... times its size."""
+    rng = np.random.default_rng(seed)
+    return wandering(rng, rows, 1, 0.8) * np.arange(1, sensors + 1) + noise * rng.normal(size=(rows, sensors))
+
+
+def plant_lines(X, key=None):
+    """The lines of a log with a time t, a key if one is given, and sensors a, b, c and d."""
+    times = np.datetime64("2024-01-01T00:00:00") + 60 * np.arange(len(X))
+    rows = [[t, *([key] if key else []), *x] for t, x in zip(times, X.round(4), strict=True)]
+    return [",".join(map(str, row)) + "\n" for row in [["t", *(["unit"] if key else []), *"abcd"], *rows]]

@@ -1,0 +1,87 @@
+"""Accept a machine's present state as healthy, in a saved state or in the running watch that holds it.
+
+A running watch is asked through the file ``STATE.accept``. It claims the request by removing it, and answers in
+``STATE.accepted``.
+"""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from livegp.connectors.protocols import WAIT_SECONDS
+from livegp.runtime.settings import MONITOR
+from livegp.runtime.state import State, StateFile
+from livegp.storage import atomic_write, write_archive
+
+CLAIM_SECONDS = 30  # a request that is much older was left by a killed asker, and may mean another alarm
+_ANSWER_SECONDS = 1800  # learning a thousand sensors again takes minutes
+
+
+def accept(path: str, key: str | None) -> str | None:
+    """Accept the state of machine `key` in the state at `path`. Return the alarm's sentence, or None without one."""
+    if State.read(path).models.engine != MONITOR:
+        raise ValueError(f"{path} watches no machine. Give the --state of livegp watch.")
+    try:
+        store = StateFile(path)
+    except ValueError:
+        return _ask(path, key)
+    with closing(store):
+        sentence = _accept_saved(store.real_path, key)
+        if sentence and os.path.exists(store.companion("undo")):  # the next run may go back to it
+            _accept_saved(store.companion("undo"), key)
+        return sentence
+
+
+def _accept_saved(path: str, key: str | None) -> str | None:
+    state = State.read(path)
+    if event := state.models.monitor(key).accept():
+        write_archive(path, state.loadable(), state)  # in the same generation, so that a journal still counts
+    return event and event.sentence
+
+
+def _ask(path: str, key: str | None) -> str | None:
+    request, reply = (Path(f"{os.path.realpath(path)}.{kind}") for kind in ("accept", "accepted"))
+    reply.unlink(missing_ok=True)
+    with atomic_write(request) as file:
+        file.write(json.dumps(key).encode())
+    try:
+        _wait(lambda: not request.exists(), CLAIM_SECONDS)
+    finally:
+        with suppress(FileNotFoundError):
+            request.unlink()
+            raise ValueError(f"The process that uses {path} is busy, and nothing was accepted. Try again.")
+    if not _wait(reply.exists, _ANSWER_SECONDS):
+        raise ValueError(f"The watch on {path} took the request, and gave no answer. Check with livegp inspect.")
+    answer: dict[str, str | None] = json.loads(reply.read_bytes())
+    reply.unlink()
+    if "error" in answer:
+        raise ValueError(answer["error"])
+    return answer["sentence"]
+
+
+def _wait(is_done: Callable[[], bool], seconds: float) -> bool:
+    end = time.monotonic() + seconds
+    while not is_done() and time.monotonic() < end:
+        time.sleep(WAIT_SECONDS)
+    return is_done()
+
+
+def answer_request(store: StateFile, accept: Callable[[str | None], str | None]) -> None:
+    """Pass a waiting request's key to `accept`, and write down what it returns."""
+    request = Path(store.companion("accept"))
+    try:
+        age, text = time.time() - request.stat().st_mtime, request.read_bytes()
+        request.unlink()
+        if age > 2 * CLAIM_SECONDS:
+            return
+    except FileNotFoundError:
+        return
+    try:
+        answer = {"sentence": accept(json.loads(text))}
+    except ValueError as error:
+        answer = {"error": str(error)}
+    with atomic_write(store.companion("accepted")) as file:
+        file.write(json.dumps(answer).encode())

@@ -1,0 +1,93 @@
+"""One key's `Monitor`, which takes the place of a `Sensor` in a run that has no target."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+import numpy as np
+
+from livegp.connectors.protocols import Fields
+from livegp.core.arrays import Array
+from livegp.runtime.batch import Batch
+from livegp.runtime.columns import Columns
+from livegp.storage import Saveable
+from livegp.tables.names import listing
+
+RANKS = ("first", "second", "third")  # the columns that name the sensors of the largest contributions
+_PARTS = ("expected", "low", "high", "contribution", "validated")  # each sensor's columns
+
+
+class Machine(Saveable):
+    """Feeds one monitor, and names what it answers.
+
+    Attributes
+    ----------
+    rows
+        How many rows it has been given.
+    is_adopted
+        Whether the monitor was made elsewhere, so that it may have other sensors than the run.
+    refusal
+        Why it is not watched, if it joined its fleet too late to have a reference.
+    """
+
+    JSON_ONLY: ClassVar = ()
+
+    def __init__(self, model: Any, is_adopted: bool = False) -> None:
+        self.model, self.is_adopted, self.rows, self.refusal = model, is_adopted, 0, ""
+
+    @staticmethod
+    def spelled(reference: int | datetime) -> int | str:
+        """A reference as a state's settings hold it."""
+        return reference if isinstance(reference, int) else str(reference)
+
+    @staticmethod
+    def result_names(columns: Columns) -> list[str]:
+        """The columns of a table of results. A sensor that is taken up later goes last, so old files can go on."""
+        own = (f"{name}_{part}" for name in columns.inputs for part in _PARTS)
+        return ["score", "alarm", "event", "kind", *RANKS, *own]
+
+    def rehearse(self, columns: Columns) -> None:
+        """Raise if the monitor is unfit for `columns`."""
+        reference, names = self.model.reference, self.model.names
+        if isinstance(reference, datetime) and not columns.is_dated:
+            raise ValueError("--reference is a date, so the rows need dates. Name their column with --time.")
+        if isinstance(reference, datetime) and columns.is_zoned and reference.tzinfo is None:
+            raise ValueError(f"The times have a zone, so --reference needs one, as in {reference.isoformat()}+01:00.")
+        if self.is_adopted and names and set(names) not in (set(columns.inputs), set(range(len(columns.inputs)))):
+            raise ValueError(f"The saved monitor watches {listing(list(map(str, names)))}. Name those with --sensors.")
+        type(self.model)().learn_one(dict.fromkeys(columns.inputs))
+
+    def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
+        """Judge this key's rows, or add them to its reference."""
+        from livegp.online.monitor.model import ShortReferenceError
+
+        places = {name: place for place, name in enumerate(columns.inputs)}
+        own = [places.get(name, name) for name in self.model.names] or list(range(batch.X.shape[1]))
+        X = batch.X[:, own] if self.model.names else dict(zip(columns.inputs, batch.X.T, strict=False))
+        fields, self.rows = self.unanswered(batch.y, columns), self.rows + len(batch)
+        try:
+            verdict = None if self.refusal else self.model.learn_many(X, batch.t)
+        except ShortReferenceError as error:
+            if not columns.key:
+                raise
+            verdict, self.refusal = None, str(error)  # one newcomer must not stop the watch over the others
+        if verdict is None:
+            return fields | {"refusal": np.full(len(batch), self.refusal, object)}
+        judged, names = verdict.judged, np.array(columns.inputs, object)[own]
+        contribution = np.where(judged[:, None], verdict.contribution, np.nan)
+        order = np.argsort(-verdict.contribution, axis=1, kind="stable")
+        for rank, sensors in zip(RANKS, order.T, strict=False):
+            fields[rank] = np.where(judged, names[sensors], "")
+        parts = verdict.expected.mean, *verdict.expected.interval(), contribution, verdict.validated
+        for part, table in zip(_PARTS, parts, strict=True):
+            fields |= zip((f"{name}_{part}" for name in names), table.T.copy(), strict=True)
+        fields |= {name: getattr(verdict, name) for name in ("alarm", "event", "kind", "judged")}
+        return fields | {"score": np.where(judged, verdict.score, np.nan), "learned": ~judged}
+
+    @classmethod
+    def unanswered(cls, y: Array, columns: Columns) -> Fields:
+        """The fields of rows that no monitor took."""
+        return (
+            dict.fromkeys(cls.result_names(columns), np.full(len(y), np.nan))
+            | dict.fromkeys(("kind", *RANKS, "refusal"), np.full(len(y), "", object))
+            | dict.fromkeys(("alarm", "event", "judged", "learned"), np.zeros(len(y), bool))
+        )

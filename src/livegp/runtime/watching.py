@@ -1,0 +1,91 @@
+"""What a watch over machines says, and what it keeps for its report."""
+
+from typing import Any
+
+import numpy as np
+
+from livegp.connectors.protocols import Fields, Results
+from livegp.report.machine import write_machine_report
+from livegp.report.records import ALARM, EVENT, MACHINE_ROW, Subject
+from livegp.runtime.columns import Columns
+from livegp.runtime.machine import RANKS
+from livegp.runtime.recording import Recording
+from livegp.runtime.state import State
+from livegp.runtime.tally import Tally
+from livegp.tables import Table
+from livegp.tables.names import listing
+from livegp.tables.options import quoted
+
+_MOST_LISTED = 10  # lines under one heading
+
+
+class MachineTally(Tally):
+    """A reference row counts as learned, and a judged one as predicted."""
+
+    def __init__(self, shows_progress: bool) -> None:
+        super().__init__(shows_progress)
+        self.events, self._refused = 0, set[str]()
+
+    def _announce(self, table: Table, columns: Columns) -> None:
+        self.say(f"Watching {listing(columns.inputs)}.")
+
+    def _count_new(self, results: Results) -> None:
+        fields, batch = results.details, results.details["batch"]
+        for row in np.flatnonzero(fields["event"] & self.is_live).tolist():
+            when = batch.stamps[row] if batch.stamps else f"result {results.first + row + 1}"
+            where = f" in {quoted(batch.keys[row])}" if batch.keys else ""
+            self.say(f"Alarm at {when}{where}: {fields['kind'][row]}, most of all {quoted(fields['first'][row])}.")
+        for row in np.flatnonzero(fields["refusal"]).tolist():
+            if batch.keys[row] not in self._refused:
+                self._refused.add(batch.keys[row])
+                self.say(f"{quoted(batch.keys[row])} is not watched. {fields['refusal'][row]}")
+        learned, judged = int(fields["learned"].sum()), int(fields["judged"].sum())
+        self.learned, self.predicted = self.learned + learned, self.predicted + judged
+        self.unlearned += len(batch) - learned - judged
+        self.alarms, self.events = self.alarms + int(fields["alarm"].sum()), self.events + int(fields["event"].sum())
+
+    def _account(self) -> dict[str, int]:
+        return {"judged": self.predicted, "learned as healthy": self.learned, "not judged": self.unlearned}
+
+    def _findings(self, state: State) -> list[tuple[str, str]]:
+        events, advice = [], []
+        for key, machine in state.models.sensors.items():
+            prefix, monitor = "" if key is None else f"{key}: ", machine.model
+            events += [(event.start, prefix + described(event)) for event in monitor.events()]
+            signs = [sign.advice for sign in monitor.health() if sign.advice]
+            advice += [prefix + text for text in ([machine.refusal] if machine.refusal else signs)]
+        return [
+            ("Alarms", f"{self.alarms:,} rows, {self.events:,} new event(s)"),
+            ("Events", _lines([text for _, text in sorted(events, reverse=True)])),
+            ("Check", _lines(advice)),
+        ]
+
+
+def described(event: Any) -> str:
+    """An event in one line."""
+    return f"From {event.start}{', and not over' if event.end is None else f' to {event.end}'}. {event.sentence}"
+
+
+def _lines(texts: list[str]) -> str:
+    more = [f"and {len(texts) - _MOST_LISTED:,} more"] * (len(texts) > _MOST_LISTED)
+    return ("\n" + " " * 10).join([*texts[:_MOST_LISTED], *more])
+
+
+class MachineRecording(Recording):
+    """A file of `MACHINE_ROW` records."""
+
+    DTYPE = MACHINE_ROW
+
+    def _fill(self, rows: np.ndarray, fields: Fields) -> None:
+        assert self._state.columns is not None
+        rows["score"], rows["flags"] = fields["score"], ALARM * fields["alarm"] + EVENT * fields["event"]
+        rows["ranked"], rows["contribution"] = -1, np.nan
+        places = {name: place for place, name in enumerate(self._state.columns.inputs)}
+        for rank, column in enumerate(RANKS):
+            for name in set(fields[column]) - {""}:
+                own = fields[column] == name
+                rows["ranked"][own, rank] = places[name]
+                rows["contribution"][own, rank] = fields[f"{name}_contribution"][own]
+
+    def _write_page(self, path: str, subject: Subject) -> None:
+        write_machine_report(path, subject, {key: m.model for key, m in self._state.models.sensors.items()}, self)
