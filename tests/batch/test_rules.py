@@ -94,3 +94,20 @@ def test_a_step_is_accepted_from_its_second_row_and_a_repeated_code_is_not():
     for row in 102, 103:
         with pytest.warns(OutlierWarning, match=f"row {row}"):
             model.partial_fit([[20 + row / 1000]], [-999.0])
+
+
+@pytest.mark.parametrize("as_flag", [False, True])
+def test_the_only_row_of_a_label_stays_unless_it_is_an_error_code(as_flag):
+    rng = np.random.default_rng(0)
+    x, kind = rng.random(60), np.array(["a"] * 30 + ["b"] * 29 + ["c"])
+    table, y = {"x": x, "kind": kind == "c" if as_flag else kind}, np.sin(3 * x) + 0.02 * rng.normal(size=60)
+    assert GPRegressor().fit(table, y + 20 * (kind == "c")).predict(table)[-1] == pytest.approx(y[-1] + 20, abs=0.5)
+    old, new = ({name: column[rows] for name, column in table.items()} for rows in (slice(59), slice(59, 60)))
+    assert not len(GPRegressor().fit(old, y[:59]).partial_fit(new, [20.0]).outliers_)
+    with pytest.warns(OutlierWarning, match="row 59"):
+        GPRegressor().fit(table, np.where(kind == "c", -999, y))
+
+
+def test_the_band_between_two_rows_is_of_the_size_of_their_difference():
+    mean, std = GPRegressor().fit([[0.0], [1.0]], [100.0, 110.0]).predict([[0.5], [5.0]], return_std=True)
+    assert mean[0] == pytest.approx(105) and 2 < std[0] < 12 < std[1]

@@ -147,3 +147,15 @@ def test_a_model_of_binned_inputs_saves(tmp_path):
     frame = pd.DataFrame({"band": pd.cut(values, 4)})
     GPRegressor().fit(frame, values).save(tmp_path / "model")
     assert load(tmp_path / "model").score(frame, values) > 0.85
+
+
+def test_a_learned_kernel_follows_names_and_takes_in_new_columns():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.random((3, 80))
+    y = np.sin(4 * a) + b / 2 + 3 * c + 0.05 * rng.normal(size=80)
+    kernel = GPRegressor(kernels.Matern()).fit({"a": 1e6 * a, "b": b}, y).kernel_
+    assert GPRegressor(kernel).fit({"c": c, "b": b, "a": 1e6 * a}, y).noise_std_ < 0.08
+    with pytest.raises(ValueError, match="column 'b'"):
+        GPRegressor(kernel).fit({"a": a, "c": c}, y)
+    with pytest.raises(ValueError, match="learned on 2 inputs"):
+        GPRegressor(kernel).fit(np.c_[a, b, c], y)

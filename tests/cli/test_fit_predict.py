@@ -175,3 +175,8 @@ def test_a_label_is_the_same_in_any_case_and_carries_no_terminal_code():
 def test_an_unknown_format_is_refused_before_any_work(line, tmp_path):
     assert "cannot be written as .db" in call(line, 1).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_running_out_of_memory_is_a_message(monkeypatch):
+    monkeypatch.setattr(GPRegressor, "fit", lambda *_: np.empty(2**60, np.uint8))
+    assert "Out of memory" in call("fit t.csv --target y --out m.lgp", 1).stderr

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from livegp.batch.inputs import Columns
 from livegp.batch.regression.diagnosis import total_effects
 from livegp.core.arrays import Array
+from livegp.core.parameters import changed
 from livegp.core.scaling import Scaling
 from livegp.core.threads import runs
 from livegp.inference.large.rows import sampled
-from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Ordinal, White
+from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Matern, Ordinal, Product, White
 from livegp.numerics.linalg import threads_for
 from livegp.storage import Saveable
 
@@ -71,7 +72,7 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
     scaling = replace(Scaling.of(_fenced(encoded[sampled(len(encoded))]), columns.names), levels=columns.levels)
     labelled = set(columns.levels)
     for leaf in kernel.leaves() if kernel else ():
-        named = set(scaling.positions(leaf.columns)) if leaf.columns else set()
+        named = set(leaf.positions(scaling)) if leaf.columns else set()
         if isinstance(leaf, Discrete):
             labelled |= named
             # A node or level that has no training row yet is still known to its kernel.
@@ -105,16 +106,45 @@ def label_kernels(columns: Columns, taken: frozenset[int] = frozenset()) -> list
 
 def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
     """Return the user's kernel, made to heed the label columns if it was left to read every column."""
+    kernel = _with_new_columns(kernel, columns, scaling)
     leaves = [leaf for leaf in kernel.leaves() if not isinstance(leaf, Constant | White)]
     open_ended = [leaf for leaf in leaves if leaf.columns is None]
     if not columns.levels or not open_ended:
         return kernel
     if scaling.default_columns == () and not all(isinstance(leaf, Discrete) for leaf in open_ended):
         raise ValueError("The kernel needs numbers, but every input holds labels. Use kernels.Categorical, or None.")
-    taken = frozenset(j for leaf in leaves if isinstance(leaf, Discrete) for j in scaling.positions(leaf.columns))
+    taken = frozenset(j for leaf in leaves if isinstance(leaf, Discrete) for j in leaf.positions(scaling))
     for factor in label_kernels(columns, taken):
         kernel = kernel * factor
     return kernel
+
+
+def learned_on(kernel: Kernel, columns: Columns) -> Kernel:
+    """Return a learned kernel that remembers its table's columns, so that it can start a model of another table."""
+    return kernel.mapped(lambda leaf: changed(leaf, learned_on=columns.names or len(columns.kinds)))
+
+
+def _with_new_columns(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
+    """Multiply a learned kernel by defaults for the columns that its table lacked, and that nothing else reads."""
+    count = len(columns.kinds)
+    new, leaves = set(range(count)), kernel.leaves()
+    if not any(leaf.learned_on for leaf in leaves):
+        return kernel
+    for leaf in leaves:
+        if (table := leaf.learned_on) is None:
+            new -= set() if isinstance(leaf, Constant | White) else set(leaf.positions(scaling))
+        elif isinstance(table, tuple) and columns.names:
+            new -= {j for j, name in enumerate(columns.names) if name in table}
+        elif (before := table if isinstance(table, int) else len(table)) == count:
+            new.clear()
+        else:
+            raise ValueError(
+                f"The kernel was learned on {before} inputs, and X has {count}. "
+                "Give the columns names in both fits, or start from a new kernel."
+            )
+    numbers = sorted(new - set(columns.levels))
+    labels = label_kernels(columns, frozenset(range(count)) - new)
+    return Product.of(kernel, *([Matern(columns=numbers)] if numbers else []), *labels)
 
 
 def check_rows(count: int, what: str = "Exact inference", remedy: str | None = None) -> None:
@@ -122,10 +152,16 @@ def check_rows(count: int, what: str = "Exact inference", remedy: str | None = N
     remedy = remedy or "Use method='auto', which takes an approximation, or name one: 'vfe' or 'vecchia'."
     if count > _MOST_ROWS:
         raise ValueError(f"{what} takes up to {_MOST_ROWS:,} rows, got {count:,}. {remedy}")
-    if count > EXACT_ROWS and (needed := _MATRICES * 8 * count**2) > (free := psutil.virtual_memory().available):
-        raise ValueError(
-            f"{what} on {count:,} rows needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} is free. {remedy}"
-        )
+    if count <= EXACT_ROWS:
+        return
+    needed, free = _MATRICES * 8 * count**2, psutil.virtual_memory().available
+    cause = f"{what} on {count:,} rows needs {needed / 1e9:.1f} GB"
+    if needed > free:
+        raise ValueError(f"{cause}, and {free / 1e9:.1f} is free. {remedy}")
+    try:
+        np.empty(needed, np.uint8)  # never touched, so it costs nothing
+    except MemoryError:
+        raise ValueError(f"{cause}, which is more than this process may take. {remedy}") from None
 
 
 def in_blocks(function: Callable[[Array], Array], X: Array, size: int, order: int, axis: int = 0) -> Array:

@@ -24,6 +24,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (ValueError, ModuleNotFoundError) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"Out of memory. Use fewer rows or columns, or allow more. {error}") from error
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly when a reader such as `head` has left

@@ -26,6 +26,8 @@ def variance_inflation(fit: Fit) -> tuple[float, float]:
     # The linearisation fails past a leverage of a half, and a few rows can dominate the squared errors,
     # so those are averaged with the 1 that the model expects of them.
     scale = np.mean((1 + error**2 / variance) / 2 / (1 - np.minimum(leverage, 0.5)) ** 2)
+    # However little the rows say, the model errs no more than their mean would.
+    scale = min(scale, model.data.y.var() * (n / max(n - 1, 1)) ** 2 / variance.min())
     # The variance itself rests on n rows, which widens a 95% band as it does for Student's t.
     few_rows = (stdtrit(max(n - 1, 1), 0.975) / 1.96) ** 2
     return float(max(scale, 1.0) * few_rows), max(n - 1.0, 4.0)

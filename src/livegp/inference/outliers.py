@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from livegp.core.arrays import Array
 from livegp.core.scaling import standardized
 from livegp.inference.exact import Data, Fit, Prior, leave_one_out
+from livegp.inference.metric import label_columns
 from livegp.inference.posterior import Posterior
 from livegp.numerics.sentinels import is_sentinel
 
@@ -113,16 +114,30 @@ def implausible(posterior: Posterior, noise: Array, data: Data, suspects: Any, w
 
     `worst` is the largest error among the other rows. Errors that follow on from it without a gap are a heavy tail.
     """
+    others = data.y[~suspects]
+    suspects = suspects & ~_first_of_kind(data, suspects, label_columns(posterior.kernel))
     confirmed = suspects.copy()
     if suspects.any():
         mean, variance = posterior.moments(data.X[suspects])
-        errors, others = np.abs(data.y[suspects] - mean), data.y[~suspects]
+        errors = np.abs(data.y[suspects] - mean)
         # Few rows say little about how far the target can go.
         limits = np.maximum(_IMPROBABLE * np.sqrt(variance + noise[suspects]), (2 + 200 / len(others)) * others.std())
         for error, limit, row in sorted(zip(errors, limits, np.flatnonzero(suspects), strict=True)):
             if error <= max(limit, _GAP * worst):
                 confirmed[row], worst = False, max(worst, error)
     return confirmed
+
+
+def _first_of_kind(data: Data, suspects: Any, labels: list[int]) -> Any:
+    """Mark the suspects that no other row can judge, unless their value is an error code.
+
+    They have a label that the others lack, or differ in an input that the others all share, such as a 0/1 flag.
+    """
+    found, trusted = np.zeros(len(suspects), bool), data.X[~suspects]
+    for j in {*labels, *np.flatnonzero((trusted == trusted[:1]).all(axis=0))} if suspects.any() else ():
+        found[suspects] |= ~np.isin(data.X[suspects, j], trusted[:, j])
+    found[found] = [not is_sentinel(value) for value in data.y[found]]
+    return found
 
 
 def gross(posterior: Posterior, prior: Prior, data: Data) -> Any:

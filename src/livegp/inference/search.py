@@ -21,6 +21,7 @@ _TREND = 1000  # the mean's prior variance over the target's; any broader costs 
 _BEYOND_NOISE = 5  # nats by which the evidence may trail that of pure noise, for the hyperparameters it has to pay for
 _HELD = 150.0  # times the log prior, which leaves length scales a width of a third
 _SIGNIFICANT = 3.5  # standard errors of an autocorrelation, which chance seldom gives in any of the columns
+_GENTLE, _SURE = 8.0, 0.1  # for two rows: the length scale in spreads, and the width of its prior and the noise's
 _OUT_OF_REACH = 0.75  # nats per row, which learning does not make up
 
 
@@ -44,6 +45,10 @@ class Setting:
         self.variance = float(spread**2 + (center - self.offset) ** 2)
         self.noise = _narrowed(noise.completed(1e-2 * spread**2, 5.0, (1e-10, 1e3), start=0.05 * spread**2), strength)
         broad = fixed(_TREND * self.variance)
+        if len(y) == 2:  # they cannot tell noise from signal, and are taken for the ends of a gentle slope
+            self.scaling = replace(scaling, spread=_GENTLE * scaling.spread, doubt=_SURE)
+            self.variance *= _GENTLE**2
+            self.noise = noise.completed(1e-2 * spread**2, _SURE, (1e-10, 1e3))
         trend: Kernel = kernels.Constant(broad)
         if mean == "linear" and scaling.default_columns != ():
             trend += kernels.Linear(variance=broad)

@@ -79,10 +79,10 @@ def _nu(leaf: Leaf) -> float:
 
 def smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
     """Return `kernel` with another smoothness in its leaf `target`."""
-    if isinstance(kernel, Product | Sum):
-        return type(kernel)(tuple(smoothed(part, target, nu) for part in kernel.parts))
-    if kernel is not target:
-        return kernel
+    return kernel.mapped(lambda leaf: _smoothed(leaf, nu) if leaf is target else leaf)
+
+
+def _smoothed(kernel: Leaf, nu: float) -> Kernel:
     assert isinstance(kernel, Additive | Matern | RBF)
     factor = _REACH[nu] / _REACH[_nu(kernel)]
     if isinstance(kernel, Additive):

@@ -94,6 +94,10 @@ class Kernel(Saveable, ABC):
         K += matrix
         return pulled(pullback)
 
+    @abstractmethod
+    def mapped(self, function: Callable[["Leaf"], "Kernel"]) -> "Kernel":
+        """Return a copy with `function` applied to each leaf."""
+
     def with_parameters(self, parameters: list[Parameter]) -> Self:
         """Return a copy with other hyperparameters, given in the order of `parameters`."""
         return self._with(iter(parameters))
@@ -155,6 +159,8 @@ class Leaf(Kernel):
     variance: Any = None
     columns: Any = None
     name: str | None = None
+    # In a fitted model's kernel: the names of the table's columns, or their number.
+    learned_on: tuple[str, ...] | int | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for name in self.hyperparameters:
@@ -175,10 +181,17 @@ class Leaf(Kernel):
         amplitude = fixed(1.0) if variance is None and self.variance.value is None else self.variance
         placed = changed(
             self,
-            columns=scaling.positions(self.columns),
+            columns=self.positions(scaling),
             variance=amplitude.completed(variance or 1.0, 1 + scaling.doubt, (1e-10, 1e6)),
         )
+        vars(placed).pop("learned_on", None)  # its positions are now those of this table
         return changed(placed, **placed.defaults(scaling))
+
+    def positions(self, scaling: Scaling) -> tuple[int, ...]:
+        """Return where its columns lie in a table. Those of a learned kernel are found by name."""
+        if isinstance(self.learned_on, tuple) and scaling.names and not isinstance(self, Constant):
+            return scaling.positions(tuple(self.learned_on[j] for j in self.columns))
+        return scaling.positions(None if self.learned_on and isinstance(self, Constant) else self.columns)
 
     def defaults(self, scaling: Scaling) -> dict[str, Any]:
         """Return the fields other than `variance`, completed from the data. `columns` are positions by now."""
@@ -230,6 +243,9 @@ class Leaf(Kernel):
 
     def leaves(self) -> list["Leaf"]:
         return [self]
+
+    def mapped(self, function: Callable[["Leaf"], Kernel]) -> Kernel:
+        return function(self)
 
     def _with(self, parameters: Iterator[Parameter]) -> Self:
         return changed(self, **{name: next(parameters) for name in self.hyperparameters})
@@ -285,6 +301,9 @@ class Combination(Kernel):
 
     def leaves(self) -> list[Leaf]:
         return [leaf for part in self.parts for leaf in part.leaves()]
+
+    def mapped(self, function: Callable[[Leaf], Kernel]) -> Kernel:
+        return self.of(*(part.mapped(function) for part in self.parts))
 
     def _with(self, parameters: Iterator[Parameter]) -> Self:
         return type(self)(tuple(part._with(parameters) for part in self.parts))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, learned_on, read_inputs
 from livegp.batch.classification.reliability import examine_classes
 from livegp.batch.targets import read_labels
 from livegp.core.arrays import Array
@@ -106,7 +106,7 @@ class GPClassifier(ClassifierMixin, TableModel):
             learned = fit_classes(
                 ClassProblem(inputs, labels, method, points, rng), kernel, scaling, label_kernels(columns)
             )
-            fit, kernel = learned.fit, learned.spec.kernel
+            fit, kernel = learned.fit, learned_on(learned.spec.kernel, columns)
             left_out = fit.left_out()
             belief, convergence = sample(fit, draws, rng) if method == "mcmc" else (fit.posterior(), None)
         calibration, tuned = Calibration(), not all(parameter.fixed for parameter in kernel.parameters().values())

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, read_inputs
+from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, learned_on, read_inputs
 from livegp.batch.inputs import is_one_row
 from livegp.batch.multi_output.outputs import MOST_MODELLED, Readout, read_outputs
 from livegp.batch.regression.diagnosis import judged, regression_signs
@@ -46,7 +46,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     n_inducing
         The number of inducing points (for each output, if there are gaps or several kernels); None chooses.
     n_components
-        OutputModel only this many principal components of the outputs, or as many as keep this share of their variance.
+        Model only this many principal components of the outputs, or as many as keep this share of their variance.
         None reduces only above 64 outputs.
     outliers
         ``"drop"`` takes gross errors in a target as not observed, and names them; ``"keep"`` trusts every value.
@@ -200,7 +200,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     @property
     def kernels_(self) -> list[Kernel]:
         """The learned kernels. Their variances are those of standardised outputs."""
-        return [term.kernel for term in self.prior_.terms]
+        return [learned_on(term.kernel, self.columns_) for term in self.prior_.terms]
 
     @property
     def noise_std_(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from livegp.batch.base import TableModel, check_rows, covering, is_lazy, read_inputs
+from livegp.batch.base import TableModel, check_rows, covering, is_lazy, learned_on, read_inputs
 from livegp.batch.inputs import is_one_row
 from livegp.batch.regression.diagnosis import examine, listed
 from livegp.batch.regression.fitting import Fitting
@@ -67,7 +67,7 @@ class GPRegressor(RegressorMixin, TableModel):
     mean
         ``"constant"`` or ``"linear"``, learned with its uncertainty; or ``"zero"``.
     log_target
-        OutputModel the logarithm of a positive target. Predictions are log-normal, in the target's own units;
+        Model the logarithm of a positive target. Predictions are log-normal, in the target's own units;
         `noise_std` and the kernel's variances are on the log scale.
     prior_strength
         Multiplies the log prior of the hyperparameters; 0 is maximum likelihood.
@@ -294,7 +294,7 @@ class GPRegressor(RegressorMixin, TableModel):
     @property
     def kernel_(self) -> Kernel:
         """The learned kernel. Pass it to another model to start from it."""
-        return self.prior_.kernel
+        return learned_on(self.prior_.kernel, self.columns_)
 
     @property
     def jitter_(self) -> float:
@@ -335,7 +335,7 @@ class GPRegressor(RegressorMixin, TableModel):
         return self.prior_.noise.fixed or bool(np.isnan(self.data_.known[: self.n_learned_]).any())
 
     def _noise(self, known: Any) -> Any:
-        """Return the noise variance of new observations. LearnedKernel noise shares the allowance of the function."""
+        """Return the noise variance of new observations. Learned noise shares the allowance of the function."""
         learned = self._own_noise() and not self.prior_.noise.fixed
         return np.where(np.isnan(known), self.noise_std_**2 * (self.posterior_.scale if learned else 1.0), known)
 
