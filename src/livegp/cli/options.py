@@ -13,6 +13,7 @@ from click.core import ParameterSource
 
 from livegp.cli.config import CONFIG_PATH, MODEL_SETTINGS, parse_yaml, read_config
 from livegp.connectors import is_url
+from livegp.connectors.address import sqlite_file
 from livegp.runtime.columns import Request
 from livegp.runtime.settings import ENGINES
 from livegp.tables import ReadOptions
@@ -156,6 +157,10 @@ def check_outputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) -
     """Refuse outputs that would overwrite an input or each other, or whose folder is missing."""
     context = click.get_current_context(silent=True)
     config = context.meta.get(CONFIG_PATH) if context else None
+    inputs = [path and (sqlite_file(path) or path) for path in inputs]
+    # A database may hold both the rows and the results, but must not be taken for another output.
+    outputs = list(outputs)
+    inputs += [sqlite_file(path) for path in outputs if path]
     read = {_identity(path, sys.stdin): path for path in (*inputs, config) if path and not is_url(path)}
     written = set()
     for path in (path for path in outputs if path and not is_url(path)):

@@ -19,7 +19,8 @@ from livegp.cli.options import (
     stream_options,
     table_options,
 )
-from livegp.connectors import is_url
+from livegp.cli.services import address_options
+from livegp.connectors import is_url, kind_of
 from livegp.connectors.address import Address
 from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
@@ -42,7 +43,7 @@ from livegp.tables.writer import output_format
 @click.argument("source")
 @column_options
 @key_option
-@click.option("--out", metavar="FILE", help="A .csv, .jsonl, .json or .parquet file, or mqtt://host/topic.")
+@click.option("--out", metavar="FILE", help="A .csv, .jsonl, .json or .parquet file, or a service's address.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
 @click.option("--state", metavar="FILE", help="Keep the model here. The same command then resumes where it stopped.")
 @click.option(
@@ -56,6 +57,7 @@ from livegp.tables.writer import output_format
 @overlap_option
 @click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
 @click.option("--scheduler", metavar="ADDRESS", help="Replay a --key file or Parquet folder on this Dask cluster.")
+@address_options
 @stream_options
 @table_options
 def run(
@@ -74,7 +76,8 @@ def run(
 ) -> None:
     """Predict each row of a file or live feed, then learn from it.
 
-    SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or mqtt://host/topic.
+    SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or the address of a
+    service: sqlite:///plant.db, postgresql://host/database or mqtt://host/topic.
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
     """
     _check_paths(source, out, report, state, follow)
@@ -113,14 +116,14 @@ def configure(state: State, engine: str | None, settings: dict[str, Any], path: 
 
 
 def _check_paths(source: str, out: str | None, report: str | None, state: str | None, follow: bool) -> None:
-    addresses = [Address.parse(text) for text in (source, out) if text and is_url(text)]
+    addresses = [Address.parse(text) for text in (source, out) if text and kind_of(text) == "mqtt"]
     if len(addresses) == 2:
         from livegp.connectors.mqtt import feeds_itself
 
         if feeds_itself(*addresses):
             raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")
     if out and not is_url(out):
-        output_format(out, grows=bool(state) or follow or is_url(source))
+        output_format(out, grows=bool(state) or follow or kind_of(source) not in (None, "sql"))
     if "-" in (state, report) or is_url(state) or is_url(report):
         raise ValueError("--state and --report need paths of files.")
     if report and os.path.isdir(report):

@@ -1,8 +1,38 @@
-"""MQTT addresses. Credentials never belong to one, so an address is safe to print and to save."""
+"""Addresses of services. Credentials never belong to one, so an address is safe to print and to save."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+_PASSWORD = re.compile(r"://[^/?]*:.*@|(password|passwd|pwd|secret|token)\w*=", re.IGNORECASE | re.DOTALL)
+
+
+def with_options(address: str, options: Mapping[str, str]) -> str:
+    """An address that carries a command's options to its connector, such as the name of a table."""
+    return f"{_without_password(address)}#{urlencode(options)}"
+
+
+def split_options(address: str) -> tuple[str, dict[str, str]]:
+    """Undo `with_options`."""
+    bare, options = address.rsplit("#", 1) if "#" in address else (address, "")
+    return _without_password(bare), dict(parse_qsl(options))
+
+
+def _without_password(address: str) -> str:
+    if _PASSWORD.search(unquote(address)):
+        prefix = "LIVEGP_OPCUA" if address.lower().startswith("opc.") else "LIVEGP_SQL"
+        raise ValueError(
+            "An address cannot hold a password, which others could read in the process list. "
+            f"Set {prefix}_USERNAME and {prefix}_PASSWORD instead."
+        )
+    return address
+
+
+def sqlite_file(address: str) -> str | None:
+    """The path in an address such as ``sqlite:///plant.db``."""
+    found = re.match(r"sqlite[^:]*:///(?:file:)?([^?]+)", address)
+    return found and unquote(split_options(found[1])[0])
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,11 @@ class Source:
         with those rows, and once before any is read. Only a source of midstream tables needs any.
     is_broadcast
         Whether rows pile up elsewhere while they are not taken, so that the models should be compiled first.
+    is_followed
+        Whether to wait for further rows, in a service that could also be read to its end.
     """
 
-    is_broadcast = False
+    is_broadcast = is_followed = False
 
     def __init__(self, address: str, saved: Cursor, context: Context) -> None:
         self.address, self.saved, self.context = address, saved, context
