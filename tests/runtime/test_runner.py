@@ -41,12 +41,12 @@ def test_pushed_rows_and_their_cursor_survive_a_crash_and_may_be_pushed_again(tm
     sinks = {"one": Numbered(), "other": Numbered()}
     with closing(StateFile(str(tmp_path / "s"))) as store:
         with pytest.raises(ZeroDivisionError), Runner(store.read(), store, Tally(False), sinks) as runner:
-            post(runner, slice(0, 10), "lab")
+            post(runner, slice(0, 10), "typed")
             post(runner, slice(10, 25))
             raise ZeroDivisionError
         assert store.read().results == 10
         with Runner(store.read(), store, Tally(False), sinks) as runner:
-            assert runner.state.sources == {"lab": {"at": 9}, "posted": {"at": 24}}
+            assert runner.state.sources == {"typed": {"at": 9}, "posted": {"at": 24}}
             assert post(runner, slice(10, 25)) is None
             assert post(runner, slice(20, 40)).first == 25
     expected = dict(enumerate(StreamGP().learn_many(None, READINGS, TIMES).mean))

@@ -128,7 +128,7 @@ def _forecast(
     steps = steps or _DEFAULT_STEPS
     prediction = model.forecast(steps, inputs or None)
     result: dict[str, np.ndarray] = {"step": np.arange(1, steps + 1)}
-    if not state.columns or state.columns.time:
+    if not state.columns or state.columns.has_time:
         result["time"] = prediction.time
     if state.columns and state.columns.is_zoned:
         result["time"] = np.char.add(iso_texts(result["time"]), "Z")

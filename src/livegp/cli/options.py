@@ -65,6 +65,14 @@ def column_options(function: Callable[..., Any]) -> Any:
 
 
 key_option = click.option("--key", metavar="COL", help="The column that names the sensor. Each gets its own model.")
+tag_options = _stacked(
+    click.option("--tag", metavar="COL", help="In a long table, the column that names each value's tag."),
+    click.option("--value", metavar="COL", help="The column of the tags' values."),
+    click.option("--quality", metavar="COL", help="The column that says whether a value is good."),
+    click.option("--good", metavar="A,B", help="The good qualities. Default: Good, OK, 192 and the commonest other."),
+    click.option("--every", metavar="LENGTH", help="The step, such as 1min. Default: the tags' usual interval."),
+    click.option("--stale", metavar="LENGTH", help="How long a value holds. Default: by each tag's own silences."),
+)
 overlap_option = click.option(
     "--overlap",
     type=click.Choice(["skip", "learn"]),

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -18,13 +19,14 @@ from livegp.cli.options import (
     overlap_option,
     stream_options,
     table_options,
+    tag_options,
 )
 from livegp.cli.services import address_options
 from livegp.connectors import is_url, kind_of
 from livegp.connectors.address import Address
 from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
-from livegp.runtime.feeding import Feeder
+from livegp.runtime.lab_feeding import PlantFeeder
 from livegp.runtime.runner import CHECKPOINT_SECONDS, Runner
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.runtime.state import COMPANIONS, State, StateFile
@@ -38,11 +40,15 @@ from livegp.tables.writer import output_format
 @command(
     example="livegp run log.csv --time timestamp --target pressure --report log.html\n"
     "livegp run log.csv --follow --time timestamp --target pressure --state pump.lgp --out results.csv\n"
+    "livegp run export.csv --time t --tag tag --value value --every 1min --lab lab.csv --target purity\n"
     "livegp run mqtt://broker/plant/+ --key topic --target value --out mqtt://broker/results"
 )
-@click.argument("source")
+@click.argument("source", required=False)
 @column_options
 @key_option
+@tag_options
+@click.option("--lab", metavar="SOURCE", help="A second table or feed, with the target and when it was sampled.")
+@click.option("--lab-delay", metavar="LENGTH", help="Learn each result only so long after its sample, such as 4h.")
 @click.option("--out", metavar="FILE", help="A .csv, .jsonl, .json or .parquet file, or a service's address.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
 @click.option("--state", metavar="FILE", help="Keep the model here. The same command then resumes where it stopped.")
@@ -61,7 +67,8 @@ from livegp.tables.writer import output_format
 @stream_options
 @table_options
 def run(
-    source: str,
+    source: str | None,
+    lab: str | None,
     out: str | None,
     report: str | None,
     state: str | None,
@@ -80,7 +87,12 @@ def run(
     service: sqlite:///plant.db, postgresql://host/database or mqtt://host/topic.
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
     """
-    _check_paths(source, out, report, state, follow)
+    if not (source or lab):
+        raise click.UsageError("Missing argument 'SOURCE'.")
+    if source == lab:
+        raise ValueError("--lab names the SOURCE itself. A target that stands among the inputs needs no --lab.")
+    for path in filter(None, (source, lab)):
+        _check_paths(path, out, report, state, follow)
     # A bar would be torn by results scrolling on the same terminal.
     shows_progress = sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty())
     tally = (MachineTally if request.is_machine else Tally)(shows_progress)
@@ -90,7 +102,7 @@ def run(
         configure(progress, engine, settings, state)
         parts = progress, store, tally, {MAIN: out or "-"}, report, checkpoint_every
         if scheduler:
-            if follow or source == "-" or is_url(source):
+            if follow or source == "-" or is_url(source) or is_url(lab):
                 raise ValueError("A cluster replays complete files. A live feed needs one process: omit --scheduler.")
             if not (progress.columns.key if progress.columns else request.key):
                 raise ValueError("A cluster shares out the work by sensor. Name the column of sensors with --key.")
@@ -98,14 +110,14 @@ def run(
 
         runner = FleetRunner(stack.enter_context(closing(connect(scheduler))), *parts) if scheduler else Runner(*parts)
         with closing(tally), _stopping_on_signals(runner) as signals, runner:
-            Feeder(runner, request, reading, overlap).feed(source, follow)
+            PlantFeeder(runner, replace(request, has_lab=bool(lab)), reading, overlap, lab=lab).feed(source, follow)
     if tally.source:
         click.echo(tally.summary(progress), err=True)
     if runner.was_stopped and tally.source and not tally.is_live:
         click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
         sys.exit(128 + signals[0])
-    if failed := getattr(runner, "failed", None):
-        raise click.ClickException(f"These models failed, and the others are done: {listing(list(failed))}.")
+    if failed := runner.failed:
+        raise click.ClickException(f"These models failed, and the others are done: {listing(list(map(str, failed)))}.")
 
 
 def configure(state: State, engine: str | None, settings: dict[str, Any], path: str | None) -> None:

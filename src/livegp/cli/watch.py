@@ -12,7 +12,18 @@ from livegp.runtime.settings import MONITOR
 from livegp.runtime.zones import LocalClock
 
 # The options of `run` that speak of a target or of its model. All others are shared.
-_RUN_ONLY = {"config", "target", "inputs", "no_inputs", "engine", "period", "alarm_rate", "settings"}
+_RUN_ONLY = {
+    "config",
+    "target",
+    "inputs",
+    "no_inputs",
+    "engine",
+    "period",
+    "alarm_rate",
+    "settings",
+    "lab",
+    "lab_delay",
+}
 
 
 @command(

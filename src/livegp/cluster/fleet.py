@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import dask
-import numpy as np
 from distributed import Client, Future, KilledWorker, wait
 
 from livegp.connectors.protocols import WAIT_SECONDS, Fields
@@ -31,17 +30,11 @@ def connect(scheduler: str) -> Client:
 
 
 class FleetRunner(Runner):
-    """Deals each round of rows into buckets of keys, which workers learn.
-
-    Attributes
-    ----------
-    failed
-        By key, why a model could not learn its rows. It stays as the round before left it.
-    """
+    """Deals each round of rows into buckets of keys, which workers learn. A model that fails stays as it was."""
 
     def __init__(self, client: Client, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._client, self.failed = client, dict[Any, str]()
+        self._client = client
         if not client.nthreads():
             self.tally.say("The cluster has no workers yet. Waiting for one.")
 
@@ -66,11 +59,8 @@ class FleetRunner(Runner):
             self.failed |= failed
             for key, reason in failed.items():
                 self.tally.say(f"The model of {quoted(key)} failed, and its rows are not learned. {reason}")
-        is_done = np.ones(len(batch), bool)
         for key in groups.keys() - answers.keys():
-            is_done[groups[key]], answers[key] = False, models.kind.unanswered(batch.y[groups[key]], self.columns)
-        if self.keeps_ledger:
-            self.state.ledger.remember(batch.where(is_done))
+            answers[key] = models.kind.unanswered(batch.y[groups[key]], self.columns)
         return joined([answers[key] for key in groups], list(groups.values()))
 
     def _result(self, future: Future) -> Any:

@@ -1,7 +1,7 @@
 """Rows that have been read and checked, ready for a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from livegp.core.arrays import Array
 from livegp.tables.rows import Rejection
 
 MAIN = "main"  # the role of the source and of the sink that every run has
+LAB = "lab"  # that of a source of lab results
 
 
 @dataclass
@@ -26,6 +27,8 @@ class Batch:
         Whether this is a file's last row, which has no line end.
     role, cursor
         Which of a run's sources gave the rows, and what they add to its cursor.
+    tags, names
+        Only in long rows, which hold one value each: the code of its tag, and the name of each code.
     """
 
     X: Array
@@ -36,21 +39,25 @@ class Batch:
     is_unfinished: bool = False
     role: str = MAIN
     cursor: Cursor | None = None
+    tags: np.ndarray | None = None
+    names: dict[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def where(self, keep: np.ndarray) -> "Batch":
         """The rows for which `keep` is true."""
-        return self if keep.all() else self._taken(np.flatnonzero(keep))
+        return self if keep.all() else self.taken(np.flatnonzero(keep))
 
     def reversed(self) -> "Batch":
         """The rows from last to first."""
-        return self._taken(np.arange(len(self))[::-1])
+        return self.taken(np.arange(len(self))[::-1])
 
-    def _taken(self, rows: np.ndarray) -> "Batch":
+    def taken(self, rows: np.ndarray) -> "Batch":
+        """The rows at these positions."""
         stamps, keys = (texts and [texts[row] for row in rows.tolist()] for texts in (self.stamps, self.keys))
-        return Batch(self.X[rows], self.y[rows], None if self.t is None else self.t[rows], stamps, keys)
+        t, tags = (None if column is None else column[rows] for column in (self.t, self.tags))
+        return Batch(self.X[rows], self.y[rows], t, stamps, keys, tags=tags, names=self.names)
 
     def numbers(self, rows: np.ndarray) -> "Batch":
         """Some rows as a model needs them, with no stamps or keys."""
@@ -63,6 +70,10 @@ class Batch:
         codes = {key: code for code, key in enumerate(dict.fromkeys(self.keys))}
         coded = np.fromiter(map(codes.__getitem__, self.keys), np.int32, len(self))
         return dict(zip(codes, np.split(coded.argsort(kind="stable"), np.bincount(coded).cumsum()[:-1]), strict=False))
+
+    def is_label(self) -> np.ndarray:
+        """Which rows bring a reading without any of their inputs, as a lab result does."""
+        return ~np.isnan(self.y) & np.isnan(self.X).all(axis=1) & bool(self.X.shape[1])
 
     def float_times(self) -> Array:
         """The times as numbers, dates in microseconds since 1970; NaN without a time column."""
@@ -80,6 +91,8 @@ class Batch:
             None if first.t is None else np.concatenate([batch.t for batch in batches if batch.t is not None]),
             None if first.stamps is None else [stamp for batch in batches for stamp in batch.stamps or ()],
             None if first.keys is None else [key for batch in batches for key in batch.keys or ()],
+            tags=None if first.tags is None else np.concatenate([b.tags for b in batches if b.tags is not None]),
+            names={code: name for batch in reversed(batches) for code, name in batch.names.items()},
         )
 
 

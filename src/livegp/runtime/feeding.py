@@ -11,8 +11,9 @@ from livegp.connectors import open_source
 from livegp.connectors.appendfile import Mark
 from livegp.connectors.protocols import Source
 from livegp.runtime.batch import MAIN, Batch, Item
-from livegp.runtime.columns import Request
+from livegp.runtime.columns import Columns, Request
 from livegp.runtime.ledger import Preview
+from livegp.runtime.long import LongReader
 from livegp.runtime.reading import BatchReader, choose_columns, first_fault, gathered
 from livegp.runtime.runner import PASSING, Runner, Stopped
 from livegp.runtime.spool import Spool
@@ -43,31 +44,55 @@ class Feeder:
             runner.checkpoint()
         if source.is_broadcast:
             state.models.warm_up()
-        wanted = state.columns.names() if state.columns else self.request.names()
-        with closing(source.tables(options, wanted, runner.tick)) as tables:
+        with closing(source.tables(options, self._wanted(), runner.tick)) as tables:
             for table in tables:
                 with ExitStack() as stack:
                     self._read(source, table, stack)
+        self._finish()
 
-    def _read(self, source: Source, table: Table, stack: ExitStack) -> None:
+    def _wanted(self) -> list[str]:
+        """The columns that mark a table's header."""
+        columns = self.runner.state.columns
+        return columns.names() if columns else self.request.names()
+
+    def _settle(self, source: Source, table: Table) -> None:
+        """Choose or confirm the columns to read."""
         runner, state, tally = self.runner, self.runner.state, self.runner.tally
         if state.columns:
             path = runner.store.path if runner.store else "the model"
             state.columns.confirm(table, self.request, source.saved.get("header", ()), path)
         else:
             state.columns = choose_columns(table, self.request, tally)
+        self._columns: Columns = state.columns
+
+    def _begin(self, source: Source, table: Table) -> None:
+        """Act on a table that has proved readable."""
+        self.runner.tally.begin(table, self._columns)
+
+    def _on_open(self, table: Table) -> None:
+        """Act once the runner is open, before a table's first row."""
+
+    def _finish(self) -> None:
+        self.runner.finish()
+
+    def _read(self, source: Source, table: Table, stack: ExitStack) -> None:
+        runner, state, tally = self.runner, self.runner.state, self.runner.tally
+        self._settle(source, table)
+        self._long: LongReader | None = None
         items = self._items(table)
         batch, rejected = first = next(items)  # so that a table is refused before any output is overwritten
-        if not (len(batch) or table.is_live or state.models.sensors):
+        if not (len(batch) or table.is_live or state.models.sensors or (self.role != MAIN and not rejected)):
             raise TableError(f"None of the first rows of {table.source} can be used.{first_fault(rejected)}")
-        tally.begin(table, state.columns)
+        self._begin(source, table)
         preview = (lambda: self._previewed(table)) if table.reopen else None
         items, to_pass, width = chain([first], items), 0, -1
         with runner.lock:
             runner.open()
+        self._on_open(table)
         if runner.keeps_ledger:
             items, to_pass = self._place(table, items, preview, stack)
-        source.saved.update(header=list(table.names), inode=table.inode)
+        with runner.lock:
+            source.saved.update(header=list(table.names), inode=table.inode)
         for batch, rejected in items if table.is_live else gathered(items, runner.wanted_rows):
             if width != (width := batch.X.shape[1]):
                 # The journal is measured against this source and its inputs. A followed file can do without.
@@ -84,7 +109,15 @@ class Feeder:
 
     def _items(self, table: Table) -> Iterator[Item]:
         """From a table's rows to those that the models take."""
-        return BatchReader(table, self.runner.columns, may_grow=bool(self.runner.store)).oldest_first()
+        columns, may_grow = self._columns, bool(self.runner.store)
+        if not columns.tags:
+            reader = BatchReader(table, columns, may_grow)
+        elif not (self._long and self._long.is_whole):  # a file is read and sorted once, however often it is previewed
+            reader = self._long = LongReader(table, columns, may_grow, self.runner.tick)
+        else:
+            reader = self._long
+        columns.take_lengths(self.request)
+        return reader.oldest_first()
 
     def _previewed(self, table: Table) -> Iterator[Batch]:
         assert table.reopen
@@ -97,7 +130,7 @@ class Feeder:
         self, table: Table, items: Iterator[Item], preview: Preview | None, stack: ExitStack
     ) -> tuple[Iterator[Item], int]:
         """Find the table's bookmark. Return its items, and how many rows the bookmark has passed already."""
-        ledger, columns, name = self.runner.state.ledger, self.runner.columns, table.source if preview else ""
+        ledger, columns, name = self.runner.state.ledger, self._columns, table.source if preview else ""
         if table.is_midstream:
             with self.runner.lock:
                 ledger.begin(self.role, table.source, overlap="learn" if self.overlap == "learn" else "same")
@@ -110,7 +143,7 @@ class Feeder:
                 found = ledger.find((held.add(item)[0] for item in items), len(columns.inputs), name, self.overlap)
         with self.runner.lock:
             bookmark = ledger.begin(self.role, name, found, self.overlap)
-            if not columns.time and bookmark.rows <= bookmark.repeats:  # nothing in it has been new so far
+            if not columns.has_time and bookmark.rows <= bookmark.repeats:  # nothing in it has been new so far
                 ledger.align(bookmark, preview() if preview else (batch for batch, _ in held), len(columns.inputs))
         return chain(held, items), bookmark.rows
 

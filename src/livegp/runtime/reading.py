@@ -1,7 +1,9 @@
 """How a table's rows become batches."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -47,7 +49,9 @@ class BatchReader:
 
     def __init__(self, table: Table, columns: Columns, may_grow: bool = False) -> None:
         self._table, self._columns, self._may_grow = table, columns, may_grow
-        self._numeric = [table.locate(name, may_come=True) for name in columns.numeric()]
+        self._has_target = columns.target in columns.names(table)
+        numeric = [] if columns.tags else columns.numeric()[: self._has_target] + columns.inputs
+        self._numeric = [table.locate(name, may_come=True) for name in numeric]
         self._key = None if columns.key is None else table.locate(columns.key, may_come=True)
         self._clock = LocalClock(columns.time_zone) if columns.time_zone else None
         self._times = None
@@ -86,15 +90,9 @@ class BatchReader:
             note(",".join(self._columns.time), problems)
             if t.dtype.kind == "f":
                 note(self._columns.time[0], _too_large(t))
-        if self._columns.is_per_key and self._table.is_live:
-            self._take_up_fields(rows)
-        values = np.empty((len(rows), len(self._numeric)))
-        for position, column in enumerate(self._numeric):
-            values[:, position], problems = self._numbers(rows, column)
-            note(self._table.names[column], problems)
-        if (np.abs(values) > LARGEST).any():
-            for position, column in enumerate(self._numeric):
-                note(self._table.names[column], _too_large(values[:, position]))
+        elif self._columns.is_stamped:
+            t = np.full(len(rows), time.time_ns() // 1000).astype("datetime64[us]")
+        batch = self._values(rows, note)
         if self._key is not None:
             cells = rows.cells(self._key)
             cleaned = {cell: clean(cell) for cell in set(cells)}
@@ -104,9 +102,7 @@ class BatchReader:
             faults = {row: f"{f} ({self._columns.key} {quoted(keys[row])})" for row, f in faults.items()}
         keep = np.ones(len(rows), bool)
         keep[list(faults)] = False
-        if self._columns.target is None:
-            values = np.column_stack([np.full(len(rows), np.nan), values])
-        batch = Batch(values[:, 1:].copy(), values[:, 0].copy(), t, stamps, keys, rows.is_unfinished).where(keep)
+        batch = replace(batch, t=t, stamps=stamps, keys=keys, is_unfinished=rows.is_unfinished).where(keep)
         if batch.stamps and self._columns.is_dated:
             has_zone = bool(_ZONED.search(batch.stamps[0]))
             self._columns.is_zoned = has_zone or self._clock is not None
@@ -114,9 +110,23 @@ class BatchReader:
                 batch = self._clock.in_utc(batch)
         return batch, sorted(rows.rejected + [(rows.lines[row], fault) for row, fault in faults.items()])
 
+    def _values(self, rows: Rows, note: Callable[[str, Problems], None]) -> Batch:
+        """The inputs and the target of a block, whose faults are passed to `note`."""
+        if self._columns.is_per_key and self._table.is_live:
+            self._take_up_fields(rows)
+        values = np.empty((len(rows), len(self._numeric)))
+        for position, column in enumerate(self._numeric):
+            values[:, position], problems = self._numbers(rows, column)
+            note(self._table.names[column], problems)
+        if (np.abs(values) > LARGEST).any():
+            for position, column in enumerate(self._numeric):
+                note(self._table.names[column], _too_large(values[:, position]))
+        y = values[:, 0].copy() if self._has_target else np.full(len(rows), np.nan)
+        return Batch(values[:, int(self._has_target) :].copy(), y, None, None, None)
+
     def _take_up_fields(self, rows: Rows) -> None:
         """Make an input of each further field that holds a number."""
-        used = {self._table.locate(name, may_come=True) for name in self._columns.names()}
+        used = {self._table.locate(name, may_come=True) for name in self._columns.names(self._table)}
         for column, name in enumerate(self._table.names):
             if column not in used and any(map(is_number, rows.cells(column))):
                 self._columns.inputs.append(name)

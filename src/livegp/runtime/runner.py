@@ -4,14 +4,17 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing, suppress
+from math import inf
 from typing import Self
+
+import numpy as np
 
 from livegp.connectors import open_sink
 from livegp.connectors.protocols import Context, Fields, Results, Sink, Undelivered
 from livegp.runtime.accepting import answer_request
-from livegp.runtime.batch import Batch
+from livegp.runtime.batch import LAB, Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.ledger import Preview
 from livegp.runtime.recording import Recording
@@ -61,6 +64,11 @@ class Runner:
     ----------
     outputs
         By role, a sink or its address.
+
+    Attributes
+    ----------
+    failed
+        By key, why a model could not learn its rows, where a runner goes on without it.
     """
 
     def __init__(
@@ -81,6 +89,7 @@ class Runner:
         self._checkpoints = _Timer(checkpoint_seconds, lambda: self.checkpoint(patience=_PASSING_SECONDS))
         self._reports = _Timer(_REPORT_SECONDS, self._draw)
         self._is_open = self._is_midway = self._is_stopping = self.was_stopped = False
+        self.failed: dict[str | None, str] = {}
 
     def __enter__(self) -> Self:
         with self._stack as stack:
@@ -101,7 +110,8 @@ class Runner:
         state, store = self.state, self.store
         if self._is_open:
             return
-        state.models.rehearse(self.columns)
+        if not self.columns.tags or self.columns.tags.is_settled:
+            state.models.rehearse(self.columns)
         names, outputs = [*self._labels(), *state.models.kind.result_names(self.columns)], dict(self._outputs)
         if self._report:
             folder = "" if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
@@ -113,7 +123,7 @@ class Runner:
             self._sinks[role] = self._stack.enter_context(closing(sink))
             sink.start(names, state.sinks.get(role, {} if state.ledger.bookmarks else None))
         for batch in store.recorded(state) if store else ():
-            self._hand_out(self._answer(batch), is_replay=True)
+            self._hand_out(self._answer(batch, None, Tally(False, is_silent=True)), is_replay=True)
             self.tally.recovered += len(batch)
         self._is_open = True
 
@@ -141,20 +151,54 @@ class Runner:
         Rows without a `preview` cannot be read again, so they go to the journal; with `is_forced`, right to the disk.
         """
         with self.lock:
-            results = self._answer(batch, preview)
+            results = self._answer(batch, preview, self.tally)
             if self.store and not preview:
                 self.store.record(self.state, batch, is_forced)
-            self.tally.count(batch, results)
             self._hand_out(results, is_replay=False)
             return results
 
-    def _answer(self, given: Batch, preview: Preview | None = None) -> Results | None:
+    def finish(self) -> None:
+        """Make the steps that a source of tags has reached, now that it has ended."""
+        with self.lock:
+            if self._is_open and self.columns.tags:
+                state, self._is_midway = self.state, True
+                steps = state.pivot.finish(self.columns, state.labs, self.tally.values, may_go_on=bool(self.store))
+                self._hand_out(self._results(steps, self.tally), is_replay=False)
+
+    def _answer(self, given: Batch, preview: Preview | None, tally: Tally) -> Results | None:
         state, self._is_midway = self.state, True
         batch = state.ledger.admit(given, preview) if self.keeps_ledger else given
         state.sources.setdefault(given.role, {}).update(given.cursor or {})
+        tally.repeated += len(given) - len(batch)
+        if given.role == LAB:
+            tally.labs += len(batch)
+            rows = state.labs.take(batch, self.columns, self._latest(batch.groups()))
+        elif batch.tags is not None:
+            rows = state.pivot.take(batch, self.columns, state.labs, tally.values, tally.say)
+        else:
+            rows = batch
+        results = self._results(rows, tally, is_merged=given.role == LAB)
+        if self.keeps_ledger and len(batch):
+            is_done = np.array([key not in self.failed for key in batch.keys or ()] if self.failed else [True])
+            state.ledger.remember(batch.where(is_done))
+        return results
+
+    def _latest(self, keys: Collection[str | None]) -> dict[str | None, float]:
+        sensors = self.state.models.sensors
+        return {key: sensors[key].latest if key in sensors else -inf for key in keys}
+
+    def _results(self, batch: Batch, tally: Tally, is_merged: bool = False) -> Results | None:
+        """Learn rows, with the lab results that fall due among them."""
+        state, merged = self.state, None
         if not len(batch):
             return None
-        fields, labels = self.learn(batch), filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
+        if state.labs.waiting and not is_merged:
+            merged = state.labs.merge(batch, self.columns, self._latest(batch.groups().keys() & state.labs.waiting))
+            batch = merged.batch
+        fields = self.learn(batch)
+        tally.count(Results(state.results, {}, fields | {"batch": batch}))
+        batch, fields = merged.folded(fields) if merged else (batch, fields)
+        labels = filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
         columns = dict(zip(self._labels(), labels, strict=True))
         columns |= {name: fields[name] for name in self._field_names()}
         state.results, state.open_line = state.results + len(batch), None
@@ -171,8 +215,6 @@ class Runner:
         groups, keeps_paths = batch.groups(), bool(self._report)
         sensors = self.state.models.take(groups)
         parts = [sensors[key].learn(batch.numbers(rows), self.columns, keeps_paths) for key, rows in groups.items()]
-        if self.keeps_ledger:
-            self.state.ledger.remember(batch)
         return joined(parts, list(groups.values()))
 
     def accept(self, key: str | None) -> str | None:

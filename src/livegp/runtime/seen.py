@@ -15,7 +15,7 @@ _MOST_GAPS = 256  # outages that a later file can still fill
 _MOST_CHUNKS = 64  # a feed adds a chunk for each row, and joining them each time would be slow
 _FLOAT32_ROUNDING = 2.0**-23
 
-# A series is a key's rows with a target, or those without. The reading of the latter is their first input.
+# A series is a key's (or tag's) rows with a target, or those without. The reading of the latter is their first input.
 RECORD = np.dtype([("digest", "<u8"), ("series", "<u8"), ("time", "<f8"), ("reading", "<f8")])
 Spans = dict[int, Array]  # by series, the first and last times of disjoint stretches, as (m, 2) in rising order
 
@@ -34,6 +34,8 @@ def records(batch: Batch) -> np.ndarray:
     if batch.keys:
         codes = {key: key_code(key) for key in set(batch.keys)}
         rows["series"] = np.fromiter(map(codes.__getitem__, batch.keys), np.uint64, len(batch))
+    if batch.tags is not None:
+        rows["series"] += batch.tags
     rows["digest"] = _mixed(bits).sum(axis=1, dtype=np.uint64) + rows["series"]
     rows["series"] ^= is_labelled
     rows["time"], rows["reading"] = values[:, 0], np.nan_to_num(np.where(is_labelled, batch.y, values[:, 1:3][:, -1]))

@@ -32,6 +32,8 @@ class Sensor(Saveable):
     ----------
     rows
         How many rows it has been given.
+    latest
+        The time of its latest row other than a lab result, as in `Batch.float_times`; infinite if that is not known.
     snapshots
         Times (as in `Batch.float_times`, or else row numbers), each with the hyperparameters at that point.
     is_adopted
@@ -47,6 +49,7 @@ class Sensor(Saveable):
         self.model = model
         self.is_adopted = is_adopted
         self.rows = 0
+        self.latest = np.inf if is_adopted else -np.inf
         self.inputs: list[int] | None = None
         self.snapshots: list[tuple[float, dict[str, Any]]] = []
         self._waiting: OrderedDict[float, bytes] = OrderedDict()
@@ -68,7 +71,9 @@ class Sensor(Saveable):
     def rehearse(self, columns: Columns) -> None:
         """Predict one made-up row, which raises if the model is unfit for `columns`."""
         when = datetime(2000, 1, 1) if columns.is_dated else 0.0
-        self.model.predict_one(dict.fromkeys(self.input_names(columns), 0.0) or None, when if columns.time else None)
+        self.model.predict_one(
+            dict.fromkeys(self.input_names(columns), 0.0) or None, when if columns.has_time else None
+        )
 
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Predict and then learn this key's rows."""
@@ -76,6 +81,8 @@ class Sensor(Saveable):
         if columns.is_per_key and not self.rows:
             self.inputs = np.flatnonzero(~np.isnan(X[0])).tolist()
         X, names = X if self.inputs is None else X[:, self.inputs], self.input_names(columns)
+        if t is not None and len(own := t[~batch.is_label()]):
+            self.latest = float(own[-1].astype(float))
         if t is not None and names:
             X = self._with_late_inputs(X, y, t.astype(float))
         parts, start = [], 0
@@ -95,13 +102,14 @@ class Sensor(Saveable):
                 self.snapshots.append((float(time), self.current_hyperparameters()))
                 if len(self.snapshots) > _MOST_SNAPSHOTS:
                     del self.snapshots[1 : _MOST_SNAPSHOTS // 2 : 2]
-        return joined(parts)
+        fields = joined(parts)
+        return fields | {"unmatched": batch.is_label() & (t is not None) & ~fields["learned"] & np.isnan(fields["z"])}
 
     @staticmethod
     def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no model took."""
         blanks = dict.fromkeys(("mean", "std", "low", "high", "z", "dof"), np.full(len(y), np.nan))
-        return {"y": y} | blanks | dict.fromkeys(("alarm", "shift", "learned"), np.zeros(len(y), bool))
+        return {"y": y} | blanks | dict.fromkeys(("alarm", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
 
     def input_names(self, columns: Columns) -> list[str]:
         """The names of this key's inputs."""

@@ -14,9 +14,11 @@ from livegp.connectors.appendfile import AppendFile, Mark, read_bytes
 from livegp.connectors.protocols import Cursor
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
+from livegp.runtime.labs import Labs
 from livegp.runtime.ledger import Ledger
 from livegp.runtime.models import ModelStore
 from livegp.runtime.settings import MODELS, MONITOR
+from livegp.runtime.tags import Pivot
 from livegp.storage import StorageError, read_archive, write_archive
 from livegp.storage.atomic import remove_partial_writes
 from livegp.storage.codec import Decoder, Encoder
@@ -40,6 +42,8 @@ class State:
         When it was saved, in nanoseconds since 1970. This ties a journal to its checkpoint.
     open_line
         The end of a file, if the latest row learned had no line end there.
+    pivot, labs
+        The values of tags and the lab results that have been read, and have yet to reach a model.
     """
 
     models: ModelStore = field(default_factory=ModelStore)
@@ -51,6 +55,8 @@ class State:
     results: int = 0
     generation: int = 0
     open_line: Mark | None = None
+    pivot: Pivot = field(default_factory=Pivot)
+    labs: Labs = field(default_factory=Labs)
 
     @classmethod
     def read(cls, path: str) -> "State":

@@ -3,13 +3,13 @@
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from livegp.connectors.protocols import Results
-from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.tables import Table
 from livegp.tables.names import listing
@@ -28,6 +28,11 @@ def headed(lines: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"{name:10}{text}" for name, text in lines if text)
 
 
+def _listed(counts: dict[str, int]) -> str:
+    """The first count, and the others unless they are 0."""
+    return ", ".join(f"{count:,} {name}" for place, (name, count) in enumerate(counts.items()) if count or not place)
+
+
 def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
     """Rows, RMSE, CRPS and coverage over several models' readings."""
     table = np.array([(s.rows, s.rmse**2, s.crps, s.coverage) for s in scores if s.rows]).reshape(-1, 4)
@@ -40,9 +45,11 @@ def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
 class Tally:
     """Every row read is learned, only predicted, held back by its model, repeated from an earlier run, or bad."""
 
-    def __init__(self, shows_progress: bool) -> None:
+    def __init__(self, shows_progress: bool, is_silent: bool = False) -> None:
         self.learned = self.predicted = self.unlearned = self.repeated = self.bad = 0
-        self.recovered = self.alarms = self.shifts = 0
+        self.recovered = self.alarms = self.shifts = self.labs = self.unmatched = 0
+        self.values: Counter[str] = Counter()  # of a long table: how many were read, and what was amiss with some
+        self._is_silent = is_silent
         self.source = ""
         self.is_live = False
         self._latest_shift = ""
@@ -54,7 +61,7 @@ class Tally:
     @property
     def rows(self) -> int:
         """All rows read."""
-        return self._answered + self.repeated + self.bad
+        return (self.values["read"] + self.labs if self.values else self._answered) + self.repeated + self.bad
 
     @property
     def _answered(self) -> int:
@@ -62,6 +69,8 @@ class Tally:
 
     def say(self, message: str) -> None:
         """Write a line, above the progress bar."""
+        if self._is_silent:
+            return
         if self._bar is None:
             print(message, file=sys.stderr, flush=True)
         else:
@@ -73,22 +82,24 @@ class Tally:
             self.say(f"{table.source} was replaced. Reading the new file.")
             return
         self.source, self.is_live, self._began = table.source, table.is_live, time.perf_counter()
-        used = {table.locate(name) for name in columns.names()}
+        used = {table.locate(name) for name in columns.names(table)}
         unused = [name for column, name in enumerate(table.names) if column not in used]
         remark = f" ({columns.date_order})" if columns.date_order else ""
         if columns.is_dated is False:
             remark = " (plain numbers, not dates)"
-        dated = [] if columns.time else [name for name in unused[:20] if table.kind(table.names.index(name)) == "time"]
+        dated = (
+            [] if columns.has_time else [name for name in unused[:20] if table.kind(table.names.index(name)) == "time"]
+        )
         if dated:
             remark = f" (to use the dates, give --time {quoted(dated[0])})"
         self._description = [
             ("Target", columns.target or ""),
-            ("Time", (", ".join(columns.time) or "the row count") + remark),
+            ("Time", (", ".join(columns.time) or ("on arrival" if columns.is_stamped else "the row count")) + remark),
             ("Inputs" if columns.target else "Sensors", ", ".join(columns.inputs) or "none"),
             ("Key", columns.key or ""),
             ("Not used", "; ".join([listing(unused), *table.notes] if unused else table.notes)),
         ]
-        if table.is_live:
+        if table.is_live and not columns.tags:
             self._announce(table, columns)
         if table.is_live and (blank := [name for name in unused if table.kind(table.names.index(name)) == "empty"]):
             self.say(f"Left out, being empty so far: {listing(blank)}. To use a column, name it with --inputs.")
@@ -105,7 +116,7 @@ class Tally:
     def _announce(self, table: Table, columns: Columns) -> None:
         assert columns.target is not None
         self.say(f"Predicting {columns.target} from {', '.join([*columns.inputs, 'time'])}.")
-        if not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
+        if not columns.has_lab and not any(map(str.strip, table.sample.cells(table.locate(columns.target)))):
             self.say(f"No row has a value for {quoted(columns.target)} yet. Rows are predicted until one does.")
 
     def reject(self, table: Table, rejected: Iterable[Rejection]) -> None:
@@ -117,13 +128,8 @@ class Tally:
             elif self.bad == _MOST_FILE_MESSAGES + 1:
                 self.say("Further bad rows are only counted.")
 
-    def count(self, given: Batch, results: Results | None) -> None:
-        """Count the `given` rows, of which the new ones have `results`."""
-        self.repeated += len(given) - (len(results.details["batch"]) if results else 0)
-        if results:
-            self._count_new(results)
-
-    def _count_new(self, results: Results) -> None:
+    def count(self, results: Results) -> None:
+        """Count rows that have been through their models."""
         fields, batch = results.details, results.details["batch"]
         for row in np.flatnonzero(fields.get("shift", ())).tolist():
             self.shifts += 1
@@ -134,6 +140,13 @@ class Tally:
         learned, unlabelled = int(fields["learned"].sum()), int((np.isnan(batch.y) & ~fields["learned"]).sum())
         self.learned, self.predicted = self.learned + learned, self.predicted + unlabelled
         self.unlearned += len(batch) - learned - unlabelled
+        for row in np.flatnonzero(fields.get("unmatched", ())).tolist():
+            self.unmatched += 1
+            if self.is_live or self.unmatched <= _MOST_FILE_MESSAGES:
+                where = f" of {quoted(batch.keys[row])}" if batch.keys else ""
+                self.say(
+                    f"The result{where} sampled at {batch.stamps[row]} is not learned: no inputs are known for then."
+                )
         self.alarms += int(fields["alarm"].sum())
 
     def advance(self, table: Table) -> None:
@@ -151,9 +164,22 @@ class Tally:
     def summary(self, state: "State") -> str:
         """The closing summary. Its scores cover all that the models have learned, in earlier runs too."""
         seconds = time.perf_counter() - self._began
-        parts = self._account() | {"already learned": self.repeated, "bad and skipped": self.bad}
-        account = [f"{count:,} {name}" for place, (name, count) in enumerate(parts.items()) if count or not place]
-        lines = [*self._description, ("Rows", f"{self.rows:,} read: {', '.join(account)}")]
+        passed, columns = {"already learned": self.repeated, "bad and skipped": self.bad}, state.columns
+        lines = [*self._description, ("Rows", f"{self.rows:,} read: {_listed(self._account() | passed)}")]
+        if columns and columns.tags and columns.tags.is_settled:
+            inputs = ", ".join(columns.inputs) or "none"  # a feed's were not known at its start
+            lines = [(name, inputs if name in ("Inputs", "Sensors") else text) for name, text in lines[:-1]]
+            amiss = {name: count for name, count in self.values.items() if name != "read"}
+            read = {"read": self.values["read"] + self.labs + self.repeated + self.bad}
+            lines.append(("Values", _listed(read | amiss | passed)))
+            lines.append(("Rows", f"{self._answered:,}, with a step {columns.pace()}: {_listed(self._account())}"))
+        if self.labs or self.unmatched or state.labs.waiting:
+            counts = {
+                "new results": self.labs,
+                "unmatched": self.unmatched,
+                "waiting for later inputs": len(state.labs),
+            }
+            lines.append(("Lab", _listed({name: count for name, count in counts.items() if count})))
         if self.recovered:
             lines.append(("Recovered", f"{self.recovered:,} rows from the journal of an interrupted run"))
         if state.columns and state.columns.key:

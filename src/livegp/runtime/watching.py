@@ -29,7 +29,7 @@ class MachineTally(Tally):
     def _announce(self, table: Table, columns: Columns) -> None:
         self.say(f"Watching {listing(columns.inputs)}.")
 
-    def _count_new(self, results: Results) -> None:
+    def count(self, results: Results) -> None:
         fields, batch = results.details, results.details["batch"]
         for row in np.flatnonzero(fields["event"] & self.is_live).tolist():
             when = batch.stamps[row] if batch.stamps else f"result {results.first + row + 1}"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from itertools import repeat
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -13,7 +14,7 @@ from livegp.tables.options import quoted
 class LocalClock:
     """Reads the times of consecutive batches as those of a zone such as ``Europe/Berlin``.
 
-    In the hour that comes twice, a row takes the reading that best continues the last two rows of its key.
+    In the hour that comes twice, a row takes the reading that best continues the last two rows of its key or tag.
     """
 
     def __init__(self, name: str) -> None:
@@ -30,7 +31,10 @@ class LocalClock:
         offsets = [[self.zone.utcoffset(q.replace(fold=fold)) for fold in (0, 1)] for q in quarters.tolist()]
         readings = batch.t[:, None] - np.array(offsets, "timedelta64[us]").reshape(-1, 2)[which]
         t = readings[:, 0].copy()
-        for key, rows in batch.groups().items():
+        series = batch.keys
+        if batch.tags is not None:
+            series = list(map("{} {}".format, batch.tags.tolist(), batch.keys or repeat("")))
+        for key, rows in replace(batch, keys=series).groups().items():
             before = self._latest.get(key, t[rows[[0, 0]]])
             own = np.concatenate([before, t[rows]])
             for i in np.flatnonzero(readings[rows, 0] != readings[rows, 1]).tolist():

@@ -6,26 +6,28 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.runtime.batch import MAIN
+from livegp.runtime.labs import Labs
 from livegp.runtime.ledger import Bookmark
 from livegp.runtime.models import ModelStore
 from livegp.runtime.seen import RECORD, Seen, key_code, united
+from livegp.runtime.tags import Pivot
 
 _RECENT_ROWS = 32_768  # that 0.1.0 kept
 
 
 def batch(state: dict[str, Any]) -> dict[str, Any]:
     """A journal's rows came from the only source."""
-    return state | {"role": MAIN, "cursor": None}
+    return state | {"role": MAIN, "cursor": None, "tags": None, "names": {}}
 
 
 def columns(state: dict[str, Any]) -> dict[str, Any]:
-    """All keys had the same inputs."""
-    return state | {"is_per_key": False}
+    """All keys had the same inputs, which were columns of the only source."""
+    return state | {"is_per_key": False, "tags": None, "has_lab": False, "lab_delay": 0.0, "is_stamped": False}
 
 
 def sensor(state: dict[str, Any]) -> dict[str, Any]:
     """All keys had the same inputs."""
-    return state | {"inputs": None}
+    return state | {"inputs": None, "latest": np.inf}
 
 
 def run_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -39,6 +41,8 @@ def run_state(state: dict[str, Any]) -> dict[str, Any]:
         },
         "results": sum(sensor.rows for sensor in state["sensors"].values()),
         "open_line": state.get("open_line"),
+        "pivot": Pivot(),
+        "labs": Labs(),
     }
 
 
