@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from livegp.core.parameters import Parameter, fixed
     from livegp.core.prediction import Prediction
     from livegp.online.enkf.model import EnKFGP
+    from livegp.online.events.record import Event
     from livegp.online.kalman.model import StreamGP
     from livegp.online.monitor.model import Monitor
     from livegp.optimize.driver import minimize
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EnKFGP",
+    "Event",
     "GPClassifier",
     "GPRegressor",
     "Monitor",
@@ -38,6 +40,7 @@ __all__ = [
 # Names are imported on first use, so that a streaming program never pays for scikit-learn.
 _HOMES = {
     "EnKFGP": "livegp.online.enkf.model",
+    "Event": "livegp.online.events.record",
     "GPClassifier": "livegp.batch.classification.model",
     "GPRegressor": "livegp.batch.regression.model",
     "Monitor": "livegp.online.monitor.model",

@@ -9,7 +9,7 @@ from livegp.core.distribution import Distribution, Joined, StudentT, take
 
 # One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
 MOMENTS = ("mean", "std", "latent_std", "dof")
-FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned")
+FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event")
 RESULT = np.dtype([(name, float if name in (*MOMENTS, "z") else bool) for name in FIELDS], align=True)
 
 
@@ -29,11 +29,13 @@ class Prediction:
     z, alarm, shift, learned
         From ``learn_*`` only: ``(y - mean) / std`` on the scale that is modelled, whether `y` was improbable,
         whether this row confirmed a lasting shift, and whether `y` was learned and not held back, ignored or absent.
+    event
+        From ``learn_*`` only: true on the one row that announces an episode which is new for this stream.
     time
         From ``forecast`` only: the times forecast.
     """
 
-    __slots__ = ("_shape", "alarm", "dof", "latent_std", "learned", "mean", "shift", "std", "time", "z")
+    __slots__ = ("_shape", "alarm", "dof", "event", "latent_std", "learned", "mean", "shift", "std", "time", "z")
     __iter__ = None  # or `__getitem__` would let ``mean, std = prediction`` unpack two rows
 
     def __init__(
@@ -46,6 +48,7 @@ class Prediction:
         alarm: Any = None,
         shift: Any = None,
         learned: Any = None,
+        event: Any = None,
         time: Any = None,
     ) -> None:
         self.mean = mean
@@ -56,6 +59,7 @@ class Prediction:
         self.alarm = alarm
         self.shift = shift
         self.learned = learned
+        self.event = event
         self.time = time
         self._shape: Distribution | None = None
 

@@ -18,6 +18,8 @@ from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.likelihoods.base import read_likelihood
 from livegp.online.clock import Clock
+from livegp.online.events.log import EventLog
+from livegp.online.events.record import Event
 from livegp.online.features.columns import Inputs
 from livegp.online.features.stage import FeatureStage
 from livegp.online.forecasting.interface import Forecasting
@@ -40,7 +42,7 @@ class StreamingModel(Forecasting):
         self._likelihood = read_likelihood(likelihood)
         self._features: FeatureStage | None = None
         self._inputs: Inputs | None = None
-        self._clock = Clock()
+        self._clock, self._events = Clock(), EventLog()
         self._scorecard, self._paths, self._pace = new_scorecard(), Paths(), Pace()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,6 +88,7 @@ class StreamingModel(Forecasting):
         features = self._new_features(inputs, dated)
         self._start(inputs if features is None else features.inputs, dated)
         self._inputs, self._features, self._clock.dated = inputs, features, dated
+        self._events = EventLog(inputs.count > 0, dated)
 
     def _featured(self, X: Array, t: Array) -> Array:
         """Return the engine's inputs for rows that are only predicted."""
@@ -157,7 +160,7 @@ class StreamingModel(Forecasting):
         return model, model._featured(table, times), times
 
     def learn_one(self, x: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
-        """Learn one row, and return the prediction made before it, with `z`, `alarm`, `shift` and `learned`.
+        """Learn one row, and return the prediction made before it, with `z`, `alarm`, `event` and the like.
 
         Parameters
         ----------
@@ -185,11 +188,13 @@ class StreamingModel(Forecasting):
             try:
                 latent = self._learn_row(row, target, time, noise, stepped)
                 clock.advance_one(time, given)
+                latent.event = self._events.add_row(target, time, stepped, self._likelihood)
             except BaseException:
                 if stepped:
                     with Uninterrupted():
                         clock.advance_one(time, given)
                         self._catch_up()
+                        self._events.add_row(target, time, stepped, self._likelihood)
                 raise
             self._pace.add(1, perf_counter() - began)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
@@ -218,15 +223,16 @@ class StreamingModel(Forecasting):
         for row, stray in clock.advance(t, given).items():
             clock.warn_of(stray, stray == t[row])
             doubted += [row] if stray == t[row] else []
-        readings = y.copy() if doubted else y
+        readings, times = (y.copy(), t.copy()) if doubted else (y, t)
         if doubted:  # the filter would go there, and forget the present on the way
-            readings[doubted] = nan
+            readings[doubted] = times[doubted] = nan
         # The first call may compile, and there is little to copy yet.
         with self._undone_if_stopped() if len(y) >= self._LONG_CALL or self._inputs is None else Uninterrupted():
             if self._inputs is None:
                 self._begin(inputs, dated)
             began = perf_counter()
             results = self._feed(learn, X, readings, t, noise)
+            self._events.add_rows(readings, times, results, self._likelihood)
             self._pace.add(len(y), perf_counter() - began)
             self._clock = clock
         return results
@@ -242,6 +248,10 @@ class StreamingModel(Forecasting):
                 self.__dict__.clear()
                 self._restore(before)
             raise
+
+    def events(self) -> list[Event]:
+        """Return the latest 100 episodes that were new for this stream, by their start. One that lasts has no end."""
+        return self._events.events(self._likelihood)
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""

@@ -75,6 +75,7 @@ HOMES = {
     "numerics.Factor": "numerics.linalg:Factor",
     "online.Clock": "online.clock:Clock",
     "online.Event": "online.events.record:Event",
+    "online.EventLog": "online.events.log:EventLog",
     "online.Inputs": "online.features.columns:Inputs",
     "online.Paths": "online.trends:Paths",
     "online.Scores": "online.scores:Scores",

@@ -22,8 +22,9 @@ from livegp.online.kalman.describe import named_values, path_of
 from livegp.online.kalman.engine import Engine, new_draft
 from livegp.online.kalman.filter.belief import realigned
 from livegp.online.kalman.filter.build import InducingSet, build_filter
+from livegp.online.kalman.filter.state import NOW_TIME
 from livegp.online.kalman.joint import joint_covariance
-from livegp.online.kalman.learning.handover import install, new_engine, settle
+from livegp.online.kalman.learning.handover import install, new_engine, settle, strongest_first
 from livegp.online.kalman.learning.learner import Learner
 from livegp.online.kalman.learning.memory import RING, Memory
 from livegp.online.kalman.learning.refit import Refit
@@ -165,6 +166,7 @@ class StreamGP(StreamingModel):
                 schedule.hasten(rows, successor.rows_learned)
                 self._terms = refit.learner.terms
                 self._paths.record(*path_of(self._terms))
+                self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
             if rows > tuned.EARLY:
                 break
         status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)

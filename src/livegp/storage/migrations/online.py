@@ -5,6 +5,7 @@ from typing import Any
 
 from livegp.core.distribution import StudentT
 from livegp.likelihoods.transformed import Log, Transformed
+from livegp.online.events.log import EventLog
 from livegp.online.scores import new_scorecard
 
 State = dict[str, Any]
@@ -16,7 +17,8 @@ def streaming_model(state: State) -> State:
     scorecard = new_scorecard()
     for name in state["_scorecard"].dtype.names:
         scorecard["log_loss" if name == "surprise" else name] = state["_scorecard"][name]
-    return state | {"_scorecard": scorecard, "_likelihood": None, "_features": None}
+    events = EventLog(bool(state["_inputs"] and state["_inputs"].count), bool(state["_clock"].dated))
+    return state | {"_scorecard": scorecard, "_events": events, "_likelihood": None, "_features": None}
 
 
 def clock(state: State) -> State:
@@ -27,7 +29,7 @@ def clock(state: State) -> State:
 def prediction(state: State) -> State:
     """A log-normal prediction was a class of its own, which held the normal one as `log`."""
     log = state.pop("log", None)
-    return state | {"learned": None, "_shape": log and Transformed(StudentT(log.mean, log.std), Log())}
+    return state | {"learned": None, "event": None, "_shape": log and Transformed(StudentT(log.mean, log.std), Log())}
 
 
 def renamed(state: State, **new_names: str) -> State:

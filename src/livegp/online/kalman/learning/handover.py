@@ -12,7 +12,7 @@ from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.refit import Refit
 from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Recipe
-from livegp.online.kalman.seasons.search import DAY
+from livegp.online.kalman.seasons.search import DAY, Season
 
 
 def new_engine(recipe: Recipe, fixed: bool, detector: Record, scorecard: Record, ring: Array, filter: Filter) -> Engine:
@@ -37,6 +37,11 @@ def new_engine(recipe: Recipe, fixed: bool, detector: Record, scorecard: Record,
     )
 
 
+def strongest_first(seasons: list[Season]) -> list[float]:
+    """Return the periods of `seasons`."""
+    return [float(season.period) for season in sorted(seasons, key=lambda season: -season.variances.sum())]
+
+
 def install(engine: Engine, successor: Successor, refit: Refit) -> Engine:
     """Return the engine with a new filter, and with what was measured against the old one restated."""
     arrays = engine.corrector.mean_beliefs, engine.corrector.size_beliefs, engine.corrector.horizons["scale"]
@@ -54,8 +59,7 @@ def install(engine: Engine, successor: Successor, refit: Refit) -> Engine:
     horizons["log_variance"][0] = log_variance
     past["inputs_parts"][0] = np.resize(latest["inputs_part"][::-1], 4)
     past[1:] = past[0]
-    strongest = sorted(refit.seasons, key=lambda season: -season.variances.sum())[:2]
-    periods = sorted(season.period for season in strongest)
+    periods = sorted(strongest_first(refit.seasons)[:2])
     if refit.dated and periods == [DAY] and refit.recipe.periods is None:  # the week shows in lags before the spectrum
         periods.append(7 * DAY)
     engine.corrector.periods[:] = [*periods, 0.0, 0.0][:2]

@@ -1,0 +1,76 @@
+"""Novelty against a stream's own past: a statistic passes its record, which fades slowly, by a margin.
+
+No distribution is assumed. Whatever a stream has done twice, however improbable, is usual for it.
+"""
+
+import math
+
+from livegp.core.arrays import Record
+from livegp.numerics.jit import inner
+from livegp.online.events import constants as tuned
+
+
+@inner(borrowing=True)
+def fading(watch: Record) -> float:
+    """Return the share of a record that one row takes away."""
+    return 1 / min(max(tuned.FADE_ROWS, tuned.FADE_AGES * watch.rows), tuned.LONGEST_FADE)
+
+
+@inner(borrowing=True)
+def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excused: bool) -> int:
+    """Record a `value` of statistic `k`. Return 1 if it is novel and high, -1 if low, and otherwise 0.
+
+    `unit` is that of its noise margin. A value that `is_excused` becomes a record at once.
+    """
+    record, newer, older, peak = watch.record, watch.newer, watch.older, watch.peak
+    if not watch.age[k]:
+        record[k, 0] = newer[k, 0] = older[k, 0] = value
+        record[k, 1] = newer[k, 1] = older[k, 1] = -value
+    age = watch.age[k] = watch.age[k] + 1
+    is_excused |= age <= tuned.WARM_UP[k]
+    width, above, below = record[k, 0] + record[k, 1], value - record[k, 0], -value - record[k, 1]
+    excess = max(above, below)
+    is_novel = not is_excused and excess > max(tuned.RANGE_MARGINS[k] * width, tuned.NOISE_MARGINS[k] * unit)
+    if excess <= 0:
+        watch.left[k] = math.nan
+    elif math.isnan(watch.left[k]):
+        watch.left[k] = t
+    center = watch.center[k]
+    center = watch.center[k] = center + (within(watch, k, value) - center) / min(age, tuned.NOISE_ROWS)
+    newer[k, 0], newer[k, 1] = max(newer[k, 0], value), max(newer[k, 1], -value)
+    if is_excused or age >= watch.due[k]:
+        delay = max(tuned.DELAYS[k], tuned.DRIFT_DELAY_SHARE * age * (k == tuned.SLOW_MEAN))
+        watch.due[k], fade = age + delay, 0.0 if is_excused else min(delay * fading(watch), 0.5)
+        for side in range(2):
+            middle = center * (1 - 2 * side)
+            extreme = newer[k, side] if is_excused or delay == 1 else older[k, side]
+            record[k, side] = max(
+                record[k, side] - fade * (record[k, side] - middle), min(extreme, watch.ceiling[k, side])
+            )
+            peak[k, side] = max(peak[k, side] - fade * max(peak[k, side] - middle, 0.0), extreme)
+            older[k, side], newer[k, side] = newer[k, side], -math.inf
+    return (1 if above > 0 else -1) * is_novel
+
+
+@inner(borrowing=True)
+def within(watch: Record, k: int, value: float) -> float:
+    """Return `value`, clipped to the ceilings of statistic `k`."""
+    return min(max(value, -watch.ceiling[k, 1]), watch.ceiling[k, 0])
+
+
+@inner(borrowing=True)
+def usual_duration(watch: Record, k: int, least: float) -> float:
+    """Return the duration beyond which one of kind `k` is novel."""
+    if watch.durations[k] < tuned.FEWEST_DURATIONS:
+        return math.inf
+    return max(least, tuned.DURATION_MARGIN * watch.longest[k])
+
+
+@inner(borrowing=True)
+def end_duration(watch: Record, k: int, usual: float) -> None:
+    """Record the present duration of kind `k`, which is over."""
+    duration, kept = watch.duration[k], 1 - fading(watch)
+    watch.longest[k] = max(kept * watch.longest[k], min(duration, max(usual, watch.longest_once[k])))
+    watch.longest_once[k] = max(kept * watch.longest_once[k], duration)
+    watch.duration[k] = 0.0
+    watch.durations[k] += 1
