@@ -157,9 +157,16 @@ def test_an_existing_study_switches_and_the_sampler_survives_pickling_threads_an
     assert {trial.value for trial in small.get_trials(states=[TrialState.COMPLETE])[:4]} == {1, 2, 3, 4}
 
 
-def test_several_objectives_are_refused():
-    with pytest.raises(ValueError, match="one objective"):
-        study(directions=["minimize"] * 2).optimize(lambda trial: (bowl(trial), 0), 1)
+def test_several_objectives_fill_the_front_within_a_constraint():
+    def objective(trial):
+        a, b = trial.suggest_float("a", 0, 1), trial.suggest_float("b", 0, 1)
+        trial.set_constraint("a", a - 0.7)
+        return a + (b - 0.5) ** 2, a**0.5 - (b - 0.5) ** 2
+
+    found = study(directions=["minimize", "maximize"])
+    found.optimize(objective, 20)
+    good = [trial.params["a"] for trial in found.best_trials if abs(trial.params["b"] - 0.5) < 0.1]
+    assert len(good) >= 9 and min(good) < 0.1 and 0.6 < max(good) <= 0.7
 
 
 @pytest.mark.parametrize(

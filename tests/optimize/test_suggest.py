@@ -123,3 +123,34 @@ def test_results_are_never_overwritten(table):
     livegp("suggest space.yaml --out results.csv", fails=True)
     livegp("suggest space.yaml results.csv --out results.csv", fails=True)
     assert Path("results.csv").read_text() == before
+
+
+def test_several_goals_list_the_front_and_wait_for_every_result(table):
+    write("space.yaml", [SPACE, "minimize: [cost]\n"])
+    assert livegp("suggest space.yaml").stdout.splitlines()[0].split(",") == [*HEADER, "cost"]
+    table = [[*row, row[0]] for row in table]
+    table[0][4], table[1][3:] = "", ["failed", ""]
+    result = livegp("suggest space.yaml", saved(table, header=[*HEADER, "cost"]), "-n", 2)
+    done = {line: (-float(row[3]), float(row[4])) for line, row in enumerate(table[2:], 4)}
+    front = {line for line, (a, b) in done.items() if not any(c < a and d < b for c, d in done.values())}
+    assert {line for line in done if f"line {line}: yield=" in result.stderr} == front
+    assert "maximize yield, minimize cost" in result.stderr and "10 measured, 1 failed, 1 still" in result.stderr
+    assert len(rows(result)) == 2
+    assert "Goal      minimize cost\n" in livegp("suggest space.yaml results.csv --target cost").stderr
+
+
+def test_an_input_can_be_a_goal_beside_a_result(table):
+    write("space.yaml", [SPACE, "minimize: minutes\n"])
+    result = livegp("suggest space.yaml", saved(table))
+    assert f"minutes={min(int(row[1]) for row in table)} at" in result.stderr and rows(result)[0][1]
+
+
+def test_inputs_can_be_fixed(table):
+    found = rows(livegp("suggest -n 3 --fix temperature=71.23456 --fix Catalyst=none space.yaml", saved(table)))
+    assert {(row[0], row[2]) for row in found} == {("71.23456", "None")} and len({row[1] for row in found}) == 3
+
+
+def test_active_learning_reports_an_error_and_no_best(table):
+    write("space.yaml", [SPACE, "acquisition: active\n"])
+    notes = livegp("suggest space.yaml", saved(table)).stderr
+    assert "model yield" in notes and "typical error" in notes and "Best" not in notes

@@ -37,7 +37,7 @@ class _Search(NamedTuple):
 
 
 class LiveGPSampler(BaseSampler):
-    """Suggest trials with `livegp.Optimizer`, for one objective.
+    """Suggest trials with `livegp.Optimizer`, for one objective or several.
 
     Running trials count as pending, whichever process runs them. Failed, pruned and infinite ones mark regions
     to avoid. `Trial.set_constraint` values are modelled. Parameters that only some trials have get an optimiser
@@ -58,15 +58,14 @@ class LiveGPSampler(BaseSampler):
             raise TypeError(f"LiveGPSampler takes acquisition, noise_std and repeats, but not {sorted(unknown)}.")
         self._options: dict[str, Any] = options | {"n_initial": n_startup_trials}
         # Building an optimiser checks the arguments now, and not in the middle of a study.
-        self._seed = Optimizer({"x": (0, 1)}, random_state=seed, **self._options).random_state
+        directions = ["minimize"] * np.size(options.get("noise_std", 0))
+        self._seed = Optimizer({"x": (0, 1)}, directions, seed, **self._options).random_state
 
     @cached_property
     def _searches(self) -> dict[tuple[str, ...], _Search]:
         return {}  # by the names in a group
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Distributions:
-        if len(study.directions) > 1:
-            raise ValueError("LiveGPSampler optimises one objective. Combine them, or make the others constraints.")
         return _group(study, None)
 
     def sample_relative(self, study: Study, trial: FrozenTrial, search_space: Distributions) -> dict[str, Any]:
@@ -105,16 +104,17 @@ class LiveGPSampler(BaseSampler):
 
     def _updated(self, study: Study, space: Distributions, finished: list[FrozenTrial]) -> Optimizer:
         """Return the optimiser, told of every finished trial."""
-        problem = study.study_name, study.direction, space
+        problem = study.study_name, study.directions, space
         by_identity = {(trial.number, trial.datetime_complete): trial for trial in finished}
         search = self._searches.get(tuple(space))
         if search is None or problem != search.problem or not search.told <= by_identity.keys():
             dimensions = {name: _dimension(distribution) for name, distribution in space.items()}
-            optimizer = Optimizer(dimensions, study.direction.name.lower(), self._seed, **self._options)
+            directions = [direction.name.lower() for direction in study.directions]
+            optimizer = Optimizer(dimensions, directions, self._seed, **self._options)
             search = self._searches[tuple(space)] = _Search(problem, optimizer, set())
         for identity, trial in by_identity.items():
             if identity not in search.told and (point := _point(trial, space)):
-                value = trial.value if trial.state == TrialState.COMPLETE else math.nan
+                value = trial.values if trial.state == TrialState.COMPLETE else math.nan
                 search.optimizer.tell(point, value, trial.constraints)
             search.told.add(identity)
         return search.optimizer

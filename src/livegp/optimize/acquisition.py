@@ -8,7 +8,7 @@ the candidate adds to the batch's expected improvement: Monte Carlo q-EI, one po
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr
@@ -25,6 +25,10 @@ _TAIL = -25  # from this z down, four terms of the asymptotic series are as exac
 
 # From the gain in the mean and the standard deviation: a log utility, and its slopes in those two.
 Utility = Callable[[Array, Array], tuple[Array, Any, Any]]
+# From each fantasy's share of the acquisition at each point: the gradient at the points.
+TermPullback = Callable[[Array], Array]
+# One factor of the acquisition. From points: its logarithm as ``(n, fantasies)``, and the pullback of that.
+Term = Callable[[Array], tuple[Array, TermPullback]]
 
 
 @compiled
@@ -96,13 +100,24 @@ class Fantasies:
 
         return cross @ self.weights, std, pullback
 
+    def covariance(self, U: Array, others: Array) -> Array:
+        """Return the covariance between two sets of points, which is the same in every fantasy."""
+        left, right = (self.factor.whiten(self.kernel.matrix(points, self.Z).T) for points in (U, others))
+        return self.kernel.matrix(U, others) - left.T @ right
 
-class Term(NamedTuple):
-    """One factor of the acquisition: the utility of a modelled quantity falling below `limit`."""
+
+@dataclass(frozen=True)
+class Below:
+    """A term: the utility of a modelled quantity falling below `limit`."""
 
     fantasies: Fantasies
     utility: Utility
     limit: Any
+
+    def __call__(self, U: Array) -> tuple[Array, TermPullback]:
+        mean, std, pullback = self.fantasies.at(U)
+        value, by_gain, by_std = self.utility(self.limit - mean, std)
+        return value, lambda shares: pullback(-shares * by_gain, shares * by_std)
 
 
 @dataclass(frozen=True)
@@ -111,21 +126,17 @@ class Acquisition:
 
     terms: list[Term]
 
-    def __call__(self, U: Array) -> tuple[Array, Callable[[], Array]]:
+    def __call__(self, U: Array) -> tuple[Array, Callable[[], Any]]:
         """Return the value at each row, and a function that gives its gradient."""
-        total: Any = 0.0
-        slopes = []
-        for fantasies, utility, limit in self.terms:
-            mean, std, pullback = fantasies.at(U)
-            value, by_gain, by_std = utility(limit - mean, std)
-            total = total + value
-            slopes.append((pullback, by_gain, by_std))
-        value, shares = _log_mean_exp(total)
+        logs, pullbacks = zip(*(term(U) for term in self.terms), strict=True)
+        value, shares = _log_mean_exp(sum(logs))
+        return value, lambda: sum(pullback(shares) for pullback in pullbacks)
 
-        def gradient() -> Any:
-            return sum(pullback(-shares * by_gain, shares * by_std) for pullback, by_gain, by_std in slopes)
 
-        return value, gradient
+def antithetic(rows: int, count: int, rng: np.random.Generator) -> Array:
+    """Return standard normals in opposite pairs. A single fantasy is the mean."""
+    half = rng.standard_normal((rows, count // 2))
+    return np.hstack([half, -half, np.zeros((rows, count % 2))])
 
 
 @compiled

@@ -225,6 +225,20 @@ class Categorical(Choice):
     """Choices with no order. The model learns how much they have in common."""
 
 
+class Fixed(Categorical):
+    """Stands in for a dimension while it is held at one of its values, and keeps that value's coordinate."""
+
+    def __init__(self, dimension: Dimension, value: Any) -> None:
+        u = np.array([dimension.encode(value)])
+        if not np.abs(dimension.snap(u.clip(0, 1)) - u) < 1e-9:
+            raise ValueError(f"must be a value of {dimension}, got {value!r}")
+        exact = float(value) if dimension.size == math.inf else dimension.decode(u)[0]
+        vars(self).update(choices=(exact,), u=dimension.encode(exact))
+
+    def coordinate(self, index: Array) -> Array:
+        return np.full(np.shape(index), vars(self)["u"])
+
+
 def as_dimension(given: Any) -> Dimension:
     """Read ``(low, high)`` as `Real`, a range as `Integer` and a list as `Categorical`."""
     if isinstance(given, Dimension):

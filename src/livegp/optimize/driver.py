@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from livegp.core.checks import is_number, whole
@@ -30,12 +31,13 @@ def minimize(
     progress: bool = True,
     **options: Any,
 ) -> Optimizer:
-    """Search `space` for the least value of `f`, and return the optimiser. Its `best` is the answer.
+    """Search `space` for the least value of `f`, and return the optimiser. Its `best` or `pareto` is the answer.
 
     Parameters
     ----------
     f
-        Takes a dict of the inputs. Returns a number, or a pair of it and the measured constraints.
+        Takes a dict of the inputs. Returns a number, or a list with one for each direction, or a pair of
+        that and the measured constraints.
         NaN or an exception is recorded as a failure.
     budget
         The most evaluations, counting those in `checkpoint` but not `past`.
@@ -108,7 +110,10 @@ def _evaluate(f: Callable[[Params], Any], optimizer: Optimizer, params: Params) 
         result = f(dict(params))
     except Exception as error:
         return optimizer.tell(params, error), error
-    return optimizer.tell(params, *(result if isinstance(result, tuple) and len(result) == 2 else [result])), None
+    paired = isinstance(result, tuple) and len(result) == 2
+    if paired and len(optimizer.signs) > 1:  # two plain numbers are two objectives
+        paired = any(np.ndim(part) or isinstance(part, Mapping) for part in result)
+    return optimizer.tell(params, *(result if paired else [result])), None
 
 
 def _retried(f: Callable[[Params], Any], saved: Optimizer, budget: int) -> Optimizer:
@@ -132,10 +137,14 @@ def _check_any_result(optimizer: Optimizer, error: Exception | None) -> None:
 
 
 def _status(optimizer: Optimizer) -> str:
-    trials, pick = optimizer.trials, min if optimizer.direction == "minimize" else max
-    best = pick((trial.value for trial in trials if trial.feasible), default=math.nan)
+    trials = optimizer.trials
+    if len(optimizer.signs) > 1:
+        found = f"{len(optimizer.pareto)} on the front"
+    else:
+        pick = min if optimizer.direction == "minimize" else max
+        found = f"best {pick((trial.value for trial in trials if trial.feasible), default=math.nan):.6g}"
     counts = {"failed": sum(t.failed for t in trials), "surprising": sum(t.surprising for t in trials)}
-    return ", ".join([f"best {best:.6g}", *(f"{count} {name}" for name, count in counts.items() if count)])
+    return ", ".join([found, *(f"{count} {name}" for name, count in counts.items() if count)])
 
 
 def _resumed(path: str | os.PathLike[str], wanted: Optimizer) -> Optimizer:
@@ -175,7 +184,7 @@ def _restarted(saved: Optimizer) -> Optimizer:
 
 
 def _options(optimizer: Optimizer) -> dict[str, Any]:
-    names = "constraints", "acquisition", "n_initial", "noise_std", "repeats"
+    names = "constraints", "acquisition", "kernel", "n_initial", "noise_std", "repeats"
     return {name: getattr(optimizer, name) for name in names}
 
 

@@ -1,143 +1,131 @@
-"""Everything that is modelled about an experiment, and the decisions that follow from it."""
+"""Everything that is modelled about an experiment, and what all ways of choosing its next point share."""
 
-from functools import cached_property, partial
-from typing import Any
+import copy
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.optimize import acquisition
-from livegp.optimize.acquisition import Acquisition, Fantasies, Term, log_probability
+from livegp.optimize.acquisition import Acquisition, Below, Fantasies, Term, antithetic, log_probability
 from livegp.optimize.ascent import maximise
 from livegp.optimize.candidates import Visited, candidates
-from livegp.optimize.observations import FAILURE, OBJECTIVE, Observations
+from livegp.optimize.observations import FAILURE, Observations
 from livegp.optimize.regimes import Regimes
 from livegp.optimize.space import Space
-from livegp.optimize.surrogates import Selection, Surrogate, objective_priors, updated
+from livegp.optimize.surrogates import Selection, Surrogate
 
-# For each acquisition: its utility, and the least improvement that counts, in standard deviations of the results.
-ACQUISITIONS: dict[str, tuple[acquisition.Utility, float]] = {
-    "ei": (acquisition.log_expected_improvement, 1e-6),
-    "ucb": (acquisition.log_bound, 0.0),
-    "pi": (log_probability, 0.01),
-    "thompson": (partial(acquisition.log_bound, stds=0.0), 0.0),  # its mean is itself a sample of the function
-}
-_FANTASIES = 32  # in antithetic pairs; their error changes which point wins far less than the model's does
-# Expected improvements, in standard deviations of the results, below which the best local optimum and others are left.
-_CONVERGED, _EXPLORED = 1e-4, 1e-3
-_POLISH_EVERY = 4  # once the best optimum has converged, only one point in this many goes there
-_NICHES = 3  # local optima tried for one suggestion, each of which costs a fit
-_PATH, _RIDGE = np.linspace(0, 1, 9)[:, None, None], 0.02  # a rise of 2% of the results' spread parts two optima
-_BASELINE, _CENTRES = 6, 5  # how many of the best results may truly be the best, and get candidates around them
-_SAMPLED_POINTS = 400  # a joint sample costs the cube of this
-_NO_INCUMBENT = 3  # standard deviations above the worst result: until one is eligible, any that is would improve
+SAMPLED_POINTS = 400  # a joint sample costs the cube of this
 # The chance of failure that is accepted, halved for each failure in the latest trials, and its edge's relative width.
 _RISK, _RECENT, _EDGE = 0.2, 8, 0.15
 
 
-class Models:
-    """The objective, the measured constraints and the chance of failure, conditioned on a history."""
+class Models(ABC):
+    """The objectives, the measured constraints and the chance of failure, conditioned on a history.
+
+    Attributes
+    ----------
+    region
+        The part of `space` that is searched.
+    uncertain
+        Whether the true values of the `incumbents` are unknown, and so are sampled.
+    """
 
     def __init__(self, space: Space, history: Observations, selections: dict[str, Selection]) -> None:
-        self.space, self.history, self.selections = space, history, selections
+        self.space, self.region, self.history, self.selections = space, space, history, selections
         surrogates = {name: Surrogate(selections[name], results) for name, results in history.results.items()}
-        self.objective, self.failure = surrogates.pop(OBJECTIVE), surrogates.pop(FAILURE, None)
+        self.objectives, self.failure = list(map(surrogates.pop, history.objectives)), surrogates.pop(FAILURE, None)
         self.constraints = list(surrogates.values())
+        self.uncertain = any(objective.noisy for objective in self.objectives)
+
+    @abstractmethod
+    def _best_of(self, U: Array) -> Array:
+        """Return the rows that a new result has to beat."""
+
+    @abstractmethod
+    def _centres(self, rng: np.random.Generator) -> Array:
+        """Return the points around which to place candidates."""
+
+    @abstractmethod
+    def acquisition(self, kind: str, pending: Array, U: Array, rng: np.random.Generator) -> Acquisition:
+        """Return the log utility of a further evaluation, which will be screened at the points `U`."""
+
+    @abstractmethod
+    def headroom(self, rng: np.random.Generator) -> float:
+        """Return what is left to gain, once a result is eligible."""
 
     @cached_property
-    def ranking(self) -> Any:
-        """The eligible trials, best first by the model's mean."""
-        rows = np.flatnonzero(self.history.eligible)
-        return rows[np.argsort(self.objective.posterior.mean(self.history.U[rows]), kind="stable")]
+    def incumbents(self) -> Array:
+        """The eligible points that a new result has to beat."""
+        return self._best_of(self.history.U[self.history.eligible])
 
     @cached_property
-    def regimes(self) -> Regimes:
-        """The model of the objective that users see."""
-        told = ~np.isnan(self.history.measured.y)
-        return Regimes(
-            self.space, self.objective, self.history.measured.take(told), np.isnan(self.history.losses[told])
-        )
+    def regimes(self) -> list[Regimes]:
+        """The models of the objectives that users see."""
+        found = []
+        for objective, told, losses in zip(self.objectives, self.history.told, self.history.losses.T, strict=True):
+            measured = ~np.isnan(told.y)
+            found.append(Regimes(self.space, objective, told.take(measured), np.isnan(losses[measured])))
+        return found
 
-    def recommended(self, seen: int) -> int:
-        """Return the trial to recommend: `seen`, with the best result, unless the model clearly prefers another."""
-        pair, posterior = self.history.U[[seen, self.ranking[0]]], self.objective.posterior
-        difference = np.array([1.0, -1.0])
-        std = np.sqrt(max(difference @ posterior.covariance(pair) @ difference, 0.0))
-        lucky = self.objective.noisy and difference @ posterior.mean(pair) > std / 4  # odds of 3 to 2
-        return int(self.ranking[0]) if lucky and not self.objective.lack_of_fit else seen
+    @property
+    def informative(self) -> bool:
+        """Whether any result differs from another."""
+        return any(np.ptp(objective.data.y) for objective in self.objectives)
+
+    def within(self, region: Space) -> Self:
+        """Return these models for a search with some inputs fixed, which improves on the best results there.
+
+        If there are none, it improves on the best results elsewhere, moved there.
+        """
+        if region is self.space:
+            return self
+        models, U = copy.copy(self), self.history.U[self.history.eligible]
+        models.region, there = region, (region.snap(U) == U)[:, region.unordered].all(axis=1)
+        if there.any():
+            U = U[there]
+        else:
+            U, models.uncertain = self._feasible(np.unique(region.settle(U), axis=0)), True
+        models.incumbents = self._best_of(U)
+        return models
+
+    def _feasible(self, U: Array) -> Array:
+        """Return the rows that are predicted to give a result, and to meet the measured constraints."""
+        for surrogate in self.constraints:
+            U = U[surrogate.posterior.mean(U) <= surrogate.warp.forward(0.0)]
+        return U[self.failure.posterior.mean(U) <= self.failure.warp.forward(0.5)] if self.failure else U
 
     def suggest(self, kind: str, pending: Array, visited: Visited, rng: np.random.Generator) -> Array:
         """Return the coordinates of the next point, which is none of `visited`."""
-        point, utility = self._best_point(kind, pending, visited, rng)
-        # Expected improvement would go on polishing a local optimum, and never start on one that looks worse.
-        leaving = kind == "ei" and utility < np.log(_CONVERGED) and (len(self.history.U) + len(pending)) % _POLISH_EVERY
-        models = self._derated if leaving else None
-        for _ in range(_NICHES):
-            if models is None:
-                break
-            other, utility = models._best_point(kind, pending, visited, rng)
-            if utility > np.log(_EXPLORED):
-                return other
-            models = models._derated
-        return point
+        return self._best_point(kind, pending, visited, rng)[0]
 
     def _best_point(self, kind: str, pending: Array, visited: Visited, rng: np.random.Generator) -> tuple[Array, float]:
-        U = self._candidates(visited, rng)
-        return maximise(self.acquisition(kind, pending, U, rng), self.space, U, visited)
+        U = self.candidates(visited, rng)
+        return maximise(self.acquisition(kind, pending, U, rng), self.region, U, visited)
 
-    @cached_property
-    def _derated(self) -> "Models | None":
-        """Sequential niching: the models with the best local optimum levelled, or None if no result lies elsewhere."""
-        history, results = self.history, self.history.results[OBJECTIVE]
-        if not len(self.ranking):
-            return None
-        # The hill-valley test: a point belongs to the optimum if the mean falls all the way there.
-        U, optimum = history.U, history.U[self.ranking[0]]
-        heights = self.objective.posterior.mean((U + _PATH * (optimum - U)).reshape(-1, U.shape[1])).reshape(-1, len(U))
-        ridge = (heights - np.minimum.accumulate(heights)).max(axis=0)
-        inside = (ridge < _RIDGE) & (optimum == U)[:, self.space.unordered].all(axis=1)
-        eligible = history.eligible & ~inside
-        if not eligible.any():
-            return None
-        level = np.quantile(history.losses[eligible], 0.75)
-        losses = np.where(inside, np.maximum(history.losses, level), history.losses)
-        filled = results._replace(y=losses[~np.isnan(losses)])
-        selection = updated(Selection(objective_priors(self.space)[:1]), filled, warped=False)
-        history = history._replace(results=history.results | {OBJECTIVE: filled}, losses=losses, eligible=eligible)
-        return Models(self.space, history, self.selections | {OBJECTIVE: selection})
+    def candidates(self, visited: Visited, rng: np.random.Generator) -> Array:
+        """Return the points to screen."""
+        return candidates(self.region, visited, self._centres(rng), rng)
 
-    def _candidates(self, visited: Visited, rng: np.random.Generator) -> Array:
-        return candidates(self.space, visited, self.history.U[self.ranking[:_CENTRES]], rng)
-
-    def acquisition(self, kind: str, pending: Array, U: Array, rng: np.random.Generator) -> Acquisition:
-        """Return the log utility of a further evaluation. Thompson sampling draws its function at the points `U`."""
-        utility, margin = ACQUISITIONS[kind]
-        noisy = self.objective.noisy
-        baseline = self.history.U[self.ranking[: _BASELINE if noisy else 1]]
+    def fantasies(self, index: int, anchors: Array, normals: Array) -> Fantasies:
+        """Return an objective's posterior, given sampled values at the `anchors`."""
         # A failed point was looked at, though it gave no value: its uncertainty must stop drawing the search.
-        failed = self.history.U[np.isnan(self.history.losses)][-_SAMPLED_POINTS:]
-        count = _FANTASIES if kind in ("ei", "pi") and (noisy or len(pending)) else 1
-        if kind == "thompson":
-            anchors = np.concatenate([baseline, pending, rng.permutation(U)[:_SAMPLED_POINTS]])
-            normals = rng.standard_normal((len(anchors), 1))
-        else:
-            anchors = np.concatenate([baseline, pending])
-            normals = _antithetic(len(anchors), count, rng)
-        anchors, normals = np.concatenate([anchors, failed]), np.vstack([normals, np.zeros((len(failed), count))])
-        objective = Fantasies(self.objective.posterior, anchors, normals)
-        values, terms = objective.values[: len(baseline) + len(pending)].copy(), []
-        for surrogate in self.constraints:
-            fantasies = Fantasies(surrogate.posterior, pending, _antithetic(len(pending), count, rng))
-            terms.append(Term(fantasies, log_probability, surrogate.warp.forward(0.0)))
-            values[len(baseline) :][fantasies.values > terms[-1].limit] = np.inf
-        if self.failure:
-            terms.append(self._success(self.failure))
-        incumbent = values.min(axis=0, initial=self.objective.data.y.max() + _NO_INCUMBENT)
-        if kind == "pi":  # the likeliest improvement is a tiny one, so ask for half of what the mean promises
-            margin += 0.5 * np.maximum(incumbent - objective.at(U)[0].min(axis=0), 0)
-        return Acquisition([Term(objective, utility, incumbent - margin), *terms])
+        failed = self.history.U[np.isnan(self.history.losses[:, index])][-SAMPLED_POINTS:]
+        normals = np.vstack([normals, np.zeros((len(failed), normals.shape[1]))])
+        return Fantasies(self.objectives[index].posterior, np.concatenate([anchors, failed]), normals)
 
-    def _success(self, failure: Surrogate) -> Term:
+    def feasibility(self, pending: Array, count: int, rng: np.random.Generator) -> tuple[list[Term], Any]:
+        """Return the terms for constraints and failure, and which pending points break one in each fantasy."""
+        terms: list[Term] = []
+        broken = np.zeros((len(pending), count), bool)
+        for surrogate in self.constraints:
+            fantasies = Fantasies(surrogate.posterior, pending, antithetic(len(pending), count, rng))
+            terms.append(Below(fantasies, log_probability, surrogate.warp.forward(0.0)))
+            broken |= fantasies.values > surrogate.warp.forward(0.0)
+        return terms + ([self._success(self.failure)] if self.failure else []), broken
+
+    def _success(self, failure: Surrogate) -> Below:
         """Return the term that keeps the search out of regions that fail.
 
         The mere chance of success is not enough: the improvement hoped for where nothing could be measured
@@ -153,25 +141,4 @@ class Models:
             value, by_gain, _ = log_probability(gain, np.full_like(std, softness))
             return value, by_gain, 0.0
 
-        return Term(fantasies, utility, limit)
-
-    def headroom(self, best: int, rng: np.random.Generator) -> float:
-        """Return the expected gap between trial `best` and the true optimum, from functions drawn from the model."""
-        none, warp = self.history.U[:0], self.objective.warp
-        U = self._candidates(Visited(none, none), rng)
-        score = self.acquisition("ei", none, U, rng)
-        promising = U[np.argsort(-score(U)[0])[:_SAMPLED_POINTS]]
-        U = np.vstack([self.history.U[best], maximise(score, self.space, U, Visited(none, none))[0], promising])
-        values = Fantasies(self.objective.posterior, U, _antithetic(len(U), 8 * _FANTASIES, rng)).values
-        for surrogate in self.constraints:
-            excess = Fantasies(surrogate.posterior, U[1:], _antithetic(len(U) - 1, 8 * _FANTASIES, rng)).values
-            values[1:][excess > surrogate.warp.forward(0.0)] = np.inf
-        if self.failure:
-            values[1:][self.failure.posterior.mean(U[1:]) > self._success(self.failure).limit] = np.inf
-        return float(np.mean(warp.backward(values[0]) - warp.backward(values.min(axis=0))))
-
-
-def _antithetic(rows: int, count: int, rng: np.random.Generator) -> Array:
-    """Return standard normals in opposite pairs. A single fantasy is the mean."""
-    half = rng.standard_normal((rows, count // 2))
-    return np.hstack([half, -half, np.zeros((rows, count % 2))])
+        return Below(fantasies, utility, limit)

@@ -8,7 +8,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.optimize import rules
-from livegp.optimize.dimensions import Categorical, Real, as_dimension
+from livegp.optimize.dimensions import Categorical, Fixed, Real, as_dimension
 
 MOST_DIMENSIONS = 200
 _NEWTON_STEPS = 12  # a linear constraint takes one, and each bound that it runs into another
@@ -51,6 +51,21 @@ class Space:
             elif not callable(constraint):
                 raise ValueError(f"A constraint is text such as 'a + b <= 1', or a function. Got {constraint!r}.")
         self.constraints = given
+
+    def fixing(self, values: Mapping[str, Any] | None) -> "Space":
+        """Return the part of the space where some inputs have these values. Its coordinates are the same."""
+        if values is not None and not (isinstance(values, Mapping) and values.keys() <= self.dimensions.keys()):
+            raise ValueError(f"fixed must be a dict with some of the keys {list(self.dimensions)}, got {values!r}.")
+        if not values:
+            return self
+        part = Space(self.dimensions)
+        part.constraints = self.constraints
+        for name, value in values.items():
+            try:
+                part.dimensions[name] = Fixed(self.dimensions[name], value)
+            except ValueError as error:
+                raise ValueError(f"The fixed input {name!r} {error}.") from None
+        return part
 
     def __len__(self) -> int:
         return len(self.dimensions)
@@ -157,7 +172,7 @@ class Space:
 
         This reaches thin regions, such as a mixture whose shares add up to 1, which sampling never would.
         """
-        if not free.any() or not any(isinstance(constraint, str) for constraint in self.constraints):
+        if not U[:, free].size or not any(isinstance(constraint, str) for constraint in self.constraints):
             return U
         U, rows, active = U.copy(), np.arange(len(U)), False
         shifts = _DIFFERENCE * np.vstack([np.zeros(len(self)), np.eye(len(self))[free]])

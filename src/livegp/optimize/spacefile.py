@@ -17,8 +17,8 @@ class Problem(NamedTuple):
 
     Attributes
     ----------
-    target, direction
-        None where the file is silent.
+    goals
+        The direction for each column of results that it names.
     limits
         For each measured column, its ``min`` and ``max``, whichever are given.
     options
@@ -26,8 +26,7 @@ class Problem(NamedTuple):
     """
 
     space: dict[str, Dimension]
-    target: str | None
-    direction: str | None
+    goals: dict[str, str]
     limits: dict[str, dict[str, float]]
     options: dict[str, Any]
 
@@ -39,18 +38,24 @@ def read_problem(data: Any) -> Problem:
     known = ["inputs", "limits", *_DIRECTIONS, *_OPTIONS]
     data = data if data.keys() & known else {"inputs": data}
     _check_keys(data, known, "the file")
-    goals = [key for key in data if key in _DIRECTIONS]
-    if len(goals) > 1 or not all(isinstance(data[goal], str | int) for goal in goals):
-        raise ValueError("Name one column to optimise, as in 'maximize: yield'. Put other results under 'limits:'.")
     space = {}
     for name, given in data.get("inputs", {}).items():
         try:
             space[str(name)] = _dimension(given)
         except ValueError as error:
             raise ValueError(f"Input {name!r}: {error}") from None
-    target, direction = (str(data[goals[0]]), _DIRECTIONS[goals[0]]) if goals else (None, None)
     options = {name: data[name] for name in _OPTIONS if data.get(name) is not None}
-    return Problem(space, target, direction, _limits(data.get("limits") or {}), options)
+    return Problem(space, _goals(data), _limits(data.get("limits") or {}), options)
+
+
+def _goals(data: dict[Any, Any]) -> dict[str, str]:
+    goals = {}
+    for key in filter(_DIRECTIONS.__contains__, data):
+        for name in data[key] if isinstance(data[key], list) else [data[key]]:
+            if not isinstance(name, str | int) or str(name) in goals:
+                raise ValueError("Name each column to optimise once, as in 'maximize: yield' or 'minimize: [a, b]'.")
+            goals[str(name)] = _DIRECTIONS[key]
+    return goals
 
 
 def _check_keys(given: dict[Any, Any], known: Any, where: str) -> None:

@@ -120,19 +120,28 @@ def _prior(space: Space, interaction: kernels.Kernel | None, *others: kernels.Ke
         factors.append(kernels.Categorical(columns=np.flatnonzero(space.unordered).tolist()))
     cube = Scaling(np.full(len(space), 0.5), np.full(len(space), 12**-0.5))
     terms = (term.bind(cube, 1.0) for term in (kernels.Product.of(*factors), *others))
+    return with_mean_and_noise(kernels.Sum.of(*terms), cube)
+
+
+def with_mean_and_noise(kernel: kernels.Kernel, scaling: Scaling) -> Prior:
+    """Return the prior of standardised results: a mean within a few deviations, and little noise unless it shows."""
     noise = Parameter(1e-3, bounds=(_LEAST_NOISE, 2.0), prior=(1e-4, 5.0))
-    return Prior(kernels.Sum.of(*terms), noise, kernels.Constant(fixed(4.0)).bind(cube, None))
+    return Prior(kernel, noise, kernels.Constant(fixed(4.0)).bind(scaling, None))
 
 
-def updated(selection: Selection, results: Data, warped: bool) -> Selection:
+def updated(selection: Selection, results: Data, warped: bool, straight: float = 0.0) -> Selection:
     """Learn from `results`, starting warm. With `warped`, the scale is chosen too.
 
+    It bends no nearer to the least result than `straight`.
     The other kernels, scales and noise levels are proposed in rotation, one for every two new results.
     """
-    count = len(results.y)
+    count, (lower, upper) = len(results.y), quartile_gaps(results.y)
+    knees = [knee for knee in (*_KNEES, 0.0) if (knee * upper or lower) >= straight] or [np.inf]
+    if rescaled := selection.relative_knee not in knees:
+        selection = selection._replace(relative_knee=knees[0])
     if count < selection.rows:  # results that it was learned from have turned out to be penalties
         selection = selection._replace(rows=0)
-    if count - selection.rows <= selection.rows * _GROWTH or not np.ptp(results.y):
+    if (count - selection.rows <= selection.rows * _GROWTH and not rescaled) or not np.ptp(results.y):
         return selection
     rows, priors = _thinned(results, _LEARNING_ROWS), list(selection.priors)
 
@@ -145,8 +154,7 @@ def updated(selection: Selection, results: Data, warped: bool) -> Selection:
     selected, knee = selection.selected, selection.relative_knee
     loss, priors[selected] = fitted(priors[selected], knee)
     # Where even the sharpest of those scales makes the good results look alike, a logarithm is tried at every step.
-    lower, upper = quartile_gaps(results.y)
-    if warped and knee and lower < _KNEES[-1] * upper:
+    if warped and knee and 0.0 in knees and lower < _KNEES[-1] * upper:
         other_loss, learned = fitted(priors[selected], 0.0, loss)
         if other_loss < loss:
             loss, priors[selected], knee = other_loss, learned, 0.0
@@ -160,6 +168,8 @@ def updated(selection: Selection, results: Data, warped: bool) -> Selection:
         elif step % cycle > 1 and step % cycle - 2 != selected:
             index, start = step % cycle - 2, priors[step % cycle - 2]
         else:
+            continue
+        if scale not in knees:
             continue
         other_loss, learned = fitted(start, scale, loss)
         if other_loss < loss or index != selected:

@@ -18,7 +18,7 @@ class Trial:
     Attributes
     ----------
     value
-        NaN if it failed.
+        NaN if it failed. With several objectives it is a tuple, as are `expected` and `z`.
     constraints
         Measured constraints by name. Each is met when it is at most 0.
     noise_std
@@ -31,18 +31,18 @@ class Trial:
     """
 
     params: dict[str, Any]
-    value: float
+    value: Any
     constraints: Mapping[str, float] = field(default_factory=dict)
-    noise_std: float | None = None
+    noise_std: Any = None
     error: str | None = None
-    expected: float | None = None
-    z: float | None = None
+    expected: Any = None
+    z: Any = None
     surprising: bool = False
 
     @property
     def failed(self) -> bool:
-        """Whether the evaluation gave no value."""
-        return self.value != self.value
+        """Whether the evaluation lacks a value."""
+        return any(map(math.isnan, self.value)) if isinstance(self.value, tuple) else math.isnan(self.value)
 
     @property
     def feasible(self) -> bool:
@@ -71,21 +71,42 @@ class Best:
     seen: Trial
 
 
-def read_result(params: dict[str, Any], value: Any, constraints: Any, noise_std: Any) -> Trial:
+def read_result(params: dict[str, Any], value: Any, constraints: Any, noise_std: Any, objectives: int) -> Trial:
     """Check what the user measured, and return it as a trial."""
     error = f"{type(value).__name__}: {value}" if isinstance(value, BaseException) else None
-    number = math.nan if error else _number("value", value)
+    numbers = [_number("value", part) for part in _each("value", None if error else value, objectives)]
+    values = tuple(number if math.isfinite(number) else math.nan for number in numbers)
+    if not _is_list(value) and objectives > 1 and not math.isnan(values[0]):
+        raise ValueError(f"value must be a list of {objectives} numbers, one for each direction, got {value!r}.")
     if not hasattr(constraints, "keys"):
         constraints = dict(enumerate([] if constraints is None else np.ravel(constraints)))
     excesses = {str(name): _number(f"Constraint {name}", excess) for name, excess in dict(constraints).items()}
-    return Trial(params, number if math.isfinite(number) else math.nan, excesses, read_std(noise_std), error)
+    return Trial(params, values if objectives > 1 else values[0], excesses, read_std(noise_std, objectives), error)
 
 
-def read_std(noise_std: Any) -> float | None:
-    """Check a known error."""
-    if noise_std is not None and not 0 <= _number("noise_std", noise_std) < _LARGEST:
+def read_std(noise_std: Any, objectives: int) -> Any:
+    """Check a known error, or one for each objective."""
+    if noise_std is None:
+        return None
+    parts = _each("noise_std", noise_std, objectives)
+    if not all(part is None or 0 <= _number("noise_std", part) < _LARGEST for part in parts):
         raise ValueError(f"noise_std must be None or a number of at least 0, got {noise_std!r}.")
-    return None if noise_std is None else float(noise_std)
+    stds = tuple(None if part is None else _number("noise_std", part) for part in parts)
+    return stds if objectives > 1 else stds[0]
+
+
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 0
+
+
+def _each(name: str, given: Any, objectives: int) -> list[Any]:
+    """Return an entry for each objective. What is no list stands for all."""
+    parts = list(given) if _is_list(given) else [given] * objectives
+    if len(parts) != objectives or isinstance(given, Mapping):
+        wanted = f"a list of {objectives} numbers, one for each direction," if objectives > 1 else "one number,"
+        hint = "" if objectives > 1 else " For several objectives, give the optimiser a list as its direction."
+        raise ValueError(f"{name} must be {wanted} got {given!r}.{hint}")
+    return parts
 
 
 def _number(name: str, value: Any) -> float:

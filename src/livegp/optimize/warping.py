@@ -6,6 +6,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 
+_STRAIGHT = 1e9  # a knee this many ranges away bends nothing
 _FENCE = 12.0  # a result is modelled as at most this many times as bad as the upper quartile
 
 
@@ -26,12 +27,16 @@ class Warp(NamedTuple):
         """Standardise `y`, bending at `relative_knee` times the distance from its least value to its upper quartile.
 
         A `relative_knee` of 0 bends at the lower quartile, however many orders of magnitude lie above that.
+        An infinite one neither bends nor caps.
         """
         lower, upper = quartile_gaps(y)
         if not upper:
             return cls(float(y[0]), abs(float(y[0])) or 1.0)
-        knee = relative_knee * upper or lower
-        warp = cls(float(y.min()), knee, _FENCE * np.log1p(upper / knee))
+        if relative_knee == np.inf:
+            warp = cls(float(y.min()), _STRAIGHT * float(np.ptp(y)))
+        else:
+            knee = relative_knee * upper or lower
+            warp = cls(float(y.min()), knee, _FENCE * np.log1p(upper / knee))
         w = warp.targets(y)
         return warp._replace(center=float(w.mean()), spread=float(w.std()))
 
@@ -56,6 +61,12 @@ class Warp(NamedTuple):
     def slope(self, y: Any) -> Any:
         """Return ``dw/dy``."""
         return 1 / (self.spread * (self.knee + np.maximum(y - self.origin, 0)))
+
+    def secant(self, low: Array, high: Array) -> Array:
+        """Return the mean of ``dy/dw`` between points on the model's scale."""
+        high = np.maximum(high, low + 1e-6)  # where they meet, a finite difference
+        straight = self._replace(origin=0.0)  # an offset would only cost digits
+        return (straight.backward(high) - straight.backward(low)) / (high - low)
 
 
 def quartile_gaps(y: Array) -> tuple[float, float]:

@@ -4,8 +4,8 @@ from livegp.storage.migrations.online import State, renamed
 
 
 def optimizer(state: State) -> State:
-    """Name the state of model selection."""
-    return renamed(state, _beliefs="_selections")
+    """Name the state of model selection, and leave the kernel to the evidence."""
+    return renamed(state, _beliefs="_selections") | {"kernel": None}
 
 
 def selection(state: State) -> State:
