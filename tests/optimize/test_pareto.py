@@ -81,6 +81,14 @@ def test_the_front_is_covered_in_any_units(batch):
     assert 0 < optimizer.headroom() < 0.01
 
 
+def test_untried_corners_are_screened():
+    found = search(trade, 8)
+    found.tell({"a": 0, "b": 1}, trade({"a": 0, "b": 1}))
+    visited = found._log.visited(np.empty((0, 2)))
+    screened = found._log.models().candidates(visited, np.random.default_rng(0)).tolist()
+    assert [1, 1] in screened and [0, 1] not in screened
+
+
 def test_the_scale_bends_only_past_the_front():
     def knees(f):
         return [each.relative_knee for each in search(f, 14, ["minimize"] * 2)._log.models().selections.values()]

@@ -4,7 +4,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.optimize.acquisition import Acquisition, antithetic
-from livegp.optimize.candidates import Visited
+from livegp.optimize.candidates import Visited, unused
 from livegp.optimize.hypervolume import HypervolumeTerm, Region, tiling
 from livegp.optimize.models import SAMPLED_POINTS, Models
 
@@ -12,6 +12,7 @@ from livegp.optimize.models import SAMPLED_POINTS, Models
 # The first makes the front's ends worth finding, and the second gives room to a front of one point.
 _MARGIN, _WORST = 0.5, 0.1
 _LEAST_TRADE_OFF = 0.03  # a point that gains less than this per unit lost does not count as an end of the front
+_PUSHED, _STRETCH = 128, 4  # this many candidates are stretched from the centre, so that most inputs reach a bound
 _FANTASIES = 16  # each has boxes of its own
 _MOST_BOXES = 20_000  # in all fantasies together; past this, their number falls to one, the mean
 
@@ -59,6 +60,13 @@ class SeveralObjectives(Models):
 
     def _centres(self, rng: np.random.Generator) -> Array:
         return rng.permutation(self.incumbents)
+
+    def candidates(self, visited: Visited, rng: np.random.Generator) -> Array:
+        """Return the points to screen. Some lie on corners and edges, as a front's ends often do, far from the rest."""
+        U = super().candidates(visited, rng)
+        pushed = np.where(self.region.unordered, U[:_PUSHED], 0.5 + _STRETCH * (U[:_PUSHED] - 0.5))
+        pushed = np.unique(self.region.settle(pushed), axis=0)
+        return np.concatenate([pushed[unused(self.region, pushed, visited)], U])
 
     def _losses(self, U: Array) -> Array:
         return np.column_stack([each.warp.backward(each.posterior.mean(U)) for each in self.objectives])
