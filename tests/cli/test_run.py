@@ -34,9 +34,9 @@ def test_results_are_exactly_the_librarys(engine, model):
     write("log.csv", lines)
     result, reference = livegp(f"{RUN} --engine {engine}"), model()
     rows, prediction = frame(result.stdout), expected(reference, lines)
-    assert list(rows) == ["t", "y", "mean", "std", "low", "high", "z", "alarm"]
+    assert list(rows) == ["t", "y", "mean", "std", "low", "high", "z", "alarm", "event"]
     assert rows.t.tolist() == [line.split(",")[0] for line in lines[1:]]
-    wanted = [prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm]
+    wanted = [prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm, prediction.event]
     np.testing.assert_array_equal(rows.iloc[:, 2:].to_numpy().T, wanted)
     scores = reference.scores()
     for text in "Inputs    x", "300 learned", f"CRPS {scores.crps:.4g}", f"{scores.coverage:.1%}", "rows per second":

@@ -27,7 +27,7 @@ from livegp.connectors.address import Address
 from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
 from livegp.runtime.lab_feeding import PlantFeeder
-from livegp.runtime.runner import CHECKPOINT_SECONDS, Runner
+from livegp.runtime.runner import CHECKPOINT_SECONDS, EVENTS, Runner
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.runtime.state import COMPANIONS, State, StateFile
 from livegp.runtime.tally import Tally
@@ -50,6 +50,7 @@ from livegp.tables.writer import output_format
 @click.option("--lab", metavar="SOURCE", help="A second table or feed, with the target and when it was sampled.")
 @click.option("--lab-delay", metavar="LENGTH", help="Learn each result only so long after its sample, such as 4h.")
 @click.option("--out", metavar="FILE", help="A .csv, .jsonl, .json or .parquet file, or a service's address.")
+@click.option("--events", metavar="FILE", help="Also list the episodes that are new for a stream, in plain words.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
 @click.option("--state", metavar="FILE", help="Keep the model here. The same command then resumes where it stopped.")
 @click.option(
@@ -70,6 +71,7 @@ def run(
     source: str | None,
     lab: str | None,
     out: str | None,
+    events: str | None,
     report: str | None,
     state: str | None,
     checkpoint_every: float,
@@ -85,14 +87,14 @@ def run(
 
     SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or the address of a
     service: sqlite:///plant.db, postgresql://host/database or mqtt://host/topic.
-    Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z and alarm.
+    Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z, alarm and event.
     """
     if not (source or lab):
         raise click.UsageError("Missing argument 'SOURCE'.")
     if source == lab:
         raise ValueError("--lab names the SOURCE itself. A target that stands among the inputs needs no --lab.")
     for path in filter(None, (source, lab)):
-        _check_paths(path, out, report, state, follow)
+        _check_paths(path, out, events, report, state, follow)
     # A bar would be torn by results scrolling on the same terminal.
     shows_progress = sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty())
     tally = (MachineTally if request.is_machine else Tally)(shows_progress)
@@ -100,7 +102,14 @@ def run(
         store = stack.enter_context(closing(StateFile(state))) if state else None
         progress = store.read(source) if store else State()
         configure(progress, engine, settings, state)
-        parts = progress, store, tally, {MAIN: out or "-"}, report, checkpoint_every
+        parts = (
+            progress,
+            store,
+            tally,
+            {MAIN: out or "-"} | ({EVENTS: events} if events else {}),
+            report,
+            checkpoint_every,
+        )
         if scheduler:
             if follow or source == "-" or is_url(source) or is_url(lab):
                 raise ValueError("A cluster replays complete files. A live feed needs one process: omit --scheduler.")
@@ -127,21 +136,23 @@ def configure(state: State, engine: str | None, settings: dict[str, Any], path: 
     state.configure(engine, settings, path)
 
 
-def _check_paths(source: str, out: str | None, report: str | None, state: str | None, follow: bool) -> None:
+def _check_paths(
+    source: str, out: str | None, events: str | None, report: str | None, state: str | None, follow: bool
+) -> None:
     addresses = [Address.parse(text) for text in (source, out) if text and kind_of(text) == "mqtt"]
     if len(addresses) == 2:
         from livegp.connectors.mqtt import feeds_itself
 
         if feeds_itself(*addresses):
             raise ValueError("The results' topic is among those read, so they would come back. Publish elsewhere.")
-    if out and not is_url(out):
-        output_format(out, grows=bool(state) or follow or kind_of(source) not in (None, "sql"))
-    if "-" in (state, report) or is_url(state) or is_url(report):
-        raise ValueError("--state and --report need paths of files.")
+    for path in (path for path in (out, events) if path and not is_url(path)):
+        output_format(path, grows=bool(state) or follow or kind_of(source) not in (None, "sql"))
+    if any(path == "-" or is_url(path) for path in (state, events, report)):
+        raise ValueError("--state, --events and --report need paths of files.")
     if report and os.path.isdir(report):
         raise ValueError(f"{report} is a folder. Give --report a file name.")
     companions = [f"{state}.{kind}" for kind in COMPANIONS] if state else []
-    check_outputs([source], [out or "-", report, state, *companions])
+    check_outputs([source], [out or "-", events, report, state, *companions])
 
 
 @contextmanager

@@ -74,6 +74,18 @@ class Results(NamedTuple):
     details: Fields
 
 
+class Notice(NamedTuple):
+    """The `event` of a key's episode that has begun, and so `is_new`, or has ended or changed its kind.
+
+    It replaces the earlier notice of the same `key` and `family`, unless that one's event had an end.
+    """
+
+    key: str | None
+    family: int
+    event: Any
+    is_new: bool
+
+
 class Undelivered(ConnectionError):
     """A sink is away. The last checkpoint must stand, so that a restart sends its results again."""
 
@@ -88,6 +100,9 @@ class Sink:
 
     def write(self, results: Results) -> None:
         """Take the next results."""
+
+    def announce(self, notices: Sequence[Notice]) -> None:
+        """Take news of episodes: after the results that bring it, or at any time for a feed that has fallen silent."""
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
         """Make all results durable and return the cursor. Raise `Undelivered` after a stall of `patience` seconds."""

@@ -19,7 +19,7 @@ from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.likelihoods.base import read_likelihood
 from livegp.online.clock import Clock
 from livegp.online.events.log import EventLog
-from livegp.online.events.record import Event
+from livegp.online.events.record import Event, Update
 from livegp.online.features.columns import Inputs
 from livegp.online.features.stage import FeatureStage
 from livegp.online.forecasting.interface import Forecasting
@@ -252,6 +252,10 @@ class StreamingModel(Forecasting):
     def events(self) -> list[Event]:
         """Return the latest 100 episodes that were new for this stream, by their start. One that lasts has no end."""
         return self._events.events(self._likelihood)
+
+    def event_updates(self) -> list[Update]:
+        """Return the episodes that began, ended or changed their kind in the latest `learn_many`, however many."""
+        return self._events.updates
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""

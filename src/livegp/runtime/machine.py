@@ -7,13 +7,17 @@ import numpy as np
 
 from livegp.connectors.protocols import Fields
 from livegp.core.arrays import Array
+from livegp.online.events.record import RECENT_EVENTS, SUDDEN, Update
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
+from livegp.runtime.episodes import by_row
+from livegp.runtime.sensor import joined
 from livegp.storage import Saveable
 from livegp.tables.names import listing
 
 RANKS = ("first", "second", "third")  # the columns that name the sensors of the largest contributions
 _PARTS = ("expected", "low", "high", "contribution", "validated")  # each sensor's columns
+_BLOCK = 30 * (RECENT_EVENTS - 2)  # rows: an episode takes over 30, so the monitor still lists all of a block's
 
 
 class Machine(Saveable):
@@ -58,12 +62,17 @@ class Machine(Saveable):
 
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Judge this key's rows, or add them to its reference."""
+        blocks = np.split(np.arange(len(batch)), range(_BLOCK, len(batch), _BLOCK))
+        return joined([self._judge(batch.numbers(rows), columns) for rows in blocks])
+
+    def _judge(self, batch: Batch, columns: Columns) -> Fields:
         from livegp.online.monitor.model import ShortReferenceError
 
         places = {name: place for place, name in enumerate(columns.inputs)}
         own = [places.get(name, name) for name in self.model.names] or list(range(batch.X.shape[1]))
         X = batch.X[:, own] if self.model.names else dict(zip(columns.inputs, batch.X.T, strict=False))
         fields, self.rows = self.unanswered(batch.y, columns), self.rows + len(batch)
+        lasting = [event for event in self.model.events()[-1:] if event.end is None]
         try:
             verdict = None if self.refusal else self.model.learn_many(X, batch.t)
         except ShortReferenceError as error:
@@ -81,13 +90,22 @@ class Machine(Saveable):
         for part, table in zip(_PARTS, parts, strict=True):
             fields |= zip((f"{name}_{part}" for name in names), table.T.copy(), strict=True)
         fields |= {name: getattr(verdict, name) for name in ("alarm", "event", "kind", "judged")}
+        fields["updates"] = by_row(self._updates(lasting, np.flatnonzero(verdict.event).tolist()), len(batch))
         return fields | {"score": np.where(judged, verdict.score, np.nan), "learned": ~judged}
+
+    def _updates(self, lasting: list[Any], announcing: list[int]) -> list[Update]:
+        """The episodes that these rows announced, after the one that was `lasting` if it has ended or changed."""
+        rows = [0] * len(lasting) + announcing
+        events = self.model.events()[-len(rows) :] if rows else []
+        updates = [Update(rows[k], SUDDEN, event, k >= len(lasting)) for k, event in enumerate(events)]
+        return [u for u in updates if u.is_new or u.event.end is not None or u.event.kind != lasting[0].kind]
 
     @classmethod
     def unanswered(cls, y: Array, columns: Columns) -> Fields:
         """The fields of rows that no monitor took."""
         return (
             dict.fromkeys(cls.result_names(columns), np.full(len(y), np.nan))
+            | {"updates": by_row((), len(y))}
             | dict.fromkeys(("kind", *RANKS, "refusal"), np.full(len(y), "", object))
             | dict.fromkeys(("alarm", "event", "judged", "learned"), np.zeros(len(y), bool))
         )

@@ -12,10 +12,13 @@ from typing import Self
 import numpy as np
 
 from livegp.connectors import open_sink
-from livegp.connectors.protocols import Context, Fields, Results, Sink, Undelivered
+from livegp.connectors.eventlist import EventList
+from livegp.connectors.protocols import Context, Fields, Notice, Results, Sink, Undelivered
+from livegp.online.events.record import SUDDEN
 from livegp.runtime.accepting import answer_request
 from livegp.runtime.batch import LAB, Batch
 from livegp.runtime.columns import Columns
+from livegp.runtime.episodes import Episodes
 from livegp.runtime.ledger import Preview
 from livegp.runtime.recording import Recording
 from livegp.runtime.sensor import joined
@@ -31,7 +34,7 @@ _REPORT_SECONDS = 300  # drawing takes seconds, and people look less often than 
 _CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
 _PASSING_SECONDS, _DELIVERY_SECONDS = 1, 10  # how long a sink may stall a routine checkpoint, and a needed one
 _ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000  # a call to a model costs as much as dozens of its rows
-_REPORT = "report"
+_REPORT, EVENTS = "report", "events"
 PASSING = Undelivered, InUseError  # these put a checkpoint off
 
 
@@ -63,7 +66,7 @@ class Runner:
     Parameters
     ----------
     outputs
-        By role, a sink or its address.
+        By role, a sink or its address. That of `EVENTS` is the path of their list.
 
     Attributes
     ----------
@@ -89,6 +92,7 @@ class Runner:
         self._checkpoints = _Timer(checkpoint_seconds, lambda: self.checkpoint(patience=_PASSING_SECONDS))
         self._reports = _Timer(_REPORT_SECONDS, self._draw)
         self._is_open = self._is_midway = self._is_stopping = self.was_stopped = False
+        self._episodes = Episodes(state.feeds)
         self.failed: dict[str | None, str] = {}
 
     def __enter__(self) -> Self:
@@ -118,6 +122,8 @@ class Runner:
             outputs[_REPORT] = (MachineRecording if self.columns.target is None else Recording)(
                 store.companion("history") if store else os.path.join(folder, "history"), state
             )
+        if isinstance(path := outputs.get(EVENTS), str):
+            outputs[EVENTS] = EventList(path, not store, self.columns.key, self.columns.is_zoned)
         for role, output in outputs.items():
             sink = open_sink(output, self.context) if isinstance(output, str) else output
             self._sinks[role] = self._stack.enter_context(closing(sink))
@@ -197,18 +203,31 @@ class Runner:
             batch = merged.batch
         fields = self.learn(batch)
         tally.count(Results(state.results, {}, fields | {"batch": batch}))
+        notices = self._episodes.notices(batch, fields["updates"], state.models.sensors, tally.is_live)
+        tally.announce(notices)
         batch, fields = merged.folded(fields) if merged else (batch, fields)
         labels = filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
         columns = dict(zip(self._labels(), labels, strict=True))
         columns |= {name: fields[name] for name in self._field_names()}
         state.results, state.open_line = state.results + len(batch), None
-        return Results(state.results - len(batch), columns, fields | {"batch": batch})
+        return Results(state.results - len(batch), columns, fields | {"batch": batch, "notices": notices})
 
     def _hand_out(self, results: Results | None, is_replay: bool) -> None:
         for sink in self._sinks.values():
             if results and (sink.wants_replay or not is_replay):
                 sink.write(results)
+                if notices := results.details["notices"]:
+                    sink.announce(notices)
         self._is_midway, self._checkpoints.is_wanted, self._reports.is_wanted = False, True, True
+
+    def _announce(self, notices: list[Notice]) -> None:
+        """Hand out news that no row brought. No journal holds it, so the run is saved at once."""
+        self.open()
+        for sink in self._sinks.values():
+            sink.announce(notices)
+        self._checkpoints.is_wanted = self._reports.is_wanted = True
+        with suppress(*PASSING):
+            self.checkpoint()
 
     def learn(self, batch: Batch) -> Fields:
         """Pass new rows through their keys' models, in this process."""
@@ -221,9 +240,7 @@ class Runner:
         """Take a watched machine's present state as healthy. Return the alarm's sentence, or None without one."""
         with self.lock:
             if event := self.state.models.monitor(key).accept():
-                self._checkpoints.is_wanted = self._reports.is_wanted = True
-                with suppress(*PASSING):
-                    self.checkpoint()
+                self._announce([Notice(key, SUDDEN, event, False)])
             return event and event.sentence
 
     def stop(self) -> None:
@@ -239,6 +256,10 @@ class Runner:
             if not self._is_midway:
                 if self.store and self.state.models.engine == MONITOR:
                     answer_request(self.store, self.accept)
+                is_awaiting = self.tally.is_live or not self.tally.source
+                if is_awaiting and (silences := self._episodes.overdue()):
+                    self.tally.announce(silences)
+                    self._announce(silences)
                 self._checkpoints.run_if_due()
                 self._reports.run_if_due()
 

@@ -11,6 +11,7 @@ from livegp.connectors.protocols import Fields
 from livegp.core.arrays import Array
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
+from livegp.runtime.episodes import by_row
 from livegp.storage import Saveable
 
 _MOST_WAITING = 50_000  # a month of rows by the minute, which is longer than any laboratory takes
@@ -42,7 +43,7 @@ class Sensor(Saveable):
         The positions of its inputs among the run's, where keys have different ones.
     """
 
-    COLUMNS: ClassVar = ("y", "mean", "std", "low", "high", "z", "alarm")  # new ones go last, so old files can go on
+    COLUMNS: ClassVar = ("y", "mean", "std", "low", "high", "z", "alarm", "event")  # new ones go last, for old files
     JSON_ONLY: ClassVar = ("shift",)
 
     def __init__(self, model: Any, is_adopted: bool = False) -> None:
@@ -94,8 +95,9 @@ class Sensor(Saveable):
             inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
             prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
             low, high = prediction.interval()
-            named = ("mean", "std", "z", "alarm", "shift", "dof", "learned")
+            named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned")
             parts.append({"y": y[part], "low": low, "high": high} | {name: getattr(prediction, name) for name in named})
+            parts[-1]["updates"] = by_row(self.model.event_updates(), end - start)
             self.rows, start = self.rows + end - start, end
             if keeps_paths and self.rows % interval == 0:
                 time = self.rows if t is None else t[end - 1].astype(float)
@@ -109,7 +111,12 @@ class Sensor(Saveable):
     def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no model took."""
         blanks = dict.fromkeys(("mean", "std", "low", "high", "z", "dof"), np.full(len(y), np.nan))
-        return {"y": y} | blanks | dict.fromkeys(("alarm", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
+        blanks["updates"] = by_row((), len(y))
+        return (
+            {"y": y}
+            | blanks
+            | dict.fromkeys(("alarm", "event", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
+        )
 
     def input_names(self, columns: Columns) -> list[str]:
         """The names of this key's inputs."""

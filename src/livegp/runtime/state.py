@@ -14,6 +14,7 @@ from livegp.connectors.appendfile import AppendFile, Mark, read_bytes
 from livegp.connectors.protocols import Cursor
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
+from livegp.runtime.episodes import Feed
 from livegp.runtime.labs import Labs
 from livegp.runtime.ledger import Ledger
 from livegp.runtime.models import ModelStore
@@ -42,6 +43,8 @@ class State:
         When it was saved, in nanoseconds since 1970. This ties a journal to its checkpoint.
     open_line
         The end of a file, if the latest row learned had no line end there.
+    feeds
+        By key, the pace of its live rows.
     pivot, labs
         The values of tags and the lab results that have been read, and have yet to reach a model.
     """
@@ -57,6 +60,7 @@ class State:
     open_line: Mark | None = None
     pivot: Pivot = field(default_factory=Pivot)
     labs: Labs = field(default_factory=Labs)
+    feeds: dict[str | None, Feed] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: str) -> "State":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from livegp.connectors.protocols import Results
+from livegp.connectors.protocols import Notice, Results
 from livegp.runtime.columns import Columns
 from livegp.tables import Table
 from livegp.tables.names import listing
@@ -47,7 +47,7 @@ class Tally:
 
     def __init__(self, shows_progress: bool, is_silent: bool = False) -> None:
         self.learned = self.predicted = self.unlearned = self.repeated = self.bad = 0
-        self.recovered = self.alarms = self.shifts = self.labs = self.unmatched = 0
+        self.recovered = self.alarms = self.events = self.shifts = self.labs = self.unmatched = 0
         self.values: Counter[str] = Counter()  # of a long table: how many were read, and what was amiss with some
         self._is_silent = is_silent
         self.source = ""
@@ -149,6 +149,13 @@ class Tally:
                 )
         self.alarms += int(fields["alarm"].sum())
 
+    def announce(self, notices: Iterable[Notice]) -> None:
+        """Count new events, and tell of those of a live feed."""
+        for key, _, event, is_new in notices:
+            self.events += is_new
+            if is_new and (self.is_live or not self.source):
+                self.say(f"Event at {event.start}{'' if key is None else f' in {quoted(key)}'}. {event.sentence}")
+
     def advance(self, table: Table) -> None:
         """Move the progress bar."""
         if self._bar is not None:
@@ -199,4 +206,5 @@ class Tally:
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
         shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""
         lines.append(("Alarms", f"{self.alarms:,}{shifts}"))
+        lines.append(("Events", f"{self.events:,}"))
         return lines

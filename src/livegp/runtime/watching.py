@@ -1,10 +1,12 @@
 """What a watch over machines says, and what it keeps for its report."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from livegp.connectors.protocols import Fields, Results
+from livegp.connectors.protocols import Fields, Notice, Results
+from livegp.online.events.record import ABSENT
 from livegp.report.machine import write_machine_report
 from livegp.report.records import ALARM, EVENT, MACHINE_ROW, Subject
 from livegp.runtime.columns import Columns
@@ -24,7 +26,7 @@ class MachineTally(Tally):
 
     def __init__(self, shows_progress: bool) -> None:
         super().__init__(shows_progress)
-        self.events, self._refused = 0, set[str]()
+        self._refused = set[str]()
 
     def _announce(self, table: Table, columns: Columns) -> None:
         self.say(f"Watching {listing(columns.inputs)}.")
@@ -43,6 +45,9 @@ class MachineTally(Tally):
         self.learned, self.predicted = self.learned + learned, self.predicted + judged
         self.unlearned += len(batch) - learned - judged
         self.alarms, self.events = self.alarms + int(fields["alarm"].sum()), self.events + int(fields["event"].sum())
+
+    def announce(self, notices: Iterable[Notice]) -> None:
+        super().announce(notice for notice in notices if notice.family == ABSENT)  # `count` has told of the others
 
     def _account(self) -> dict[str, int]:
         return {"judged": self.predicted, "learned as healthy": self.learned, "not judged": self.unlearned}

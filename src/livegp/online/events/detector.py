@@ -8,9 +8,10 @@ from livegp.online.clock import SET_BACK
 from livegp.online.events import constants as tuned
 from livegp.online.events import state
 from livegp.online.events.constants import ERROR, MEAN, MEAN_ERROR, READING, ROUGHNESS, SEASON, SLOW_MEAN
+from livegp.online.events.record import ABSENT, GRADUAL, SUDDEN
 from livegp.online.events.records import end_duration, novelty, usual_duration, within
 from livegp.online.events.season import season_shown
-from livegp.online.events.state import ABSENT, GRADUAL, PAUSES, REPEATS, SUDDEN
+from livegp.online.events.state import PAUSES, REPEATS
 
 
 @inner(borrowing=True)
@@ -21,7 +22,7 @@ def _report(watch: Record, family: int, kind: int, start: float, t: float, value
         watch.start[family] = start if is_new else min(start, watch.start[family])
         watch.is_open[family], watch.kind[family], watch.value[family], watch.usual[family] = True, kind, value, usual
         watch.changed |= 1 << family
-        watch.announced |= is_new
+        watch.announced |= is_new << family
     elif kind == watch.kind[family] and abs(value - usual) > abs(watch.value[family] - watch.usual[family]):
         watch.value[family], watch.usual[family] = value, usual
     if kind == watch.kind[family] or watch.kind[family] != state.STUCK:
@@ -160,7 +161,7 @@ def _watch_drift(watch: Record, signal: float, t: float, level: float) -> None:
 
 @inner(borrowing=True)
 def _step(watch: Record, y: float, t: float, mean: float, shifted: bool, learned: bool) -> None:
-    watch.announced = False
+    watch.announced = 0
     if math.isnan(t):
         return
     watch.changed = state.NEW_PERIOD * (t > watch.next_period)
@@ -198,7 +199,7 @@ def watch_rows(watches: Record, y: Array, t: Array, results: Record, start: int)
     for i in range(start, len(y)):
         row = results[i]
         _step(watch, y[i], t[i], row.mean, row.shift, row.learned)
-        row.event = watch.announced
+        row.event = watch.announced > 0
         if watch.changed:
             return i + 1, watch.changed
     return len(y), 0

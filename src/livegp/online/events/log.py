@@ -4,7 +4,7 @@ from collections import deque
 from functools import cache
 from itertools import starmap
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,22 +13,14 @@ from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import FIELDS
 from livegp.likelihoods.base import Likelihood
 from livegp.online.events import detector
-from livegp.online.events.record import RECENT_EVENTS, Event
+from livegp.online.events.record import FAMILIES, RECENT_EVENTS, Event, Update
 from livegp.online.events.season import set_period
-from livegp.online.events.state import FAMILIES, NEW_PERIOD, new_watch
+from livegp.online.events.state import NEW_PERIOD, new_watch
 from livegp.online.events.wording import described
 from livegp.storage import Saveable
 
 _SHIFT, _LEARNED = FIELDS.index("shift"), FIELDS.index("learned")
 _DAY = 86_400.0
-
-
-class Update(NamedTuple):
-    """An episode that began, ended or changed its kind at a `row`. Those that overlap differ in `family`."""
-
-    row: int
-    family: int
-    event: Event
 
 
 @cache
@@ -90,9 +82,9 @@ class EventLog(Saveable):
         if changed & NEW_PERIOD:
             set_period(watch, self._periods.pop(0)[1])
             watch["next_period"] = self._periods[0][0] if self._periods else inf
-        updates = [Update(row, k, described(watch, k, self._dated, likelihood)) for k in FAMILIES if changed >> k & 1]
-        self._ended += [(float(watch["start"][k]), event) for _, k, event in updates if event.end is not None]
-        return updates
+        events = {k: described(watch, k, self._dated, likelihood) for k in FAMILIES if changed >> k & 1}
+        self._ended += [(float(watch["start"][k]), event) for k, event in events.items() if event.end is not None]
+        return [Update(row, k, event, bool(watch["announced"] >> k & 1)) for k, event in events.items()]
 
     def events(self, likelihood: Likelihood | None) -> list[Event]:
         """Return the recent episodes by their start, with those that still last."""
@@ -101,7 +93,3 @@ class EventLog(Saveable):
         present = [(watch["start"][k], described(watch, k, self._dated, likelihood)) for k in lasting]
         latest = [*self._ended, *present][-RECENT_EVENTS:]
         return [event for _, event in sorted(latest, key=lambda entry: entry[0])]
-
-    def usual_pause(self) -> float:
-        """Return the time without a reading after which the stream counts as silent; infinite until that is known."""
-        return float(detector.usual_pause(self._watch.view(np.recarray)[0]))

@@ -4,12 +4,11 @@ import numpy as np
 
 from livegp.core.arrays import Record
 from livegp.online.events import constants as tuned
+from livegp.online.events.record import FAMILIES
 
 # Within one episode a kind gives way only to a later one, as more rows show what it is.
 KINDS = "spike", "shift", "noisier", "quieter", "missed season", "stuck", "drift", "silent"
 SPIKE, SHIFT, NOISIER, QUIETER, MISSED_SEASON, STUCK, DRIFT, SILENT = range(len(KINDS))
-# Episodes of these families may overlap, so that a long drift hides no spike.
-SUDDEN, GRADUAL, ABSENT = FAMILIES = range(3)
 REPEATS, PAUSES = range(2)
 NEW_PERIOD = 1 << len(FAMILIES)
 
@@ -42,7 +41,7 @@ WATCH = np.dtype(
             "changed",
             np.int64,
         ),  # a bit for each family whose episode opened, closed or changed its kind, and `NEW_PERIOD`
-        ("announced", bool),
+        ("announced", np.int64),  # a bit for each that opened
     ],
     align=True,
 )

@@ -8,24 +8,9 @@ from livegp.core.arrays import Record
 from livegp.core.dates import from_seconds
 from livegp.likelihoods.base import Likelihood
 from livegp.online.events import state
-from livegp.online.events.record import Event
+from livegp.online.events.record import Event, duration, silence
 
-_UNITS = ("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)
 _MOST_DIGITS = 15
-
-
-def duration(length: float, dated: bool) -> str:
-    """Return a length of time in words: of seconds if `dated`, and otherwise of the user's own units."""
-    if not dated:
-        return f"{length:,.6g} units of time"
-    name, seconds = next((unit for unit in _UNITS if length >= 2 * unit[1]), ("seconds", 1.0))
-    return f"{length / seconds:,.4g} {name}"
-
-
-def silence(start: object, end: object, length: float, dated: bool) -> Event:
-    """Return the event of a stream that has given no reading for a `length` of time."""
-    tense = "has come for at least" if end is None else "came for"
-    return Event(state.KINDS[state.SILENT], start, end, length, f"No reading {tense} {duration(length, dated)}.")
 
 
 def _apart(value: float, usual: float) -> tuple[str, str]:

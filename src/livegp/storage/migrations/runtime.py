@@ -43,6 +43,7 @@ def run_state(state: dict[str, Any]) -> dict[str, Any]:
         "open_line": state.get("open_line"),
         "pivot": Pivot(),
         "labs": Labs(),
+        "feeds": {},
     }
 
 
