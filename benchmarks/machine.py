@@ -1,11 +1,16 @@
 """`Monitor` on made-up curved plants, on the Tennessee Eastman plant and the SKAB pump, and its speed."""
 
+from copy import deepcopy
+from pathlib import Path
+from runpy import run_path
+
 import numpy as np
 
 from benchmarks.common import real_data, timed
 from livegp import Monitor
-from tests.plants import curved_plant, with_fault
 
+PLANTS = run_path(str(Path(__file__).parents[1] / "tests" / "plants.py"))
+curved_plant, with_fault = PLANTS["curved_plant"], PLANTS["with_fault"]
 HEALTHY, ONSET, DEVELOPED = 1200, 1500, 1800
 FAULTS = "bias", "drift", "gain", "stuck"
 
@@ -16,13 +21,15 @@ def curved(seeds=range(100, 112)):
         false, covered, named = [], [], []
         for seed in seeds:
             X, sensor = curved_plant(seed, memory=memory)[0], seed % 12
-            verdict = Monitor(HEALTHY).learn_many(X)
-            false.append(verdict.alarm[HEALTHY:].mean())
-            covered.append(np.mean(np.abs(verdict.expected.z[HEALTHY:]) < 1.96))
+            trained = Monitor(HEALTHY)
+            trained.learn_many(X[:HEALTHY])
+            verdict = deepcopy(trained).learn_many(X[HEALTHY:])
+            false.append(verdict.alarm.mean())
+            covered.append(np.mean(np.abs(verdict.expected.z) < 1.96))
             for fault in FAULTS:
-                verdict = Monitor(HEALTHY).learn_many(with_fault(X, fault, sensor, ONSET))
-                right = verdict.top[DEVELOPED:] == sensor
-                named.append((right.mean(), (right & verdict.alarm[DEVELOPED:]).mean()))
+                verdict = deepcopy(trained).learn_many(with_fault(X, fault, sensor, ONSET)[HEALTHY:])
+                right = verdict.top[DEVELOPED - HEALTHY :] == sensor
+                named.append((right.mean(), (right & verdict.alarm[DEVELOPED - HEALTHY :]).mean()))
         shares = np.reshape(named, (-1, len(FAULTS), 2)).mean(axis=0)
         cells = "  ".join(f"{fault} {a:.1%} ({b:.1%})" for fault, (a, b) in zip(FAULTS, shares, strict=True))
         print(
