@@ -23,6 +23,7 @@ FORGOTTEN = 64  # rows without a reading, after which a sensor's charts are clea
 LIMITS = np.dtype(
     [
         ("watched", "?"),
+        ("curved", "?"),
         ("center", "f8"),  # with `spread`, standardises the readings
         ("spread", "f8"),
         ("noise", "f8"),  # the variance of a reading about its true value
@@ -72,7 +73,9 @@ def advance(limits: Record, before: Record, reading: float, mean: float, varianc
         if over:
             new[c] = 0.0
     deviation = math.sqrt(limits.innovation + before.stale)
-    new[JUMP] = _discounted((z - before.offset) / deviation, unusual, _CAUTION / min(deviation, 1.0))
+    # A surface's error may change at once by its whole size, but a plane's changes as slowly as its inputs.
+    caution = _CAUTION / min(deviation, 1.0) if limits.curved else _CAUTION
+    new[JUMP] = _discounted((z - before.offset) / deviation, unusual, caution)
     rougher = min(
         _discounted(abs(z - before.z), unusual, _CAUTION) - limits.roughness, _WINDUP * _WINDUP * limit[NOISE]
     )

@@ -48,6 +48,12 @@ def _glitches(values: Array) -> Array:
     return (jump > _GLITCH * usual) & (usual > 0)
 
 
+def counters(X: Array) -> Array:
+    """Flag the columns that only ever rise, such as row numbers and totalisers. They must leave any healthy range."""
+    steps = [np.diff(column[~np.isnan(column)]) for column in X.T]
+    return np.array([(step >= 0).all() and np.count_nonzero(step) >= FEWEST_READINGS for step in steps])
+
+
 def longest_run(column: Array) -> int:
     """Return the most readings in a row that were equal."""
     values = column[~np.isnan(column)]

@@ -22,7 +22,7 @@ class SensorSummary(NamedTuple):
     ----------
     model
         ``"curved"`` or ``"linear"`` in the other sensors; ``"alone"`` if they say nothing of it; ``"unwatched"`` if it
-        had too few readings.
+        had too few readings, or is a counter that only rose.
     reads
         The sensors from whose present or past it is estimated.
     low, high
@@ -69,7 +69,7 @@ def signs(state: State | None) -> list[Sign]:
     silent = watched & (state.charts["absent"] >= FORGOTTEN)
     return [
         Sign("reference_rows", state.reference.rows, True),
-        _counted(state, "unwatched_sensors", ~watched, "had too few healthy readings. Use a reference that has them"),
+        _counted(state, "unwatched_sensors", ~watched, "not watched, being counters or short of healthy readings"),
         _counted(state, "silent_sensors", silent, f"gave no reading for {FORGOTTEN} rows. Check the feed"),
         _counted(state, "suspect_sensors", state.charts["suspect"], "set aside as faulty. Check, or accept the state"),
         Sign("coverage", coverage, not narrow, "The 95% bands are too narrow. Use a longer reference." * bool(narrow)),

@@ -47,7 +47,8 @@ class Normal(NamedTuple):
 
 def learn_normal(rows: Array, starts: Array, settled: Array) -> tuple[Normal, Array]:
     """Return what is normal, and the features after the last row, from what `Reference.table` gives."""
-    rows = np.where((~np.isnan(rows)).sum(axis=0) >= cleaning.FEWEST_READINGS, rows, np.nan)
+    watched = ((~np.isnan(rows)).sum(axis=0) >= cleaning.FEWEST_READINGS) & ~cleaning.counters(rows)
+    rows = np.where(watched, rows, np.nan)
     center, spread = center_and_spread(rows)
     standard = np.round((rows - center) / spread / _GRID) * _GRID
     seen, p = ~np.isnan(rows), rows.shape[1]

@@ -12,11 +12,9 @@ from livegp.online.monitor.selection import correlation_time
 _DEVIATIONS = 5.0  # normal noise passes this once in two million rows, which leaves room for hundreds of charts
 _JUMP_DEVIATIONS = 8.0  # a jump stops the filter that follows wandering, so it must be beyond doubt
 _HEADROOM = 1.3  # over the largest healthy value, for tails that are heavier than normal
-_WIDENING = 4.0
-_POWER = 1.0
-_CHANCE = 1.5
-_SHARE = 2.0
-_UNSEEN = 0.35
+_WIDENING = 40.0  # wandering that the healthy rows show n independent values of may grow by this over n
+_CHANCE = 1.5  # white noise seldom moves its own mean by more than this times the expected variance
+_LEAST_WANDER = 0.35  # of a sensor's deviation: real instruments creep by so much, however still they were
 _LEVEL_MARGIN = 0.75  # of the healthy range, on each side of it
 _STUCK_RUNS, _STUCK_ROWS = 4, 10  # stuck is so many times the longest healthy run of equal readings, and so many more
 _HELD_SHARE = 0.1  # a sensor that stood still for this share of the healthy rows may do so for ever
@@ -46,13 +44,14 @@ def unseen_wander(signal: Array) -> float:
     """Return the variance of slow wandering that a signal's healthy rows were too short to show.
 
     It is a multiple of the wandering that they did show, which grows as they hold fewer independent values of it.
+    That count is believed only as far as the wandering stands out from the noise.
     """
     span, centred = SPANS[2], signal - signal.mean()
     mean = _mean(centred, span)
     white = np.mean(np.diff(centred) ** 2) / 2
     slow = max(np.mean(mean**2) - _CHANCE * white / (2 * span - 1), 0.0)
-    slowness = max(correlation_time(mean) - (2 * span - 1), 0.0) * (slow / (slow + white + 1e-300)) ** _SHARE
-    return float(slow * (_WIDENING * (10 * slowness / len(signal)) ** _POWER) ** 2)
+    slowness = max(correlation_time(mean) - (2 * span - 1), 0.0) * (slow / (slow + white + 1e-300)) ** 2
+    return float(slow * (_WIDENING * slowness / len(signal)) ** 2)
 
 
 def _limit(signal: Array, span: float, least: float, deviations: float, unseen: float = 0.0) -> float:
@@ -66,10 +65,10 @@ def calibrate(limits: Record, found: Regression, readings: Array, floor: float) 
     """Fill one sensor's `LIMITS`, and return the factor on its regression's variance that makes the band honest."""
     scale = max(float(np.mean(found.error**2 / found.error_variance)), 1e-6)
     z = found.error / np.sqrt(np.maximum(scale * found.error_variance, floor))
-    limit = limits["limit"]
+    limit, limits["curved"] = limits["limit"], len(found.lengthscale) > 0
     limits["usual"] = max(scale * float(np.median(found.error_variance)), floor)
     unseen = unseen_wander(z)
-    limit[:JUMP] = [_limit(z, span, 1.0, _DEVIATIONS, unseen + _UNSEEN**2) for span in SPANS[:JUMP]]
+    limit[:JUMP] = [_limit(z, span, 1.0, _DEVIATIONS, unseen + _LEAST_WANDER**2) for span in SPANS[:JUMP]]
 
     innovations = {(g, p): z[1:] - _filtered(z, g, p)[:-1] for g in _GAINS for p in _PERSISTENCES}
     gain, persistence = min(innovations, key=lambda pair: _rms(innovations[pair]))

@@ -15,6 +15,7 @@ _RELEASE = 0.7  # a suspect is trusted again below this share of its limits
 _OWN_SHARE = 0.5  # of the largest error: a suspect must itself be at least this far off
 _MOST_SUSPECTS = 32  # and never more than half of the sensors, or too little is left to judge them by
 _NEW_SUSPECTS = 4  # in one row, which bounds its cost
+_BAND = 1.959964  # deviations that hold 95%
 _BLAME_KEPT = 0.99  # each row: a wrong gain shows nothing while the reading passes its mean
 
 CELL = np.dtype(
@@ -27,6 +28,8 @@ ROW = np.dtype(
         ("novelty", "f8"),
         ("top", "i8"),  # the sensor of the largest contribution
         ("cause", "i8"),  # its chart that is furthest out
+        ("readings", "i8"),
+        ("covered", "i8"),  # those within their 95% band
         ("judged", "?"),
         ("out", "?"),  # a chart is beyond its limit, or a sensor is still a suspect
         ("event", "?"),  # this and the kind of alarm are left to the episode
@@ -174,6 +177,8 @@ def _conclude(limits: Array, sensors: Array, estimates: Array, cells: Array, row
         cell.mean, cell.std = limit.center + unit * mean, unit * std
         cell.latent_std = unit * math.sqrt(max(std**2 - limit.noise, 0.0))
         cell.z = np.nan if sensor.absent else (sensor.reading - mean) / std
+        row.readings += not math.isnan(cell.z)
+        row.covered += abs(cell.z) < _BAND
         disagreement, _ = worst(limit, sensor, False)
         size, sensor.cause = worst(limit, sensor, not sensor.suspect)
         follow(limit, sensor, not (sensor.suspect or sensor.absent or disagreement > 1))
@@ -198,23 +203,28 @@ def judge(
     sensors: Array,
     features: Array,
     X: Array,
-    pauses: Array,
+    times: Array,
+    previous: float,
+    pause: float,
     cells: Array,
     rows: Array,
-) -> None:
+) -> bool:
     """Judge the rows of `X` in order. Updates `sensors` and `features`, and fills `cells` and `rows`.
 
-    `pauses` flags the rows that do not follow on from the row before.
+    A row follows on from the one before, which for the first was at time `previous`, if it is within `pause` of it.
+    Returns whether any row is `out`.
     """
     p = X.shape[1]
     x, estimates, direct, moved = np.empty(p), np.empty(p, ESTIMATE), np.empty(p, ESTIMATE), sensors.copy()
+    out = False
     for i in range(len(X)):
+        follows = abs(times[i] - (times[i - 1] if i else previous)) <= pause
         room = min(max(p // 2, 1), _MOST_SUSPECTS)
         for j in range(p):
             x[j] = (X[i, j] - limits[j].center) / limits[j].spread if limits[j].watched else np.nan
             x[j] = math.copysign(_FARTHEST, x[j]) if abs(x[j]) > _FARTHEST else x[j]
             room -= sensors[j].suspect
-            if pauses[i]:
+            if not follows:
                 _doubt_past(features, j, True)
                 sensors[j].stale = limits[j].wander
         for attempt in range(_NEW_SUSPECTS + 1):
@@ -237,3 +247,5 @@ def judge(
         for j in range(p):
             if moved[j].suspect and not sensors[j].suspect:
                 _doubt_past(features, j, False)
+        out |= rows[i].out
+    return out

@@ -15,6 +15,7 @@ from livegp.online.events.record import RECENT_EVENTS, Event
 from livegp.online.locking import Locked
 from livegp.online.monitor.diagnosis import SensorSummary, signs, summaries
 from livegp.online.monitor.episodes import KINDS
+from livegp.online.monitor.loop import ROW
 from livegp.online.monitor.reference import Reference
 from livegp.online.monitor.state import Sensors, State, blank_results
 from livegp.online.monitor.verdict import Verdict
@@ -97,7 +98,9 @@ class Monitor(Locked):
         times, dated = state.clock.read(t, len(table))
         if not len(table):
             return _verdict(state.names, table, *blank_results(*table.shape))
-        verdict = _verdict(state.names, table, *self._take(state, table, times, dated, t is not None))
+        verdict = _verdict(
+            state.names, table, *self._take(state, table, np.ascontiguousarray(times), dated, t is not None)
+        )
         self._state = state
         return verdict
 
@@ -115,7 +118,10 @@ class Monitor(Locked):
                 state.reference, state.interval = state.reference.cleaned(), state.clock.step()
                 state.learn()
         if healthy < len(X):
-            state.clock.advance(times[healthy:], given)
+            if len(X) == 1:
+                state.clock.advance_one(float(times[0]), given)
+            else:
+                state.clock.advance(times[healthy:], given)
             state.judge(X[healthy:], times[healthy:], cells[healthy:], rows[healthy:])
         return cells, rows
 
@@ -183,7 +189,8 @@ def _first_state(sensors: Any) -> State:
 def _verdict(names: tuple[Any, ...], X: Array, cells: Array, rows: Any) -> Verdict:
     """Return the results of many rows, or of one."""
     mean, std, latent_std, z, contribution, suspect = (cells[name].copy() for name in cells.dtype.names or ())
-    flat = rows["judged"], rows["score"], rows["kind"] > 0, rows["event"], _KINDS[rows["kind"]], rows["novelty"]
-    judged, score, alarm, event, kind, novelty = (value.item() if X.ndim == 1 else value.copy() for value in flat)
+    flat = rows.item() if X.ndim == 1 else (rows[name].copy() for name in ROW.names or ())
+    score, novelty, *_, judged, _, event, code = flat
+    alarm, kind = code > 0, KINDS[code] if X.ndim == 1 else _KINDS[code]
     expected, validated = Prediction(mean, std, latent_std, z=z), np.where(suspect | np.isnan(X), mean, X)
     return Verdict(names, judged, score, alarm, event, kind, novelty, expected, contribution, suspect, validated)

@@ -60,12 +60,12 @@ def regress(X: Array, y: Array, linear: Array, curved: Array, points: int, floor
 
     `linear` and `curved` list the columns of `X` for each part, and `floor` is the least variance of the noise.
     """
-    best, plane = _plane(X, y, linear[:0], floor), _plane(X, y, linear, floor)
-    if plane.beats(best):
-        best = plane
+    constant, plane = _plane(X, y, linear[:0], floor), _plane(X, y, linear, floor)
+    best = plane if plane.beats(constant) else constant
     if len(curved) and best.loss() > 2 * floor and _looks_curved(X, y, linear, curved):
         surface = _surface(X, y, linear, curved, points, floor)
-        if surface.loss() < _CURVATURE * best.loss() and surface.beats(best):
+        # Against the plane, no proof is asked: wrongly kept, a plane is sure of itself far from the healthy rows.
+        if surface.loss() < _CURVATURE * best.loss() and surface.beats(constant):
             return surface
     return best
 

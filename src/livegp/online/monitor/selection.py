@@ -7,7 +7,7 @@ from livegp.core.threads import runs
 from livegp.numerics.linalg import Factor
 
 FOLDS = 8  # each is predicted from the rest; long enough to be unlike its neighbours, short enough to leave most rows
-_LEAST_GAIN = 0.05
+_LEAST_GAIN = 0.05  # of the held-out error; an input that explains less is not worth the faults that it passes on
 _BATCH = 64  # sensors that share each matrix product
 _NEW_SHARE = 1e-6  # a feature with less of its variance left is a duplicate of those already chosen
 _SLOPE_PRECISION = 1e-4  # a prior so broad that it only keeps duplicated features solvable

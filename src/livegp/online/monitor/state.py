@@ -4,9 +4,8 @@ Every step replaces fields and never writes into their arrays. A call therefore 
 monitor adopts that copy in one assignment or not at all.
 """
 
-from copy import copy
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,7 +22,15 @@ from livegp.online.monitor.reference import Reference
 MOST_SENSORS = 1000
 _PAUSE = 5.0  # usual intervals; after a longer gap the earlier rows say little about this one
 _SLICE = 2**16  # readings judged between chances for Ctrl-C
-_BAND = 1.959964  # deviations that hold 95%
+
+T = TypeVar("T")
+
+
+def _shallow(record: T, **changes: Any) -> T:
+    """As `dataclasses.replace`, in a fifth of the time."""
+    other = object.__new__(type(record))
+    other.__dict__.update(record.__dict__, **changes)
+    return other
 
 
 class Sensors(Inputs):
@@ -78,10 +85,8 @@ class State:
 
     def draft(self) -> "State":
         """Return a copy that can move on without changing this state."""
-        other = object.__new__(State)
-        other.__dict__.update(self.__dict__, clock=replace(self.clock, gaps=list(self.clock.gaps)))
-        other.episode = self.episode and copy(self.episode)
-        return other
+        clock = _shallow(self.clock, gaps=list(self.clock.gaps))
+        return _shallow(self, clock=clock, episode=self.episode and _shallow(self.episode))
 
     def learn(self) -> None:
         """Learn what is normal from the reference, and start the charts afresh."""
@@ -92,32 +97,37 @@ class State:
     def judge(self, X: Array, times: Array, cells: Array, rows: Array) -> None:
         """Fill a `CELL` for each reading and a `ROW` for each row."""
         assert self.normal is not None
-        self.charts, self.features = self.charts.copy(), self.features.copy()
-        pauses = ~(np.abs(times - np.concatenate([[self.previous], times[:-1]])) <= _PAUSE * self.interval)
-        size = _SLICE // X.shape[1]
+        self.charts = self.charts.view(np.uint8).copy().view(SENSOR)  # NumPy copies records field by field
+        self.features = self.features.copy()
+        size, out = _SLICE // X.shape[1], False
         for start in range(0, len(X), size):
             part = slice(start, start + size)
-            judge(*self.normal, self.charts, self.features, X[part], pauses[part], cells[part], rows[part])
-        if self.episode or rows["out"].any():
-            self._follow_episodes(X, times, cells, rows, self.normal.relations["inputs"] == 0)
-        z = np.abs(cells["z"][rows["kind"] == 0])
-        self.readings += int(np.count_nonzero(z == z))
-        self.covered += int(np.count_nonzero(z < _BAND))
-        self.previous, self.judged = float(times[-1]), self.judged + len(X)
+            timing = times[part], self.previous, _PAUSE * self.interval
+            out |= judge(*self.normal, self.charts, self.features, X[part], *timing, cells[part], rows[part])
+            self.previous = float(times[part][-1])
+        if self.episode or out:
+            self._follow_episodes(X, times, cells, rows, self.normal.relations["inputs"])
+        else:
+            self.readings += sum(rows["readings"].tolist())
+            self.covered += sum(rows["covered"].tolist())
+        self.judged += len(X)
 
-    def _follow_episodes(self, X: Array, times: Array, cells: Array, rows: Array, alone: Array) -> None:
+    def _follow_episodes(self, X: Array, times: Array, cells: Array, rows: Array, inputs: Array) -> None:
         began = 0
-        for i, (out, time) in enumerate(zip(rows["out"].tolist(), times.tolist(), strict=True)):
+        for i, (row, time) in enumerate(zip(rows.tolist(), times.tolist(), strict=True)):
+            score, novelty, top, cause, readings, covered, _, out, *_ = row
             if out:
                 if self.episode is None:
                     self.episode, self.episodes, began = Episode.at(time, X.shape[1]), self.episodes + 1, i
                     rows["event"][i] = True
-                self.episode.add(time, X[i], cells[i], float(rows["score"][i]), kind_of(rows[i], alone))
+                self.episode.add(time, X[i], cells[i], score, kind_of(cause, novelty, not inputs[top]))
             elif self.episode:
                 self.episode.quiet += 1
             if self.episode and self.episode.stands():
                 rows["kind"][i], self.alarms = self.episode.kind, self.alarms + 1
-            elif self.episode and self.episode.is_over():
+                continue
+            self.readings, self.covered = self.readings + readings, self.covered + covered
+            if self.episode and self.episode.is_over():
                 self._close(self.episode)
         if self.episode:
             self.episode.keep(X[began:], cells["mean"][began:])
@@ -129,7 +139,7 @@ class State:
     def accept(self, episode: Episode) -> None:
         """Add an episode's latest rows to the reference, end it, and learn again."""
         recalibrated = self.charts["suspect"] & ~np.isin(self.charts["cause"], (NOISE, STUCK))
-        X, expected = episode.recent.transpose(1, 0, 2)
+        X, expected = np.stack(episode.recent, axis=1)
         self.reference = self.reference.accepting(X, expected, recalibrated & (episode.kind != UNSEEN))
         self._close(episode)
         self.learn()
