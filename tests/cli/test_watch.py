@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -172,3 +174,33 @@ def test_the_report_shows_the_fault_and_keeps_names_as_text():
     assert "2024-01-01T07:30:00: &lt;b&gt;c " in page
     assert "on average &lt;b&gt;c reads" in page
     assert "<b>" not in page
+
+
+def test_tags_in_long_form_give_the_results_of_a_wide_table():
+    long = table("".join(LINES)).melt("t", var_name="tag").sort_values("t", kind="stable")
+    long.to_csv("long.csv", index=False)
+    found = livegp("watch long.csv --time t --tag tag --value value --every 1min --reference 300").stdout
+    pd.testing.assert_frame_equal(table(found), table(whole()))
+
+
+def test_a_database_as_source_and_sink():
+    pytest.importorskip("sqlalchemy")
+    with closing(sqlite3.connect("plant.db")) as database:
+        table("".join(LINES)).to_sql("readings", database, index=False)
+        livegp("watch sqlite:///plant.db --table readings --time t --reference 300 --out sqlite:///plant.db")
+        found = pd.read_sql("select * from results", database)
+    np.testing.assert_array_equal(found.score, table(whole()).score)
+    assert (found["first"].iloc[-1], found.kind.iloc[-1]) == ("c", "disagree")
+
+
+def test_a_feed_of_json_in_which_machines_have_different_sensors():
+    feed = [{"status": "up", "unit": "p1"}] * 3
+    for row in BIASED.tolist():
+        feed += [dict(zip(names, row, strict=True), unit=unit) for unit, names in (("p1", "abcd"), ("p2", "abef"))]
+    lines = [json.dumps(message).encode() + b"\n" for message in feed]
+    with started("watch - --key unit --reference 300 --out out.jsonl") as process:
+        process.stdin.write(b"".join(lines[:4]))
+        wait_for_lines("out.jsonl", 1)
+        process.communicate(b"".join(lines[4:]))
+    last = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()[-2:]]
+    assert [(row["unit"], row["alarm"], row["first"]) for row in last] == [("p1", True, "c"), ("p2", True, "e")]

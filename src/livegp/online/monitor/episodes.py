@@ -24,7 +24,7 @@ _NAMED, _NAMED_SHARE = 3, 0.3  # a sentence names so many sensors, if each has t
 
 
 def kind_of(cause: int, novelty: float, is_alone: bool) -> int:
-    """Return the position in `KINDS` of a row beyond its limits. Its first sensor `is_alone` if no other explains it."""
+    """Return the position in `KINDS` of a row beyond its limits. Its first sensor `is_alone` if none explains it."""
     if cause == STUCK:
         return FROZEN
     if novelty > _NOVEL or cause == LEVEL:

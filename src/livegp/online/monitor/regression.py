@@ -20,6 +20,7 @@ NU = 2.5  # Matérn: beyond the healthy rows its band widens sooner than the squ
 _EVIDENCE_ROWS = 250  # enough to set a dozen length scales, at some milliseconds a step
 _LONGEST_SCALE = 60.0  # spreads; along an input with a longer length scale the function is straight
 _PRICE = 2.0  # of each slope and length scale, in deviance, as in Akaike's criterion
+_SEARCH_PRICE = 8.0  # of having picked the inputs from many: among sensors that wander, some agree by chance
 _CURVATURE = 0.8  # a Gaussian process is tried, and kept, if it leaves less than this share of the linear error
 
 
@@ -52,7 +53,9 @@ class Regression(NamedTuple):
     def beats(self, simpler: "Regression") -> bool:
         """Whether the held-out errors fall by more than chance explains, counting correlated errors as one."""
         gain = np.log((simpler.loss() + 1e-300) / (self.loss() + 1e-300)) * len(self.error)
-        return bool(gain / correlation_time(self.error) > _PRICE * (len(self.inputs) + len(self.lengthscale)))
+        return bool(
+            gain / correlation_time(self.error) > _SEARCH_PRICE + _PRICE * (len(self.inputs) + len(self.lengthscale))
+        )
 
 
 def regress(X: Array, y: Array, linear: Array, curved: Array, points: int, floor: float) -> Regression:
