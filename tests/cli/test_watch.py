@@ -204,3 +204,8 @@ def test_a_feed_of_json_in_which_machines_have_different_sensors():
         process.communicate(b"".join(lines[4:]))
     last = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()[-2:]]
     assert [(row["unit"], row["alarm"], row["first"]) for row in last] == [("p1", True, "c"), ("p2", True, "e")]
+
+
+def test_brief_results_are_the_first_columns():
+    brief = table(whole(options="--time t --reference 300 --brief --report r.html"))
+    pd.testing.assert_frame_equal(brief, table(whole()).loc[:, :"third"])
