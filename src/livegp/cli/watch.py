@@ -32,6 +32,7 @@ _RUN_ONLY = {
 )
 @click.option("--reference", metavar="ROWS|DATE", help="The first so many rows are healthy, or those before a date.")
 @click.option("--sensors", "--inputs", "inputs", metavar="A,B", help="The columns to watch. Default: all numeric ones.")
+@click.option("--brief", "is_brief", is_flag=True, help="Leave each sensor's own columns out of the results.")
 @click.pass_context
 def watch(context: click.Context, reference: str | None, **options: Any) -> None:
     """Learn from healthy rows how a machine's sensors move together, then judge each later row.

@@ -35,6 +35,7 @@ class Request:
     stale: str | None = None
     has_lab: bool = False
     lab_delay: str | None = None
+    is_brief: bool = False  # a machine's results leave out each sensor's own columns
 
     def names(self) -> list[str]:
         """Every column typed."""
@@ -106,6 +107,7 @@ class Columns:
     has_lab: bool = False
     lab_delay: float = 0.0
     is_stamped: bool = False
+    is_brief: bool = False
 
     @classmethod
     def choose(cls, table: Table, request: Request) -> "Columns":
@@ -130,6 +132,7 @@ class Columns:
             request.key and spelling(request.key),
             time_zone=request.time_zone,
             has_lab=request.has_lab,
+            is_brief=request.is_brief,
         )
         if request.tag or request.value or request.quality or request.every or request.stale:
             if not (request.tag and request.value):
@@ -254,6 +257,7 @@ class Columns:
         """
         remedy = "Use the same columns, or start a new state file."
         self.has_lab |= request.has_lab
+        self.is_brief |= request.is_brief
         for name in self.names(table):
             if not table.matches(name):
                 table.find_all_names()

@@ -20,6 +20,10 @@ _PARTS = ("expected", "low", "high", "contribution", "validated")  # each sensor
 _BLOCK = 30 * (RECENT_EVENTS - 2)  # rows: an episode takes over 30, so the monitor still lists all of a block's
 
 
+def _own_names(columns: Columns) -> list[str]:
+    return [f"{name}_{part}" for name in columns.inputs for part in _PARTS]
+
+
 class Machine(Saveable):
     """Feeds one monitor, and names what it answers.
 
@@ -46,8 +50,7 @@ class Machine(Saveable):
     @staticmethod
     def result_names(columns: Columns) -> list[str]:
         """The columns of a table of results. A sensor that is taken up later goes last, so old files can go on."""
-        own = (f"{name}_{part}" for name in columns.inputs for part in _PARTS)
-        return ["score", "alarm", "event", "kind", *RANKS, *own]
+        return ["score", "alarm", "event", "kind", *RANKS, *(() if columns.is_brief else _own_names(columns))]
 
     def rehearse(self, columns: Columns) -> None:
         """Raise if the monitor is unfit for `columns`."""
@@ -100,11 +103,11 @@ class Machine(Saveable):
         updates = [Update(rows[k], SUDDEN, event, k >= len(lasting)) for k, event in enumerate(events)]
         return [u for u in updates if u.is_new or u.event.end is not None or u.event.kind != lasting[0].kind]
 
-    @classmethod
-    def unanswered(cls, y: Array, columns: Columns) -> Fields:
+    @staticmethod
+    def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no monitor took."""
         return (
-            dict.fromkeys(cls.result_names(columns), np.full(len(y), np.nan))
+            dict.fromkeys(("score", *_own_names(columns)), np.full(len(y), np.nan))
             | {"updates": by_row((), len(y))}
             | dict.fromkeys(("kind", *RANKS, "refusal"), np.full(len(y), "", object))
             | dict.fromkeys(("alarm", "event", "judged", "learned"), np.zeros(len(y), bool))

@@ -22,7 +22,8 @@ def batch(state: dict[str, Any]) -> dict[str, Any]:
 
 def columns(state: dict[str, Any]) -> dict[str, Any]:
     """All keys had the same inputs, which were columns of the only source."""
-    return state | {"is_per_key": False, "tags": None, "has_lab": False, "lab_delay": 0.0, "is_stamped": False}
+    flags = dict.fromkeys(("is_per_key", "has_lab", "is_stamped", "is_brief"), False)
+    return state | flags | {"tags": None, "lab_delay": 0.0}
 
 
 def sensor(state: dict[str, Any]) -> dict[str, Any]:
