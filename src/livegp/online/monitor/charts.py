@@ -17,7 +17,7 @@ JUMP, NOISE, LEVEL, STUCK = range(4, 8)
 CHARTS = len(SPANS)
 _WINDUP = 2.0  # no signal counts for more than this many of a single row's limits, so one wild row is soon forgotten
 _CONTRADICTION = 0.7  # of a shorter mean's limit
-_CAUTION = 1.5  # away from the healthy rows, errors have heavier tails than their variance says
+_CAUTION = 2.0  # away from the healthy rows, errors have heavier tails than their variance says
 FORGOTTEN = 64  # rows without a reading, after which a sensor's charts are cleared
 
 LIMITS = np.dtype(
