@@ -27,7 +27,7 @@ def test_a_sound_model_is_healthy_despite_a_few_spikes(engine):
     assert model.health().ok
     found = model.learn_many(X, y)
     assert model.health().ok, model.health()
-    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 9
+    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 9 + (engine is StreamGP)
     scored = (ROWS >= 3) & (y != -999)
     assert model.scores().crps == pytest.approx(found.crps(y)[scored].mean(), rel=1e-3)
     assert model.scores().nlpd == pytest.approx(-found.logpdf(y)[scored].mean(), rel=1e-3)

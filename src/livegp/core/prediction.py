@@ -9,8 +9,9 @@ from livegp.core.distribution import Distribution, Joined, StudentT, take
 
 # One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
 MOMENTS = ("mean", "std", "latent_std", "dof")
-FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event")
-RESULT = np.dtype([(name, float if name in (*MOMENTS, "z") else bool) for name in FIELDS], align=True)
+FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event", "bad_inputs")
+_KINDS = dict.fromkeys((*MOMENTS, "z"), "f8") | {"bad_inputs": "i8"}
+RESULT = np.dtype([(name, _KINDS.get(name, "?")) for name in FIELDS], align=True)
 
 
 class Prediction:
@@ -31,11 +32,26 @@ class Prediction:
         whether this row confirmed a lasting shift, and whether `y` was learned and not held back, ignored or absent.
     event
         From ``learn_*`` only: true on the one row that announces an episode which is new for this stream.
+    bad_inputs
+        From ``learn_*`` only: text that names the inputs which were missing, stuck or out of range; else empty.
     time
         From ``forecast`` only: the times forecast.
     """
 
-    __slots__ = ("_shape", "alarm", "dof", "event", "latent_std", "learned", "mean", "shift", "std", "time", "z")
+    __slots__ = (
+        "_shape",
+        "alarm",
+        "bad_inputs",
+        "dof",
+        "event",
+        "latent_std",
+        "learned",
+        "mean",
+        "shift",
+        "std",
+        "time",
+        "z",
+    )
     __iter__ = None  # or `__getitem__` would let ``mean, std = prediction`` unpack two rows
 
     def __init__(
@@ -49,6 +65,7 @@ class Prediction:
         shift: Any = None,
         learned: Any = None,
         event: Any = None,
+        bad_inputs: Any = None,
         time: Any = None,
     ) -> None:
         self.mean = mean
@@ -60,6 +77,7 @@ class Prediction:
         self.shift = shift
         self.learned = learned
         self.event = event
+        self.bad_inputs = bad_inputs
         self.time = time
         self._shape: Distribution | None = None
 

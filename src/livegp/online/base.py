@@ -1,11 +1,12 @@
 """The interface of a streaming model. Engines see only checked floats."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from math import nan
+from math import isnan, nan
 from time import perf_counter
 from typing import Any, ClassVar, Self
 
@@ -21,18 +22,22 @@ from livegp.online.clock import Clock
 from livegp.online.events.log import EventLog
 from livegp.online.events.record import Event, Update
 from livegp.online.features.columns import Inputs
-from livegp.online.features.stage import FeatureStage
+from livegp.online.features.condition import NO_INPUTS, all_in_words, in_words
 from livegp.online.forecasting.interface import Forecasting
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
 from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
 
+_UNMATCHED = (
+    "A label was not learned, as no inputs were given near its time. "
+    "Check that both clocks are in the same zone, or give the label with its inputs."
+)
+
 
 class StreamingModel(Forecasting):
     """Learns one row at a time, in constant time and memory. A call learns all of its rows or none.
 
-    A row passes from the user's columns through the feature stage to the engine, and its reading through the
-    likelihood. Where either is None, values pass as they are.
+    A row passes from the user's columns to the engine, and its reading through the likelihood, if there is one.
     """
 
     _LONG_CALL: ClassVar[int]  # rows that pay for a copy of the state, and are too many for Ctrl-C to wait for
@@ -40,7 +45,6 @@ class StreamingModel(Forecasting):
     def __init__(self, random_state: int, likelihood: Any = None) -> None:
         self.random_state = random_state
         self._likelihood = read_likelihood(likelihood)
-        self._features: FeatureStage | None = None
         self._inputs: Inputs | None = None
         self._clock, self._events = Clock(), EventLog()
         self._scorecard, self._paths, self._pace = new_scorecard(), Paths(), Pace()
@@ -71,41 +75,32 @@ class StreamingModel(Forecasting):
         """Learn one row, and append to `stepped` in the same instant. An interrupt may leave `_catch_up` to be done."""
         with Uninterrupted():
             stepped.append(self._learn(x[None], np.array([y]), np.array([t]), np.array([noise])).item())
-        return Prediction(*stepped[0])
+        return self._one(stepped[0])
+
+    def _one(self, result: tuple) -> Prediction:
+        """Return a `RESULT`, as a tuple, as the prediction of one row."""
+        *fields, bad = result
+        return Prediction(*fields, self._named(bad))
 
     def _catch_up(self) -> None:
         """Do whatever work is still due before the next row."""
 
-    def _new_features(self, inputs: Inputs, dated: bool) -> FeatureStage | None:
-        """Return the feature stage for these columns, before the first row."""
-        return None
-
-    def _change_inputs(self, inputs: Inputs) -> None:
-        """Go on with other features. Unless an engine can carry over what it knows, it starts again."""
-        self._start(inputs, bool(self._clock.dated))
-
     def _begin(self, inputs: Inputs, dated: bool) -> None:
-        features = self._new_features(inputs, dated)
-        self._start(inputs if features is None else features.inputs, dated)
-        self._inputs, self._features, self._clock.dated = inputs, features, dated
+        self._start(inputs, dated)
+        self._inputs, self._clock.dated = inputs, dated
         self._events = EventLog(inputs.count > 0, dated)
 
     def _featured(self, X: Array, t: Array) -> Array:
-        """Return the engine's inputs for rows that are only predicted."""
-        return X if self._features is None else self._features.transform(X, t)
+        """Return the engine's columns for future rows that follow one another."""
+        return X
 
-    def _feed(self, learn: Any, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        """Pass rows through the feature stage to `learn`, a function like `_learn`."""
-        if (features := self._features) is None:
-            return learn(X, y, t, noise)
-        results, done = np.empty(len(y), RESULT), 0
-        while done < len(y):
-            inputs, table = features.inputs, features.advance(X[done:], y[done:], t[done:])
-            rows = slice(done, done + len(table))
-            results[rows], done = learn(table, y[rows], t[rows], noise[rows]), rows.stop
-            if features.inputs != inputs:
-                self._change_inputs(features.inputs)
-        return results
+    def _named(self, codes: Any) -> Any:
+        """Return the code of a row's bad inputs, or an array of codes, as text."""
+        assert self._inputs is not None
+        one = isinstance(codes, int)
+        if codes == NO_INPUTS if one else NO_INPUTS in codes:
+            warnings.warn(_UNMATCHED, stacklevel=2)
+        return (in_words if one else all_in_words)(codes, self._inputs.column_names)
 
     def _observed(self, latent: Prediction) -> Prediction:
         """Return an engine's prediction in the target's units and shape."""
@@ -137,8 +132,6 @@ class StreamingModel(Forecasting):
             time, dated = self._clock.read_one(t)
             inputs = self._inputs or Inputs.of_row(x)
             row, model = inputs.row(x), self if self._inputs else self._started(inputs, dated)
-            if model._features is not None:
-                row = model._features.transform(row[None], np.array([time]))[0]
             latent = model._predict_row(row, time)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
@@ -148,7 +141,7 @@ class StreamingModel(Forecasting):
         return model._predicted(table, times)
 
     def _query(self, X: Any, t: Any) -> tuple[Any, Array, Array]:
-        """Return a started model, and the features and times to predict."""
+        """Return a started model, and the inputs and times to predict."""
         inputs = self._inputs or Inputs.of_table(X)
         table = inputs.table(X, len(t) if np.ndim(t) else None)
         if np.ndim(t):
@@ -156,8 +149,7 @@ class StreamingModel(Forecasting):
         else:
             time, dated = self._clock.read_one(t)
             times = np.full(len(table), time)
-        model = self._started(inputs, dated)
-        return model, model._featured(table, times), times
+        return self._started(inputs, dated), table, times
 
     def learn_one(self, x: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
         """Learn one row, and return the prediction made before it, with `z`, `alarm`, `event` and the like.
@@ -165,23 +157,25 @@ class StreamingModel(Forecasting):
         Parameters
         ----------
         x, t
-            As in `predict_one`. For a late label, pass the `t` that it belongs to.
+            As in `predict_one`. For a late label, pass the time of its sample. `x` may then be None: the inputs are
+            those of the nearest row that was learned.
         y
-            The reading. NaN is "no reading": time passes and nothing is learned.
+            The reading. NaN is "no reading": the row is predicted, and its inputs are kept for later labels.
         noise_std
             This reading's known error, used in place of the learned noise.
         """
         with self._lock:
             inputs, clock, given = self._inputs or Inputs.of_row(x), self._clock, t is not None
-            row = inputs.row(x)
+            row = np.full(inputs.count, nan) if x is None and given and inputs.count else inputs.row(x)
             target = one_number(y, "y")
             noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
             time, dated = clock.read_one(t)
             if self._likelihood is not None:
                 target, noise = self._likelihood.to_latent(target, noise)
-            if self._inputs is None or self._features is not None or (given and clock.stray(time) is not None):
+            late = given and inputs.count and clock.latest is not None and time <= clock.latest
+            if self._inputs is None or (late and isnan(row[0])) or (given and clock.stray(time) is not None):
                 rows = row[None], *np.array([[target], [time], [noise]])
-                return self._observed(Prediction(*self._learn_rows(self._learn, inputs, dated, given, *rows).item()))
+                return self._observed(self._one(self._learn_rows(self._learn, inputs, dated, given, *rows).item()))
             # Holding signals off would add half to a row's cost, so an interrupted row is finished afterwards.
             stepped: list[Any] = []
             began = perf_counter()
@@ -206,23 +200,31 @@ class StreamingModel(Forecasting):
     def _learn_with(self, learn: Any, X: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
         """Check many rows and pass them to `learn`, a function like `_learn`."""
         inputs, targets = self._inputs or Inputs.of_table(X), vector(y, "y")
-        table, noise = inputs.table(X, len(targets)), noise_variances(noise_std, len(targets))
+        labels_alone = X is None and t is not None and inputs.count
+        table = np.full((len(targets), inputs.count), nan) if labels_alone else inputs.table(X, len(targets))
+        noise = noise_variances(noise_std, len(targets))
         times, dated = self._clock.read(t, len(targets))
         if self._likelihood is not None:
             targets, noise = self._likelihood.to_latent(targets, noise)
-        results = np.empty(0, RESULT)
-        if len(targets):
-            results = self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise)
-        return self._observed(Prediction.of(results))
+        if not len(targets):
+            return self._observed(Prediction.of(np.empty(0, RESULT)))
+        latent = Prediction.of(self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise))
+        latent.bad_inputs = self._named(latent.bad_inputs)
+        return self._observed(latent)
 
     def _learn_rows(
         self, learn: Any, inputs: Inputs, dated: bool, given: bool, X: Array, y: Array, t: Array, noise: Array
     ) -> Array:
         """Learn checked rows, all or none. `given` says that the user gave the times."""
         clock, doubted = replace(self._clock, dated=dated, gaps=list(self._clock.gaps)), []
-        for row, stray in clock.advance(t, given).items():
-            clock.warn_of(stray, stray == t[row])
-            doubted += [row] if stray == t[row] else []
+        timed = np.arange(len(t))
+        if given and inputs.count and (alone := np.isnan(X).all(axis=1) & ~np.isnan(y)).any():
+            # A late label on its own says nothing of the rows' clock.
+            latest = np.maximum.accumulate(np.append(-np.inf if clock.latest is None else clock.latest, t))
+            timed = timed[~alone | (t > latest[:-1])]
+        for index, stray in (clock.advance(t[timed], given) if len(timed) else {}).items():
+            clock.warn_of(stray, is_doubted := stray == t[timed[index]])
+            doubted += [timed[index]] if is_doubted else []
         readings, times = (y.copy(), t.copy()) if doubted else (y, t)
         if doubted:  # the filter would go there, and forget the present on the way
             readings[doubted] = times[doubted] = nan
@@ -231,7 +233,7 @@ class StreamingModel(Forecasting):
             if self._inputs is None:
                 self._begin(inputs, dated)
             began = perf_counter()
-            results = self._feed(learn, X, readings, t, noise)
+            results = learn(X, readings, t, noise)
             self._events.add_rows(readings, times, results, self._likelihood)
             self._pace.add(len(y), perf_counter() - began)
             self._clock = clock

@@ -12,7 +12,7 @@ from livegp.numerics.jit import inner
 RECENT = 2048  # rows that health judges: enough to tell coverage within 0.005
 UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
 _EARLY = 64  # rows scored one by one. After equal first readings, a guessed band takes up to 40 to shrink
-_ABSURD = 100  # times both the settled error plus band and the usual early error; honest starts stay below
+_ABSURD = 300  # times both the settled error plus band and the usual early error; honest starts stay below
 _USUAL = 0.75  # the quantile of early errors that an honest start raises, and a wild reading does not
 _SHRUNK = 3  # times the settled size, at which a band that began as a guess counts again
 _UNJUDGED = 5  # the first rows scored, whose readings are learned however wild they are
@@ -42,11 +42,14 @@ def new_scorecard() -> np.ndarray:
 
 
 @inner
-def observe(scorecard: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float) -> None:
+def observe(
+    scorecard: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float, z: float = math.nan
+) -> None:
     """Record a reading `y`, which must not be NaN, beside the prediction made before it.
 
     `gain` is the share of this row's error by which the prediction here moves, and `novelty` is the
-    share of the prior variance that the inducing points miss here.
+    share of the prior variance that the inducing points miss here. `z` is given if the prediction was
+    made before some earlier labels came: it is the standardised error once those are known, which `health` judges.
     """
     error = abs(y - mean)
     size, v = min(error / std, _LARGEST_Z), 1 / min(dof, NORMAL_DOF)
@@ -67,7 +70,7 @@ def observe(scorecard: Record, y: float, mean: float, std: float, dof: float, ga
         cell[2] += std
         cell[3] += error
     recent, slot = scorecard["recent"], scorecard["rows"] % RECENT
-    recent[slot, 0] = size if y > mean else -size
+    recent[slot, 0] = math.copysign(size, y - mean) if math.isnan(z) else min(max(z, -_LARGEST_Z), _LARGEST_Z)
     recent[slot, 1] = covered
     recent[slot, 2] = gain
     recent[slot, 3] = novelty

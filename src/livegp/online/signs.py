@@ -21,6 +21,7 @@ _LATEST_INPUTS, _NOVEL, _COVERED = 256, 0.5, 0.8  # of these rows, points must e
 _FEWEST_SNAPSHOTS = 8  # the first refits move everything
 _PINNED, _FROZEN, _UNSETTLED = 0.05, 0.1, np.log(10)  # in logarithms: within 5% of a bound, moving 10%, moving tenfold
 _SLOWED = 2  # times the earlier cost of a row, beyond the noise of timing
+_UNMATCHED, _WAITING = 0.001, 2  # of the labels, as one outage in a long life explains; and labels just ahead
 _EARLY = "Too few rows to tell yet."
 _ROW_SIGNS = (
     "residual_mean",
@@ -175,4 +176,16 @@ def pace_sign(pace: Pace) -> Sign:
         growth,
         _EARLY if np.isnan(growth) else "The time per row is flat.",
         (growth > _SLOWED, "Rows take longer than they did. Check the machine's load, or use fewer inducing points."),
+    )
+
+
+def matching_sign(learned: int, unmatched: int, waiting: int) -> Sign:
+    """Judge the share of all labels that found their inputs."""
+    advice = "Check that the clocks of the labels and the inputs agree, and that the inputs cover the labels' times."
+    return _sign(
+        "labels_matched",
+        learned / max(learned + unmatched + waiting, 1),
+        "Labels find the inputs of their samples.",
+        (unmatched > _UNMATCHED * learned, f"{unmatched} labels had no inputs near their time. {advice}"),
+        (waiting > _WAITING, f"{waiting} labels are dated after the latest inputs, and wait for them. {advice}"),
     )

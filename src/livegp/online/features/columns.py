@@ -38,6 +38,16 @@ class Inputs:
                 f"A streaming model takes up to {MOST_INPUTS} inputs, got {self.count}. Select, or use PCA."
             )
 
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        """The name of the input behind each column, or its position if it has none."""
+        return self.names or tuple(range(self.count))
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The same, for a sentence."""
+        return tuple(str(key) if self.names else f"x[{key}]" for key in self.keys)
+
     @classmethod
     def of_row(cls, x: Any) -> "Inputs":
         """Describe the inputs of one row."""

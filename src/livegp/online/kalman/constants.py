@@ -86,3 +86,9 @@ DOF_OFFSET, DOF_SLOPE, DOF_RANGE = 1.8, 0.22, (4.0, 50.0)  # dof ≈ offset + sl
 LEVEL_ROWS = 12, 200  # behind the quick and the slow mean of the readings
 SIZE_RATES = 0.35, 0.1, 0.007  # of the quick, medium and slow mean of |error|; measured
 SIZE_CHANGE, TROUBLE_RATE, SIZE_CLIP = (0.45, 2.2), 0.3, 6  # past chance the slow mean hurries; one error counts so far
+
+# Noise that depends on the inputs
+NOISE_BINS, NOISE_BIN_ROWS, NOISE_INPUTS = 16, 12, 2  # a regime of one row in ten fills a bin; its size is known to 30%
+NOISE_NEIGHBOURS, NOISE_CLIP = 65, 10  # rows that set an error's usual size, and the most times that size that counts
+NOISE_COST, NOISE_COST_PER_ROW = 20.0, 0.02  # nats: chance gives half a nat per bin, and less than 2% is not worth it
+SETTLING = 8  # the errors of one row in so many, the first, show ignorance and not noise

@@ -6,6 +6,7 @@ import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.pinned import pinnable
+from livegp.online.features.history import History
 from livegp.online.kalman.calibration.corrector import Corrector, Features, new_features
 from livegp.online.kalman.filter.state import Filter, Projection, new_projection
 
@@ -44,7 +45,9 @@ class Draft(NamedTuple):
     """One row's prediction, with all that learning the row needs of the way it was made. It is never saved."""
 
     row: Array  # the time and inputs that it is for; a NaN time once it is used up
-    inputs: Array  # with stand-ins
+    columns: Array  # the inputs, followed by the features made from their history
+    bridged: Array  # the share of each one's variance that is unknown for a gap in that history
+    inputs: Array  # the columns, with stand-ins
     unknown: Array  # the share of each input's variance that its stand-in leaves unknown
     projection: Projection
     features: Features
@@ -60,6 +63,7 @@ class Engine(NamedTuple):
     ranges: Record
     scorecard: Record
     ring: Array
+    history: History
     filter: Filter
     corrector: Corrector
     live: Draft
@@ -69,4 +73,4 @@ class Engine(NamedTuple):
 def new_draft(filter: Filter) -> Draft:
     """Return room for a row's prediction by `filter`."""
     d, projection = len(filter.center), new_projection(filter)
-    return Draft(np.full(1 + d, np.nan), np.zeros(d), np.zeros(d), projection, new_features(), np.zeros(1, FORECAST))
+    return Draft(np.full(1 + d, np.nan), *np.zeros((4, d)), projection, new_features(), np.zeros(1, FORECAST))

@@ -15,7 +15,7 @@ def joint_covariance(engine: Engine, prior: Kernel, X: Array, t: Array) -> Array
     n, pinned = len(engine.filter.rates), Pinned(engine)
     H, design = np.empty((len(t), n)), np.column_stack([X, t])
     for i in range(len(t)):
-        loop.run_row(pinned, X[i], np.nan, t[i], np.nan)
+        loop.run_row(pinned, X[i], np.nan, t[i], np.nan, False)
         H[i], design[i, :-1] = engine.live.projection.carried, engine.live.inputs
     K = prior.evaluate(design)[0] + H @ mirrored(engine.filter.beliefs[0, :n]) @ H.T
     K.flat[:: len(t) + 1] += np.isnan(X) @ engine.filter.input_variances

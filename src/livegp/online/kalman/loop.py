@@ -13,6 +13,8 @@ from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME
 from livegp.online.clock import SET_BACK
 from livegp.online.faults.inputs import track
 from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
+from livegp.online.features.condition import NO_INPUTS, condition
+from livegp.online.features.history import EARLY, NEW, UNMATCHED, load_row, match, needs_upkeep, record
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.corrector import train
 from livegp.online.kalman.calibration.lags import note_reading, note_shift, note_size
@@ -131,44 +133,73 @@ def _backtest(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
 
 
 @inner(borrowing=True)
-def _step(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
-    status, forecast = engine.status[0], engine.live.forecast[0]
-    if not is_drafted(engine.live, x, t, noise):
-        predict(engine, np.int64(0), x, t, noise, engine.live)
-    made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof
-    mean, std, latent_std, dof = made if status.rows or status.known_prior else _UNKNOWN
-    if math.isnan(y):
-        return mean, std, latent_std, dof, np.nan, False, False, False, False
+def _reading(engine: Engine, y: float, t: float, noise: float, given: tuple) -> int:
+    """Judge, score and learn the reading of the live draft's row, for which the user was `given` a prediction."""
+    status, forecast, x = engine.status[0], engine.live.forecast[0], engine.live.columns
     engine.live.row[0], verdict = np.nan, judge(engine.detector[0], y, forecast.mean, forecast.std)
     verdict = verdict if status.adaptive else LEARN
-    learned = verdict != HOLD and verdict != IGNORE
     if verdict != IGNORE:
         if status.rows >= UNSCORED:
             novelty = min(forecast.residual / (engine.filter.prior + engine.filter.noise), 1.0)
-            observe(engine.scorecard[0], y, mean, std, dof, forecast.gain, novelty)
+            z = (y - forecast.mean) / forecast.std
+            observe(engine.scorecard[0], y, given[0], given[1], given[3], forecast.gain, novelty, z)
         _learn(engine, x, y, t, noise, verdict)
-    if status.adaptive and learned:
+    if status.adaptive and verdict != HOLD and verdict != IGNORE:
         _backtest(engine, x, y, t, noise, verdict == SHIFT)
-    alarm = engine.detector[0].alarm
-    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, status.rows >= status.due
+    return verdict
+
+
+@inner(borrowing=True)
+def _step(engine: Engine, x: Array, y: float, t: float, noise: float, learning: bool) -> tuple:
+    status, history, draft, forecast = engine.status[0], engine.history, engine.live, engine.live.forecast[0]
+    labelled, cursor = not math.isnan(y), history.cursor[0]
+    found = row = match(history, x, t) if labelled and len(x) else NEW
+    if found == EARLY:  # it is answered from the latest row, and learned once its own has come
+        cursor.early[0], cursor.early[1], cursor.early[2], row = t, y, noise, cursor.count - 1
+    cursor.unmatched += found == UNMATCHED
+    t = history.times[row] if row >= 0 else t
+    load_row(history, x, t, row, draft.columns, draft.bridged)
+    if not is_drafted(draft, draft.columns, t, noise):
+        predict(engine, np.int64(0), draft.columns, t, noise, draft)
+    made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof
+    mean, std, latent_std, dof = made if status.rows or status.known_prior else _UNKNOWN
+    if not learning:
+        return mean, std, latent_std, dof, np.nan, False, False, False, 0, False
+    new = record(history, x, draft.unknown, t, status.rows) if found == NEW and len(x) else -1
+    if new >= 0:
+        entry = history.entries[new]
+        entry.labelled, entry.mean, entry.latent_std, entry.dof = labelled, mean, latent_std, dof
+        entry.std = std * (not labelled and status.rows >= UNSCORED)
+    elif row >= 0 and history.entries[row].std > 0:
+        entry = history.entries[row]
+        mean, std, latent_std, dof = entry.mean, entry.std, entry.latent_std, entry.dof
+    bad = NO_INPUTS if found == UNMATCHED else condition(history.runs, engine.ranges, draft.columns, draft.unknown)
+    verdict, alarm = LEARN if found == EARLY else IGNORE, False
+    if labelled and found >= NEW:
+        verdict = _reading(engine, y, t, noise, (mean, std, latent_std, dof))
+        alarm = engine.detector[0].alarm
+    learned, due = verdict != HOLD and verdict != IGNORE, status.rows >= status.due or needs_upkeep(history)
+    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, bad, due
 
 
 @compiled(borrowing=True)
-def run_row(engine: Engine, x: Array, y: float, t: float, noise: float) -> tuple:
-    """Predict a row and, unless `y` is NaN, learn it.
+def run_row(engine: Engine, x: Array, y: float, t: float, noise: float, learning: bool) -> tuple:
+    """Predict a row and, if `learning`, record its inputs and learn `y` unless that is NaN.
 
     Returns the fields of a `RESULT`, and whether Python has work to do before the next row.
     """
-    return _step(engine, x, y, t, noise)
+    return _step(engine, x, y, t, noise, learning)
 
 
 @compiled(borrowing=True)
-def run_rows(engine: Engine, X: Array, y: Array, t: Array, noise: Array, out: Array, start: int, stop: int) -> tuple:
+def run_rows(
+    engine: Engine, X: Array, y: Array, t: Array, noise: Array, learning: bool, out: Array, start: int, stop: int
+) -> tuple:
     """Fill `out` with `RESULT` records, until `stop` or until Python has work. Return the next row, and which."""
     for i in range(start, stop):
         row = out[i]
-        row.mean, row.std, row.latent_std, row.dof, row.z, row.alarm, row.shift, row.learned, due = _step(
-            engine, X[i], y[i], t[i], noise[i]
+        row.mean, row.std, row.latent_std, row.dof, row.z, row.alarm, row.shift, row.learned, row.bad_inputs, due = (
+            _step(engine, X[i], y[i], t[i], noise[i], learning)
         )
         if due:
             return i + 1, True

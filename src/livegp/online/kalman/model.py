@@ -1,5 +1,6 @@
 """`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
 
+from datetime import timedelta
 from functools import cached_property
 from itertools import starmap
 from math import nan
@@ -8,14 +9,21 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.health import Health
 from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import RESULT, Prediction
 from livegp.core.scaling import Scaling
+from livegp.core.threads import one_thread
 from livegp.kernels import Kernel
 from livegp.numerics.pinned import Pinned
 from livegp.online.base import StreamingModel
+from livegp.online.buffer import TIME
 from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
+from livegp.online.features.constants import SPARSE_ROWS
+from livegp.online.features.responses import Delay
+from livegp.online.features.upkeep import along_path, responses_of, with_room
+from livegp.online.features.waiting import Waiting
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman import loop
 from livegp.online.kalman.describe import named_values, path_of
@@ -28,11 +36,14 @@ from livegp.online.kalman.learning.handover import install, new_engine, settle, 
 from livegp.online.kalman.learning.learner import Learner
 from livegp.online.kalman.learning.memory import RING, Memory
 from livegp.online.kalman.learning.refit import Refit
+from livegp.online.kalman.learning.rewiring import rewired, searched
 from livegp.online.kalman.learning.schedule import Schedule
 from livegp.online.kalman.learning.terms import Extent, total
 from livegp.online.kalman.options import as_list, read_period, read_recipe
+from livegp.online.signs import matching_sign
 
 _NEVER = 2**62
+_OWN_PARTS = "status", "ranges", "history", "filter", "corrector"
 _CHUNK = 1 << 14  # rows between chances for Python to see Ctrl-C
 
 
@@ -55,6 +66,8 @@ class StreamGP(StreamingModel):
         Whether to add drift, a linear term, an offset, spike and shift handling, and bands calibrated on the stream.
         Without, the model is the plain zero-mean process of its kernels. By default it is on, unless the kernels'
         hyperparameters and the noise are all fixed.
+    dynamics
+        Whether to look for the dead times and lags through which the inputs act. Only the default kernel does.
     likelihood
         ``"log"`` for a positive target with relative errors, or bounds such as ``(0, None)`` that predictions keep to.
     alarm_rate
@@ -80,6 +93,7 @@ class StreamGP(StreamingModel):
         inducing: Any = None,
         periods: Any = None,
         adaptive: bool | None = None,
+        dynamics: bool = True,
         likelihood: Any = None,
         alarm_rate: float = 5e-4,
         random_state: int = 0,
@@ -87,6 +101,7 @@ class StreamGP(StreamingModel):
         super().__init__(random_state, likelihood)
         self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
         self._detector = new_detector(alarm_rate)
+        self._dynamics = bool(dynamics) and self._recipe.adaptive and kernel is None and not np.ndim(inducing)
         self._durations = any(read_period(period)[1] for period in as_list(periods))
 
     def __repr__(self) -> str:
@@ -100,9 +115,7 @@ class StreamGP(StreamingModel):
         for name in "_pinned", "_run_row":
             state.pop(name, None)
         if self._inputs is not None:  # the other parts are shared, and not every pickler keeps arrays shared
-            state["_engine"] = {
-                name: getattr(self._engine, name) for name in ("status", "ranges", "filter", "corrector")
-            }
+            state["_engine"] = {name: getattr(self._engine, name) for name in _OWN_PARTS}
         return state
 
     def _restore(self, state: dict[str, Any]) -> None:
@@ -110,13 +123,37 @@ class StreamGP(StreamingModel):
         if self._inputs is not None:
             own = self.__dict__["_engine"]
             filter, corrector = realigned(own["filter"]), realigned(own["corrector"])
-            shared = self._detector, own["ranges"], self._scorecard, self._refit.memory.ring
+            shared = self._detector, own["ranges"], self._scorecard, self._refit.memory.ring, own["history"]
             self._use(Engine(own["status"], *shared, filter, corrector, new_draft(filter), new_draft(filter)))
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
         """The current values, in the user's units; empty before the first row. Times of dates are in seconds."""
-        return named_values(self._terms) if self._inputs and self._engine.status["rows"][0] else {}
+        return named_values(self._terms, self._refit.derived) if self._inputs and self._engine.status["rows"][0] else {}
+
+    def delays(self) -> dict[Any, list[Delay]]:
+        """Return, for each input that acts through them, its dead times and lags, the shortest dead time first.
+
+        They are in the units of `t`, which are rows if no times are given, and are `timedelta` objects for dates.
+        """
+        found: dict[Any, list[Delay]] = {}
+        for j, *spans in responses_of(self._engine.history) if self._inputs else ():
+            delay = Delay(*(timedelta(seconds=span) if self._clock.dated else span for span in spans))
+            found.setdefault(self._inputs.keys[j], []).append(delay)
+        return found
+
+    def health(self) -> Health:
+        """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
+        if not (self._inputs and self._inputs.count):
+            return super().health()
+        unmatched, waiting = int(self._engine.history.cursor["unmatched"][0]), len(self._waiting.labels)
+        return Health([*super().health(), matching_sign(int(self._engine.status["rows"][0]), unmatched, waiting)])
+
+    def _column_names(self) -> list[str]:
+        assert self._inputs is not None
+        names, history = self._inputs.column_names, self._engine.history
+        delayed = [f"{names[j]} delayed" for j in history.responses["input"]]
+        return [*names, *delayed, *["the season"] * (2 * len(history.periods))]
 
     def _start(self, inputs: Inputs, dated: bool) -> None:
         recipe, count = self._recipe, inputs.count
@@ -139,6 +176,7 @@ class StreamGP(StreamingModel):
             recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
         )
         self._schedule = Schedule(credit=min(tuned.CREDIT + count // 2, tuned.MOST_CREDIT))
+        self._waiting = Waiting()
         self._terms = learner.terms  # the live filter's, which a refit runs ahead of
         self._use(
             new_engine(recipe, not learner.free(), self._detector, self._scorecard, self._refit.memory.ring, filter)
@@ -148,7 +186,22 @@ class StreamGP(StreamingModel):
         self._engine, self._pinned = engine, Pinned(engine)
 
     def _work(self) -> None:
-        """Do what is due between two rows, and tell the loop when to hand back next."""
+        """Do what is due between two rows."""
+        while True:
+            status, history = self._engine.status[0], self._engine.history
+            self._waiting.collect(history)
+            if history.cursor["count"][0] == len(history.times):
+                oldest = self._engine.ring[: status["rows"], TIME].min() if status["rows"] >= RING else -np.inf
+                self._use(self._engine._replace(history=with_room(history, oldest)))
+            if status["rows"] >= status["due"]:
+                self._renew()
+            if not (label := self._waiting.release(self._engine.history)):
+                return
+            t, y, noise = label
+            self._run_row(self._pinned, np.full(history.inputs.shape[1], nan), y, t, noise, True)
+
+    def _renew(self) -> None:
+        """Take the next step of a refit, and tell the loop when to hand back next."""
         status, refit, schedule = self._engine.status[0], self._refit, self._schedule
         rows = int(status["rows"])
         if rows % RING == 0:
@@ -160,14 +213,37 @@ class StreamGP(StreamingModel):
                 schedule.resume = rows + tuned.STILL_WAIT
             else:
                 refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
+        self._advance(rows, at_once=rows <= tuned.EARLY or self._is_sparse())
+
+    def _is_sparse(self) -> bool:
+        """Whether many rows of inputs come between two labels."""
+        cursor = self._engine.history.cursor[0]
+        return bool(cursor["count"] and self._engine.status["step"][0] >= SPARSE_ROWS * cursor["step"])
+
+    def _search(self, rows: int) -> bool:
+        """Look for better columns, if that is due. Return whether the filter has been put on others."""
+        history, refit, schedule = self._engine.history, self._refit, self._schedule
+        if not (self._dynamics and history.inputs.size and schedule.may_search(rows, refit.change_point >= 0)):
+            return False
+        with one_thread():
+            found = searched(history, refit, rows)
+        schedule.searched(rows, rows - refit.memory.first, self._is_sparse())
+        if found is not history:
+            self._use(rewired(self._engine, refit, found, refit.scaling.names[: history.inputs.shape[1]]))
+        return found is not history
+
+    def _advance(self, rows: int, at_once: bool) -> None:
+        status, refit = self._engine.status[0], self._refit
         while refit.tasks:
+            if refit.tasks[0] == "bind" and self._search(rows):
+                at_once = True  # the old filter cannot take the new columns
             if successor := refit.advance(rows):
                 self._use(install(self._engine, successor, refit))
-                schedule.hasten(rows, successor.rows_learned)
+                self._schedule.hasten(rows, successor.rows_learned)
                 self._terms = refit.learner.terms
-                self._paths.record(*path_of(self._terms))
+                self._paths.record(*path_of(self._terms, self._column_names()))
                 self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
-            if rows > tuned.EARLY:
+            if not at_once:
                 break
         status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)
 
@@ -179,12 +255,15 @@ class StreamGP(StreamingModel):
 
     def _predict(self, X: Array, t: Array) -> Array:
         nothing = np.full(len(t), nan)
-        return self._learn(X, nothing, t, nothing)
+        return self._learn(X, nothing, t, nothing, learning=False)
 
-    def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
+    def _featured(self, X: Array, t: Array) -> Array:
+        return along_path(self._engine.history, X, t)
+
+    def _learn(self, X: Array, y: Array, t: Array, noise: Array, learning: bool = True) -> Array:
         out, done = np.empty(len(t), RESULT), 0
         while done < len(t):
-            done, due = loop.run_rows(self._pinned, X, y, t, noise, out, done, min(done + _CHUNK, len(t)))
+            done, due = loop.run_rows(self._pinned, X, y, t, noise, learning, out, done, min(done + _CHUNK, len(t)))
             if due:
                 self._work()
         return out
@@ -192,25 +271,23 @@ class StreamGP(StreamingModel):
     @cached_property
     def _run_row(self) -> Any:
         """The compiled entry itself, as Numba's dispatch costs a fifth of a prediction."""
-        return loop.run_row.specialized(self._pinned, np.empty(0), nan, nan, nan)
+        return loop.run_row.specialized(self._pinned, np.empty(0), nan, nan, nan, False)
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        mean, std, latent_std, dof, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan)
+        mean, std, latent_std, dof, _, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan, False)
         return Prediction(mean, std, latent_std, dof)
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
         # The call and the append both happen in C, so no signal handler can come between them.
-        stepped += starmap(self._run_row, ((self._pinned, x, y, t, noise),))
-        mean, std, latent_std, dof, z, alarm, shift, learned, due = stepped[0]
+        stepped += starmap(self._run_row, ((self._pinned, x, y, t, noise, True),))
+        mean, std, latent_std, dof, z, alarm, shift, learned, bad, due = stepped[0]
         if due:
             with Uninterrupted():
                 self._work()
-        return Prediction(mean, std, latent_std, dof, z, alarm, shift, learned)
+        return Prediction(mean, std, latent_std, dof, z, alarm, shift, learned, False, self._named(bad) if bad else "")
 
     def _catch_up(self) -> None:
-        status = self._engine.status[0]
-        if status["rows"] >= status["due"]:
-            self._work()
+        self._work()
 
     def _covariance(self, X: Array, t: Array) -> Array:
         return joint_covariance(self._engine, total(self._terms), X, t)

@@ -14,6 +14,7 @@ from livegp.online.kalman.calibration.corrector import correct, degrees_of_freed
 from livegp.online.kalman.calibration.lags import describe
 from livegp.online.kalman.constants import HORIZONS, YOUNG_PARAMETERS, YOUNG_ROWS
 from livegp.online.kalman.engine import Draft, Engine
+from livegp.online.kalman.filter.noise import noise_factor
 from livegp.online.kalman.filter.steps import Moments, has_diverged, predict_step
 
 
@@ -22,9 +23,13 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
     """Fill `draft` with one copy's prediction of a row, and return its `FORECAST`. `noise` is a variance, or NaN."""
     status, filter, corrector, detector = engine.status[0], engine.filter, engine.corrector, engine.detector[0]
     past, made = corrector.past[copy], draft.forecast[0]
-    steps, noise = (t - past.time) / status.step, filter.noise if math.isnan(noise) else noise
+    steps = (t - past.time) / status.step
     replaced = screen(engine.ranges, x, steps, draft.inputs, draft.unknown)
     input_variance = dot(filter.input_variances, draft.unknown) if replaced else 0.0
+    if len(engine.history.responses):
+        input_variance += dot(filter.input_variances, draft.bridged)
+    if math.isnan(noise):
+        noise = filter.noise * noise_factor(filter.noise_profiles, draft.inputs)
     moments = predict_step(filter, copy, draft.inputs, t, draft.projection)
     made.diverged = has_diverged(filter, moments)
     if made.diverged:

@@ -5,8 +5,11 @@ from numpy.lib.recfunctions import unstructured_to_structured
 
 from livegp.kernels.lowering import Program, embedded, lower
 from livegp.online.buffer import INPUT_VARIANCE
+from livegp.online.features.history import new_history
+from livegp.online.features.waiting import Waiting
 from livegp.online.kalman.engine import STATUS
 from livegp.online.kalman.filter.build import pair
+from livegp.online.kalman.filter.noise import PROFILE
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.terms import Terms
 from livegp.online.kalman.loop import REPLAYED
@@ -20,8 +23,11 @@ def stream_gp(state: State) -> State:
         state["_engine"] = renamed(state["_engine"], guard="ranges")
         state["_engine"]["status"] = state["_engine"]["status"].view(STATUS)
         state["_engine"]["filter"] = _on_axes(state["_engine"]["filter"], state["_terms"])
+        state["_engine"]["history"], state["_waiting"] = new_history(state["_inputs"].count), Waiting()
         if successor := state["_refit"].successor:
             successor.filter = _on_axes(successor.filter, state["_refit"].learner.terms)
+    recipe = state["_recipe"]
+    state["_dynamics"] = recipe.adaptive and recipe.kernel is None and not np.ndim(recipe.inducing)
     return renamed(state, _gate="_detector")
 
 
@@ -42,7 +48,7 @@ def schedule(state: State) -> State:
 
 def filter_fields(state: State) -> State:
     """Take the textbook's names."""
-    return renamed(state, doubt_cost="input_variances")
+    return renamed(state, doubt_cost="input_variances") | {"noise_profiles": np.zeros(0, PROFILE)}
 
 
 def successor(state: State) -> State:

@@ -18,7 +18,7 @@ def streaming_model(state: State) -> State:
     for name in state["_scorecard"].dtype.names:
         scorecard["log_loss" if name == "surprise" else name] = state["_scorecard"][name]
     events = EventLog(bool(state["_inputs"] and state["_inputs"].count), bool(state["_clock"].dated))
-    return state | {"_scorecard": scorecard, "_events": events, "_likelihood": None, "_features": None}
+    return state | {"_scorecard": scorecard, "_events": events, "_likelihood": None}
 
 
 def clock(state: State) -> State:
@@ -29,7 +29,12 @@ def clock(state: State) -> State:
 def prediction(state: State) -> State:
     """A log-normal prediction was a class of its own, which held the normal one as `log`."""
     log = state.pop("log", None)
-    return state | {"learned": None, "event": None, "_shape": log and Transformed(StudentT(log.mean, log.std), Log())}
+    return state | {
+        "learned": None,
+        "event": None,
+        "bad_inputs": None,
+        "_shape": log and Transformed(StudentT(log.mean, log.std), Log()),
+    }
 
 
 def renamed(state: State, **new_names: str) -> State:

@@ -11,6 +11,7 @@ from livegp.kernels.lowering import embedded, lower
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.belief import aligned_zeros, padded
 from livegp.online.kalman.filter.dynamics import StateSpace, fading_rate
+from livegp.online.kalman.filter.noise import PROFILE
 from livegp.online.kalman.filter.state import CLOCKS, Filter
 from livegp.online.kalman.learning.terms import Terms, total
 
@@ -99,6 +100,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: InducingSet
         mean=float(mean),
         prior=prior,
         noise=noise,
+        noise_profiles=np.zeros(0, PROFILE),
         nugget=tuned.NUGGET_OF_NOISE * noise + tuned.NUGGET_OF_PRIOR * whole + (tuned.ROUNDING * mean) ** 2,
         beliefs=aligned_zeros(copies, n + 1, n),
         slot_inputs=np.zeros((copies, len(program.axes), tuned.WINDOW)),

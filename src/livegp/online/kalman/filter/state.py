@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livegp.core.arrays import Array
+from livegp.core.arrays import Array, Record
 from livegp.kernels.lowering import Program
 from livegp.numerics.jit import inner
 from livegp.numerics.pinned import pinnable
@@ -37,6 +37,7 @@ class Filter(NamedTuple):
     mean: float
     prior: float  # the variance of the function of the inputs
     noise: float
+    noise_profiles: Record  # how it depends on the inputs
     nugget: float  # the part of the noise that the window carries, so that it can always be factored
     beliefs: Array  # (copies, n + 1, n)
     basis: Array  # (copies, axes, M) inducing points, on the program's axes

@@ -5,6 +5,7 @@ import numpy as np
 from livegp.core.arrays import LARGEST, Array, Record
 from livegp.online.buffer import Y, learned
 from livegp.online.faults.inputs import new_ranges
+from livegp.online.features.history import new_history
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.corrector import new_corrector
 from livegp.online.kalman.engine import STATUS, Engine, new_draft
@@ -30,6 +31,7 @@ def new_engine(recipe: Recipe, fixed: bool, detector: Record, scorecard: Record,
         ranges,
         scorecard,
         ring,
+        new_history(inputs),
         filter,
         new_corrector(recipe.copies),
         new_draft(filter),

@@ -69,26 +69,34 @@ class Learner:
         """Whether there is anything to learn."""
         return not all(parameter.fixed for parameter in total(self.terms).parameters().values())
 
-    def adopt(self, terms: Terms, warm: bool) -> None:
-        """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over."""
+    def adopt(self, terms: Terms, warm: bool, sources: Array | None = None) -> None:
+        """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over.
+
+        If the columns have changed, `sources` has the old position of each, or -1.
+        """
         old = total(self.terms).parameters() if warm else {}
         new = total(terms).parameters()
         # A trend as long as the stream grows with it, as its prior does.
         trend = old.get("trend.lengthscale")
         growing = trend is not None and trend.prior is not None and trend.value > tuned.TREND_GROWING * trend.prior[0]
         carried = []
+        resized = [p.value.size for p in old.values()] != [p.value.size for p in new.values()]
+        reordered = sources is not None and not np.array_equal(sources, np.arange(len(sources)))
         for name, parameter in new.items():
             before = old.get(name)
             if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
                 assert before.prior is not None and parameter.bounds is not None
                 learned = np.abs(before.value / before.prior[0] - 1) > tuned.MOVED
-                value = np.where(learned, before.value, parameter.value)
+                value = before.value
+                if sources is not None and value.ndim:
+                    learned, value = learned[sources] & (sources >= 0), value[sources]
+                value = np.where(learned, value, parameter.value)
                 if growing and name.startswith("trend.") and parameter.prior:
                     value = before.value / before.prior[0] * parameter.prior[0]
                 parameter = parameter.at(np.minimum(np.maximum(value, parameter.bounds[0]), parameter.bounds[1]))
             carried.append(parameter)
         self.terms = with_parameters(terms, carried)
-        if list(old) != list(new):
+        if list(old) != list(new) or resized or reordered:
             self.forget()
 
     def consider(self, starts: list[Terms], design: Array, rows: Array, doubt: Array, mean: float) -> None:

@@ -16,11 +16,19 @@ from livegp.online.kalman.learning.terms import Terms, total
 
 
 def place(
-    terms: Terms, scaling: Scaling, design: Array, old: int, inducing: Any, step: float, rng: np.random.Generator
+    terms: Terms,
+    scaling: Scaling,
+    design: Array,
+    old: int,
+    inducing: Any,
+    derived: int,
+    step: float,
+    rng: np.random.Generator,
 ) -> InducingSet:
     """Return inducing points for the rows of `design`, of which the first `old` are from the archive.
 
-    `inducing` is the points themselves, the most to place, or None for 64 to 256 by the number of inputs.
+    `inducing` is the points themselves, the most to place, or None for 64 to 256 by the number of inputs
+    that are not `derived`.
     """
     function, inputs = pair(terms, "function")[0], design.shape[1] - 1
     if function is None:
@@ -29,7 +37,7 @@ def place(
         given = np.column_stack([inducing, np.zeros(len(inducing))])
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
     most = inducing or min(
-        tuned.POINTS + tuned.POINTS_PER_INPUT * max(inputs - tuned.FREE_INPUTS, 0), tuned.MOST_POINTS
+        tuned.POINTS + tuned.POINTS_PER_INPUT * max(inputs - derived - tuned.FREE_INPUTS, 0), tuned.MOST_POINTS
     )
     harmless = _unpredictable(terms, scaling.center, step)
     lengths = lengthscales(terms, scaling)

@@ -1,6 +1,7 @@
 """Renew the filter from memory: a few small tasks, one per row, so that no row waits long and runs repeat exactly."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import build_filter, input_variances, lengthscales
 from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
 from livegp.online.kalman.learning.memory import RING, Memory, elsewhere, levels, table
+from livegp.online.kalman.learning.noise import noise_profiles
 from livegp.online.kalman.learning.placement import place
 from livegp.online.kalman.learning.starts import contrast_starts, finer_starts, informed_start
 from livegp.online.kalman.learning.successor import Successor
@@ -38,6 +40,7 @@ class Refit:
     blocks: BlockMeans = field(default_factory=BlockMeans)
     seasons: list[Season] = field(default_factory=list)
     varying: Any = True  # per input. One that never varied has taught nothing, so its absence costs nothing
+    derived: int = 0  # the last so many columns are made from the others, and call for no more inducing points
     mean: float = 0.0
     variance: float = 1.0
     step: float = 1.0
@@ -136,7 +139,15 @@ class Refit:
         self.step = usual_step(rows[:, TIME]) or self.step
         return rows
 
-    def _bind(self, stop: int) -> None:
+    def rebind(self, stop: int, inputs: Sequence[Any], sources: Array) -> None:
+        """Start a refit on other columns: the named `inputs`, then derived ones. `sources` has their old positions."""
+        self.derived = len(sources) - len(inputs)
+        names = (*inputs, *range(len(inputs), len(sources)), "time")
+        self.scaling, self.tasks, self.successor = replace(self.scaling, names=names), [], None
+        with one_thread():
+            self._bind(stop, sources)
+
+    def _bind(self, stop: int, sources: Array | None = None) -> None:
         rows, before = self._measure(stop), [season.period for season in self.seasons]
         latest = rows[rows[:, NUMBER] >= stop - RING]
         if self.recipe.periods != [] and len(latest):
@@ -145,11 +156,15 @@ class Refit:
             self.scaling, self.variance, self.step, max(np.ptp(rows[:, TIME]), tuned.LEAST_SPAN * self.step)
         )
         terms = self.recipe.terms(extent, self.seasons)
-        self.learner.adopt(terms, warm=stop > tuned.FEWEST_FOR_STARTS)
+        self.learner.adopt(terms, warm=stop > tuned.FEWEST_FOR_STARTS, sources=sources)
+        if sources is not None and self.earlier_terms:
+            (earlier := Learner(self.earlier_terms)).adopt(terms, True, sources)
+            self.earlier_terms = earlier.terms
+        widened = sources is not None and bool((sources < 0).any())
         if self.change_point >= 0:
             self.learner.forget()
         many = self.scaling.center.size > tuned.MANY_INPUTS + 1
-        if starts := self._starts(rows, terms, stop > tuned.EARLY and (self.change_point >= 0 or many)):
+        if starts := self._starts(rows, terms, widened or (stop > tuned.EARLY and (self.change_point >= 0 or many))):
             design, chosen, doubt, _ = self._sample(stop)
             self.learner.consider(starts, design, chosen, doubt, self.mean)
         if len(rows) > tuned.FEWEST_TO_LEARN and self.learner.free():
@@ -211,12 +226,16 @@ class Refit:
     def _build(self, stop: int) -> None:
         terms, rows = self.learner.terms, learned(self.memory.rows(stop))
         old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
-        basis = place(terms, self.scaling, self._design(rows)[0], old, self.recipe.inducing, self.step, self.rng)
+        design, inducing = self._design(rows)[0], self.recipe.inducing
+        basis = place(terms, self.scaling, design, old, inducing, self.derived, self.step, self.rng)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
         filter.input_variances[:] *= self.varying
         known = rows[-tuned.KNOWN_NOISE_ROWS :, NOISE]
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
+        elif self.recipe.noise_std is None and self.recipe.adaptive:
+            latest = self.memory.rows(stop, max(stop - RING, stop // tuned.SETTLING))
+            filter = filter._replace(noise_profiles=noise_profiles(self._design(latest)[0][:, :-1], latest[:, ERROR]))
         self.successor = Successor.before(rows[0], filter, self.step)
 
     def _replay(self, stop: int) -> Successor | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from livegp.online.features.constants import DENSE_GROWTH, FEWEST_LABELS, MOST_LABELS, SPARSE_GROWTH
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning.memory import RING
 
@@ -17,6 +18,7 @@ class Schedule:
     follow_up: int = 0
     resume: int = 0  # no refit starts before this row
     paid_until: float = 0.0
+    search: int = FEWEST_LABELS  # the row count from which a refit looks for the inputs' dynamics
 
     def due(self, changed: bool) -> int:
         """Return the row count at which the next refit is due."""
@@ -31,6 +33,18 @@ class Schedule:
         """Refit as a young stream would, if most rows have been dropped."""
         if 2 * remembered < min(rows, RING):
             self.regular = min(self.regular, rows + max(remembered, tuned.CHANGE_DELAY))
+
+    def may_search(self, rows: int, changed: bool) -> bool:
+        """Whether a refit at `rows` should look for the inputs' dynamics."""
+        return rows >= self.search or changed
+
+    def searched(self, rows: int, remembered: int, sparse: bool) -> None:
+        """Plan the next search. Where labels are `sparse` each is precious, and refits come sooner for it."""
+        self.search = rows + min(
+            int(remembered * ((SPARSE_GROWTH if sparse else DENSE_GROWTH) - 1)), MOST_LABELS * (1 if sparse else 32)
+        )
+        if sparse:
+            self.regular = min(self.regular, max(self.search, rows + tuned.CHANGE_DELAY))
 
     def can_spare(self, rows: int) -> bool:
         """Whether there is credit for a change point that is not urgent."""

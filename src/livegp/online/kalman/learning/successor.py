@@ -10,6 +10,7 @@ from livegp.online.buffer import JUMPS, NOISE, NUMBER, TIME
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.lags import new_past
 from livegp.online.kalman.engine import STATUS
+from livegp.online.kalman.filter.noise import noise_factors
 from livegp.online.kalman.filter.state import NOW_TIME, Filter, new_projection
 from livegp.online.kalman.loop import REPLAYED, replay
 
@@ -46,7 +47,8 @@ class Successor:
 
     def learn(self, rows: Array, X: Array, doubt: Array, staleness: Array) -> None:
         """Learn remembered `rows`, whose inputs are `X` and add variance `doubt`."""
-        rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), self.filter.noise, rows[:, NOISE]) + doubt
+        usual = self.filter.noise * noise_factors(self.filter.noise_profiles, X)
+        rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), usual, rows[:, NOISE]) + doubt
         self.rows_learned += len(rows)
         found = np.zeros(len(rows), REPLAYED)
         found["staleness"] = staleness

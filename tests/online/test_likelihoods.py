@@ -1,4 +1,4 @@
-"""What stands between a user's rows and an engine: the feature stage and the likelihood."""
+"""A likelihood between the user's readings and an engine."""
 
 import pickle
 
@@ -6,48 +6,10 @@ import numpy as np
 import pytest
 
 from livegp import EnKFGP, Prediction, StreamGP
-from livegp.online.features.columns import Inputs
-from livegp.storage import Saveable
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, 300)
 NOISE = RNG.uniform(-0.08, 0.08, 300)  # bounded, so that no ordinary row is held back
-
-
-class PreviousInput(Saveable):
-    """Adds the input of the row before, from row 50 on."""
-
-    def __init__(self):
-        self.inputs, self.rows, self.last = Inputs(1), 0, 0.0
-
-    def transform(self, X, t):
-        return np.column_stack([X, np.full(len(X), self.last)][: self.inputs.count])
-
-    def advance(self, X, y, t):
-        X = X[: 50 - self.rows] if self.rows < 50 else X
-        features = np.column_stack([X, np.append(self.last, X[:-1])][: self.inputs.count])
-        self.rows, self.last = self.rows + len(X), float(X[-1, 0])
-        self.inputs = Inputs(1 + (self.rows >= 50))
-        return features
-
-
-class Lagged(StreamGP):
-    def _new_features(self, inputs, dated):
-        return PreviousInput()
-
-
-def test_features_may_widen_however_the_rows_are_chunked():
-    y, model, ones = np.roll(X, 1) + NOISE, Lagged(), []
-    for row in range(300):
-        before = model.predict_one(X[row]), model.predict_many(X[row : row + 1])[0]
-        ones.append(model.learn_one(X[row], y[row]))
-        assert [each.mean for each in before] == [ones[-1].mean] * 2
-        if row in (20, 49):
-            model = pickle.loads(pickle.dumps(model))
-    many = Lagged().learn_many(X, y)
-    np.testing.assert_array_equal(Prediction.join(ones).mean, many.mean)
-    assert np.std((many.mean - y)[150:]) < 0.1
-    assert model.forecast(1, [0.0]).mean == pytest.approx([X[-1]], abs=0.1)
 
 
 @pytest.mark.parametrize("new", [StreamGP, EnKFGP])

@@ -1,0 +1,84 @@
+"""Change a history between rows: make room in it, give it other responses, and read it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.online.features import constants as tuned
+from livegp.online.features.calendar import phases
+from livegp.online.features.history import RESPONSE, History
+from livegp.online.features.responses import Response, response_at, through_lag
+
+_PER_ROW = ("times", "entries", "inputs", "lagged")
+
+
+def rows_of(history: History) -> tuple[Array, Array]:
+    """Return the times and inputs of the rows so far, as views."""
+    count = int(history.cursor["count"][0])
+    return history.times[:count], history.inputs[:count]
+
+
+def responses_of(history: History) -> list[Response]:
+    """Return the responses in use."""
+    return [Response(*fields) for fields in history.responses[list(Response._fields)].tolist()]
+
+
+def covers(history: History, numbers: Array, t: Array) -> Array:
+    """Return which labels, by number and time, lie within the history. Those from before a clock restarted do not."""
+    times = rows_of(history)[0]
+    if not len(times):
+        return np.zeros(len(t), bool)
+    return (numbers >= history.entries["labels"][0]) & (t >= times[0]) & (t <= times[-1])
+
+
+def with_room(history: History, oldest: float) -> History:
+    """Return a full history with room for more rows. It keeps what a label at time `oldest` needs, if that fits."""
+    times, room = history.times, len(history.times)
+    dropped = max(int(np.searchsorted(times, oldest)) - tuned.REACH, 0)
+    if 8 * dropped < room and 2 * history.inputs.size <= tuned.MOST_VALUES:
+        room *= 2
+    else:
+        dropped = max(dropped, room // 8)
+    arrays = {}
+    for name in _PER_ROW:
+        old = getattr(history, name)
+        arrays[name] = np.zeros((room, *old.shape[1:]), old.dtype)
+        arrays[name][: len(old) - dropped] = old[dropped:]
+    history.cursor["count"] -= dropped
+    return history._replace(**arrays)
+
+
+def with_responses(history: History, responses: Sequence[Response]) -> History:
+    """Return the history with these responses, computed over all of its rows."""
+    (times, X), records = rows_of(history), np.zeros(len(responses), RESPONSE)
+    lagged = np.zeros((len(history.times), len(responses)))
+    for k, response in enumerate(responses):
+        lagged[: len(times), k] = through_lag(times, X[:, response.input, None], response.lag)[:, 0]
+        records[k] = (*response, *_bridging(times, X, response))
+    return history._replace(responses=records, lagged=lagged)
+
+
+def _bridging(times: Array, X: Array, response: Response) -> tuple[float, Array, Array]:
+    """Return a response's mean, and by length of gap, its slope on the bridged one and the share left unexplained."""
+    rows = np.linspace(len(times) // 2, len(times) - 1, tuned.GAP_ROWS).astype(int)
+    known = np.maximum(rows - 2 ** np.arange(tuned.GAPS)[:, None], 0)
+    made = response_at(times, X, response, np.tile(times[rows], tuned.GAPS), known.ravel()).reshape(known.shape)
+    made = made[:, ~np.isnan(made).any(axis=0)]
+    if not made.size or not np.ptp(made[0]):
+        return 0.0, np.ones(tuned.GAPS), np.zeros(tuned.GAPS)
+    center = made[0].mean()
+    made = (made - center) / made[0].std()
+    slopes = np.clip(made @ made[0] / np.maximum(np.square(made).sum(axis=1), 1e-300), 0.0, 1.0)
+    return center, slopes, np.square(slopes[:, None] * made - made[0]).mean(axis=1)
+
+
+def along_path(history: History, X: Array, t: Array) -> Array:
+    """Return future rows `X` with the other columns, each row following on from those before it."""
+    if not len(history.responses) + len(history.periods):
+        return X
+    times, past = rows_of(history)
+    later = t > times[-1] if len(times) else np.ones(len(t), bool)
+    times, inputs = np.append(times, t[later]), np.vstack([past, X[later]])
+    responses = [response_at(times, inputs, response, t) for response in responses_of(history)]
+    return np.column_stack([X, *responses, phases(history.periods, t)])
