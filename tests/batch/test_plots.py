@@ -1,4 +1,5 @@
 import runpy
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from livegp import GPRegressor, plots
+from livegp import GPClassifier, GPRegressor, MultiOutputGP, Optimizer, StreamGP, kernels, plots
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -55,3 +56,24 @@ def test_diagnostic_plots_show_the_models_figures():
 def test_the_pca_example():
     found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "pca.py"))
     assert np.sqrt(np.mean((found["mean"] - found["y"][150:]) ** 2)) < 0.05
+
+
+def test_maps_variograms_and_residuals_by_input():
+    assert drawn(plots.map, MODEL, x="when", y=0, show="std").get_xlabel() == "when"
+    np.testing.assert_allclose(drawn(plots.variogram, MODEL, columns=0).lines[0].get_ydata(), MODEL.variogram(0).fitted)
+    np.testing.assert_allclose(drawn(plots.residuals, MODEL, column=0).lines[1].get_xdata(), TABLE.iloc[:, 0])
+
+
+def test_prior_draws_need_no_fit():
+    model = GPRegressor(kernels.Periodic(2.0, columns="t") * kernels.Constant())
+    x, y = drawn(plots.samples, model, n=3, span=(0, 6)).lines[2].get_data()
+    assert x[-1] == 6 and y[0] == pytest.approx(y[-1], abs=1e-3)
+    assert len(drawn(plots.samples, GPRegressor()).lines) == 5
+
+
+@pytest.mark.parametrize("name", plots.__all__)
+def test_no_plot_ends_in_a_bare_attribute_error(name):
+    for model in GPRegressor(), GPClassifier(), MultiOutputGP(), StreamGP(), Optimizer({"x": (0.0, 1.0)}), None:
+        with suppress(TypeError, ValueError):  # NotFittedError is one
+            assert getattr(plots, name)(model) is not None
+        plots.axes.pyplot.close("all")

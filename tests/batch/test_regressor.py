@@ -160,15 +160,14 @@ def test_additive_structure_is_found_and_its_bands_hold(d, limit):
 def test_smoothness_follows_the_data():
     t = np.linspace(0, 1, 200)[:, None]
     assert GPRegressor().fit(t, np.random.default_rng(1).normal(size=200).cumsum()).kernel_.nu == 0.5
-    assert isinstance(
-        GPRegressor().fit(t, np.sin(20 * t[:, 0]) + 0.01 * Y.repeat(5)[::-1][RNG.permutation(200)]).kernel_, kernels.RBF
-    )
+    smooth = np.sin(20 * t[:, 0]) + 0.01 * Y.repeat(5)[::-1][RNG.permutation(200)]
+    assert isinstance(GPRegressor().fit(t, smooth).kernel_.leaves()[0], kernels.RBF)
 
 
 def test_relevance_is_the_share_of_variance():
     inputs = np.random.default_rng(1).random((200, 3))
     shares = GPRegressor().fit(inputs, 2 * inputs[:, 0] + inputs[:, 1]).relevance()
-    assert shares == pytest.approx({"x0": 0.8, "x1": 0.2, "x2": 0.0}, abs=0.08)
+    assert shares == pytest.approx({"x0": 0.8, "x1": 0.2, "x2": 0.0}, abs=0.01)
 
 
 def test_saving_continues_exactly(tmp_path):

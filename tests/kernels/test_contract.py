@@ -9,6 +9,7 @@ import pytest
 from livegp import Parameter, kernels, load
 from livegp.core.parameters import changed, flatten, rebuild
 from livegp.core.scaling import Scaling
+from livegp.kernels.envelope import Envelope, Modulated
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +23,11 @@ class Shifted(kernels.Custom):
 
 
 RING = np.roll(np.eye(5), 1, axis=0) * np.arange(1, 6)
+ENVELOPE = Envelope(
+    Parameter([0.5, -1, 0.3], (-9, 9), (0, 1), positive=False),
+    np.array([[0, 1, 0.2, 1.5], [0, 2, 0.2, 1.5], [1, 0, 1, 1]]),
+    columns=[2, 5],
+)
 REAL = [0, 1, 2, 3]
 KERNELS = {
     "rbf": kernels.RBF(),
@@ -46,6 +52,12 @@ KERNELS = {
     "convolutional": kernels.Convolutional((2, 3), 2),
     "convolutional, strided": kernels.Convolutional(4, 2, stride=2, columns=REAL),
     "custom": Shifted(columns=[0, 2]),
+    "rotated": kernels.Rotated(columns=[3, 0, 1], nu=1.5),
+    "subspace": kernels.Rotated(2, columns=REAL, nu=np.inf),
+    "ridges": kernels.Ridges(columns=REAL),
+    "modulated": Modulated((kernels.Matern() + kernels.Linear(), ENVELOPE)),
+    "sphere": kernels.Sphere(columns=[1, 0], radius=50.0),
+    "fidelities": kernels.fidelities([2, 0, 1, 3, 4, 5], 4, kernels.RBF(columns=0)),
     "sum": kernels.Matern() + kernels.Linear() + 2.0,
     "product": 3 * kernels.Linear(columns=0) * (kernels.RBF(columns=1) + kernels.Delta(columns=5)),
 }
@@ -80,7 +92,7 @@ def numeric_derivatives(kernel, others):
 
 
 def test_every_kernel_is_under_contract():
-    exported = {getattr(kernels, name) for name in kernels.__all__}
+    exported = {getattr(kernels, name) for name in kernels.__all__} - {kernels.fidelities}
     assert {cls for cls in exported if not inspect.isabstract(cls)} <= {type(k) for k in KERNELS.values()}
 
 

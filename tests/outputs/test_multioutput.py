@@ -189,3 +189,44 @@ def test_a_cycle_too_quick_for_random_rows_to_show_is_found():
     rng, hours = np.random.default_rng(0), np.arange(900.0)[:, None]
     targets = np.sin(2 * np.pi * hours / 24) * [4, -10] + rng.normal(0, 0.3, (900, 2))
     assert MultiOutputGP().fit(hours, targets).score(hours + 0.1, targets) > 0.95
+
+
+@pytest.mark.parametrize("method", ["exact", "sparse"])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_covariance_draws_slopes_and_more_rows(method, gaps):
+    rng = np.random.default_rng(0)
+    inputs, new = rng.random((60, 2)), rng.random((4, 2))
+    targets = np.sin(4 * inputs[:, :1]) * [1, -20] + inputs[:, 1:] + rng.normal(size=(60, 2)) * [0.05, 1]
+    targets[::3, 1] = np.nan if gaps else targets[::3, 1]
+    model = MultiOutputGP(kernels.RBF(), method=method, n_inducing=25).fit(inputs[:40], targets[:40])
+    model.partial_fit(inputs[40:], targets[40:])
+    (term,), both, readout = model.prior_.terms, np.vstack([new, inputs]), model.readout_
+    K = np.kron(term.kernel.matrix(both, both), term.B) + gaps * 10 * np.kron(np.ones((64, 64)), np.eye(2))
+    y = ((targets - readout.center) / readout.matrix.diagonal()).ravel()
+    seen, units = 8 + np.flatnonzero(np.isfinite(y)), np.tile(readout.matrix.diagonal(), 4)
+    gain = np.linalg.solve((K + np.diag(np.tile(model.prior_.noise.value, 64)))[np.ix_(seen, seen)], K[seen, :8]).T
+    found, covariance, slack = (
+        model.predict_dist(new),
+        model.covariance(new).reshape(8, 8),
+        1 + 1e4 * (method != "exact"),
+    )
+    np.testing.assert_allclose((found.mean - readout.center).ravel() / units, gain @ y[seen - 8], atol=1e-6 * slack)
+    expected = model.scale_ * (K[:8, :8] - gain @ K[seen, :8])
+    np.testing.assert_allclose(covariance / np.outer(units, units), expected, atol=1e-7 * slack)
+    np.testing.assert_allclose(np.einsum("ipip->ip", model.covariance(new, noise=True)), found.std**2)
+    spread = np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+    np.testing.assert_allclose(
+        np.cov(model.sample(new, 5000).reshape(-1, 8).T) / spread, covariance / spread, atol=0.07
+    )
+    up, down = (np.array(model.predict(new + np.array([h, 0]), True)) for h in (1e-4, -1e-4))
+    np.testing.assert_allclose(np.array(model.predict_gradient(new))[..., 0], (up - down) / 2e-4, rtol=1e-3, atol=1e-3)
+    assert len(model.loo().mean) == 60 and "skill" in model.health()
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_no_noise_interpolates(gaps):
+    inputs = np.random.default_rng(0).random((25, 2))
+    targets = np.column_stack([np.abs(inputs[:, 0] - 0.5), 100 * np.sin(9 * inputs.sum(axis=1))])
+    given = np.where(gaps * (np.arange(50).reshape(25, 2) == 0), np.nan, targets)
+    mean, std = MultiOutputGP(noise_std=0).fit(inputs, given).predict(inputs[1:], True)
+    assert (np.abs(mean - targets[1:]) < 1e-3 * targets.std(axis=0)).all() and (std < 1e-3 * targets.std(axis=0)).all()

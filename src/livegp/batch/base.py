@@ -1,8 +1,8 @@
 """What every batch estimator shares: its columns, their scaling, and kernels for those that hold labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -10,13 +10,25 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from livegp.batch.inputs import Columns
-from livegp.batch.regression.diagnosis import total_effects
+from livegp.batch.sensitivity import Sensitivity, sobol_indices
 from livegp.core.arrays import Array
 from livegp.core.parameters import changed
 from livegp.core.scaling import Scaling
 from livegp.core.threads import runs
 from livegp.inference.large.rows import sampled
-from livegp.kernels import Categorical, Constant, Discrete, Kernel, Leaf, Matern, Ordinal, Product, White
+from livegp.kernels import (
+    Categorical,
+    Constant,
+    Discrete,
+    Kernel,
+    Leaf,
+    Linear,
+    Matern,
+    Ordinal,
+    Product,
+    Stationary,
+    White,
+)
 from livegp.numerics.linalg import threads_for
 from livegp.storage import Saveable
 
@@ -32,12 +44,25 @@ class TableModel(Saveable, BaseEstimator):
     columns_: Columns
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "columns_")
+        return "columns_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Say so if something is missing because the model is not fitted yet."""
+            if not name.startswith("_") and (name.endswith("_") or hasattr(type(self), name)):
+                self._require_fit()
+            return object.__getattribute__(self, name)
 
     @property
     def n_features_in_(self) -> int:
         """The number of inputs."""
-        return len(self.columns_.kinds)
+        return self.columns_.reduction.width if self.columns_.reduction else len(self.columns_.kinds)
 
     @property
     def feature_names_in_(self) -> Any:
@@ -54,8 +79,34 @@ class TableModel(Saveable, BaseEstimator):
         self._require_fit()
         return self.columns_.encode(X, type(self).__name__)
 
-    def _relevance(self, mean: Callable[[Array], Array], X: Array) -> dict[str, float]:
-        return {self.columns_.title(j): float(share) for j, share in enumerate(total_effects(mean, X))}
+    def relevance(self) -> dict[str, float]:
+        """Return, for each input, the share of the fitted function's variance that involves it (total Sobol index)."""
+        return self._sensitivity(None, None).total
+
+    def sensitivity(self, distributions: Mapping[Any, Any] | None = None) -> Sensitivity:
+        """Return each input's first-order and total Sobol index, with standard errors.
+
+        `distributions` gives inputs, by name or position, a range ``(low, high)``, a frozen SciPy distribution, or
+        values to draw from. The others follow the training rows. Inputs are taken to be independent.
+        """
+        return self._sensitivity(distributions, self._draws)
+
+    def _sensitivity(self, distributions: Any, draws: Any) -> Sensitivity:
+        self._require_own_columns("Sobol indices")
+        return sobol_indices(*self._function(), self.columns_, distributions, draws)
+
+    def _function(self) -> tuple[Callable[[Array], Array], Array]:
+        """Return the fitted function, of encoded rows, and the rows that it was fitted to."""
+        raise NotImplementedError
+
+    def _draws(self, inputs: Array, count: int, rng: np.random.Generator) -> Array | None:
+        """Return posterior draws of `_function`, if the model has them."""
+        return None
+
+    def _require_own_columns(self, what: str) -> None:
+        self._require_fit()
+        if self.columns_.reduction:
+            raise ValueError(f"{what} need the inputs' own columns, and a wide sparse matrix was reduced. Pass fewer.")
 
 
 def is_lazy(X: Any) -> bool:
@@ -70,6 +121,8 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
     columns = Columns.of(X)
     encoded = columns.encode(X)
     scaling = replace(Scaling.of(_fenced(encoded[sampled(len(encoded))]), columns.names), levels=columns.levels)
+    if columns.reduction:  # its columns share one unit
+        scaling = replace(scaling, spread=np.full(len(scaling.spread), np.sqrt(encoded.var(axis=0).mean()) or 1.0))
     labelled = set(columns.levels)
     for leaf in kernel.leaves() if kernel else ():
         named = set(leaf.positions(scaling)) if leaf.columns else set()
@@ -107,6 +160,8 @@ def label_kernels(columns: Columns, taken: frozenset[int] = frozenset()) -> list
 def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
     """Return the user's kernel, made to heed the label columns if it was left to read every column."""
     kernel = _with_new_columns(kernel, columns, scaling)
+    if columns.reduction:
+        kernel = kernel.mapped(lambda leaf: _isotropic(leaf, float(np.linalg.norm(scaling.spread))))
     leaves = [leaf for leaf in kernel.leaves() if not isinstance(leaf, Constant | White)]
     open_ended = [leaf for leaf in leaves if leaf.columns is None]
     if not columns.levels or not open_ended:
@@ -117,6 +172,18 @@ def covering(kernel: Kernel, columns: Columns, scaling: Scaling) -> Kernel:
     for factor in label_kernels(columns, taken):
         kernel = kernel * factor
     return kernel
+
+
+def default_kernel(columns: Columns) -> Kernel | None:
+    """Return the kernel for a reduced sparse matrix, whose many weak columns leave nothing to choose; else None."""
+    return Matern() + Linear() + Constant() if columns.reduction else None
+
+
+def _isotropic(leaf: Leaf, length: float) -> Leaf:
+    """Give all columns one length scale, unless the user has said otherwise."""
+    if not isinstance(leaf, Stationary | Linear) or leaf.lengthscale.value is not None:
+        return leaf
+    return changed(leaf, lengthscale=replace(leaf.lengthscale, value=length, fixed=isinstance(leaf, Linear)))
 
 
 def learned_on(kernel: Kernel, columns: Columns) -> Kernel:

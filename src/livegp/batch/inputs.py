@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from livegp.batch.sparse import NARROW, Reduction
 from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import is_missing
 from livegp.core.dates import from_seconds, seconds
@@ -37,16 +38,22 @@ class Columns:
         By position, a label column's labels. The array holds a label's index, and -1 for an unseen one.
     keys
         A frame's column names as text, where some were not text. scikit-learn does not count those as names.
+    reduction
+        For a wide sparse matrix, what turns it into these columns.
     """
 
     names: tuple[str, ...] | None
     kinds: tuple[str, ...]
     levels: dict[int, tuple[Any, ...]]
     keys: tuple[str, ...] | None = None
+    reduction: Reduction | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Columns":
         """Describe a table."""
+        if issparse(X) and X.shape[-1] > NARROW:
+            reduction = Reduction.of(X)
+            return cls(None, ("number",) * reduction.mixing.shape[1], {}, None, reduction)
         names, keys, table = _split(X)
         if len(table) > MOST_INPUTS:
             raise ValueError(f"A model takes up to {MOST_INPUTS} inputs, got {len(table)}. Select some, or use PCA.")
@@ -62,6 +69,13 @@ class Columns:
         """Return a column's name, or ``x0``, ``x1``, … if it has none."""
         return self.names[position] if self.names else f"x{position}"
 
+    def position(self, column: Any) -> int:
+        """Return where a column lies, given its `title` or its position."""
+        titles = [self.title(j) for j in range(len(self.kinds))]
+        if column not in (*titles, *range(len(titles))):
+            raise ValueError(f"column must be one of {titles} or a position, got {column!r}.")
+        return titles.index(column) if column in titles else int(column)
+
     def with_labels(self, position: int, labels: Sequence[Any]) -> "Columns":
         """Return a description in which a label column also knows `labels`. Known ones keep their index."""
         return replace(self, levels=self.levels | {position: tuple(dict.fromkeys([*self.levels[position], *labels]))})
@@ -75,7 +89,7 @@ class Columns:
 
     def encode(self, X: Any, model: str = "the model") -> Array:
         """Return a table as new ``(n, d)`` floats. Columns with names match by name, and others are ignored."""
-        table = self._matched(X, model)
+        table = self._matched(self.reduction(X) if self.reduction else X, model)
         if isinstance(table, np.ndarray) and table.dtype.kind in "fiub" and set(self.kinds) == {"number"}:
             encoded = np.array(table.T, float, order="C")
         else:
@@ -89,6 +103,12 @@ class Columns:
                 "with no NaN or inf. Drop or fill such rows, for example with sklearn.impute.SimpleImputer."
             )
         return encoded
+
+    def column(self, position: int, values: Any) -> Array:
+        """Return values of one column as `encode` would."""
+        levels = {0: self.levels[position]} if position in self.levels else {}
+        alone = Columns((self.title(position),), (self.kinds[position],), levels)
+        return alone.encode({self.title(position): values})[:, 0]
 
     def decode(self, position: int, values: Array) -> Any:
         """Undo `encode` for one column."""
@@ -145,7 +165,9 @@ def _title(names: tuple[str, ...] | None, position: int) -> str:
 def _split(X: Any) -> tuple[Any, Any, Any]:
     """Return the names if all are text, the `Columns.keys` if not, and the columns."""
     if issparse(X):
-        raise TypeError("X is sparse, and a Gaussian process needs dense inputs. Pass X.toarray().")
+        if X.shape[-1] > MOST_INPUTS:
+            raise ValueError(f"X has {X.shape[-1]} features, which is more than the model was fitted to.")
+        X = X.toarray()
     if is_one_row(X):
         X = [X]
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):

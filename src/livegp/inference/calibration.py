@@ -6,31 +6,39 @@ from scipy.special import stdtrit
 from livegp.core.arrays import Array
 from livegp.core.prediction import Prediction
 from livegp.inference.exact import Fit, leave_one_out
+from livegp.kernels import Rotated
 from livegp.numerics.linalg import Factor
+
+_MOST_LEVERAGE = 0.75  # the linearisation fails beyond it
+_OPTIMISM = 2.5  # gives 95% coverage on new rows of test functions and real tables, from 12 to 600 rows
+_PRIOR_ROWS = 30  # errors of the expected size that join the real ones, of which a few can dominate
 
 
 def variance_inflation(fit: Fit) -> tuple[float, float]:
     """Return the factor on predictive variances, and the degrees of freedom of their Student-t shape.
 
-    Leave-one-out errors flatter a model, because each row helped to choose the hyperparameters. As in
-    nonlinear regression, refitting without row i would divide its error by ``1 − hᵢ``. The leverage is
-    ``hᵢ = JᵢᵀH⁻¹Jᵢ / varianceᵢ``, for the slope ``Jᵢ`` of the row's prediction in the hyperparameters and
-    their curvature ``H``.
+    Leave-one-out errors flatter a model, because each row helped to choose the hyperparameters. Its leverage on
+    them is ``hᵢ = JᵢᵀH⁻¹Jᵢ / varianceᵢ``, for the slope ``Jᵢ`` of its prediction and their curvature ``H``.
+    Learned directions bend the fit as the coefficients of a nonlinear regression do, which divides errors by
+    ``1 − h``. Length scales and variances only weigh the rows, and flatter less.
     """
     model, n = fit.model, len(fit.model.alpha)
     if not len(fit.curvature):
         return 1.0, np.inf
     error, variance = leave_one_out(model.alpha, model.precision)
     slopes = model.factor.back_solve(model.white_slopes[:, model.prior.flat().free]).T
-    leverage = variance * np.square(Factor.of(fit.curvature).whiten(slopes)).sum(axis=0)
-    # The linearisation fails past a leverage of a half, and a few rows can dominate the squared errors,
-    # so those are averaged with the 1 that the model expects of them.
-    scale = np.mean((1 + error**2 / variance) / 2 / (1 - np.minimum(leverage, 0.5)) ** 2)
+    leverage = np.mean(variance * np.square(Factor.of(fit.curvature).whiten(slopes)).sum(axis=0))
+    leverage, leaves = min(leverage, _MOST_LEVERAGE), model.prior.kernel.leaves()
+    turned = any(isinstance(leaf, Rotated) for leaf in leaves)
+    optimism = max((1 + leverage) ** _OPTIMISM, turned / (1 - leverage) ** 2)
+    scale = optimism * (np.sum(error**2 / variance) + _PRIOR_ROWS) / (n + _PRIOR_ROWS)
     # However little the rows say, the model errs no more than their mean would.
     scale = min(scale, model.data.y.var() * (n / max(n - 1, 1)) ** 2 / variance.min())
     # The variance itself rests on n rows, which widens a 95% band as it does for Student's t.
     few_rows = (stdtrit(max(n - 1, 1), 0.975) / 1.96) ** 2
-    return float(max(scale, 1.0) * few_rows), max(n - 1.0, 4.0)
+    # One that changes with the inputs rests on fewer, so the errors choose the tails.
+    dof = matched(error, variance, 0.0)[1] if model.prior.variation else np.inf
+    return float(max(scale, 1.0) * few_rows), min(max(n - 1.0, 4.0), dof)
 
 
 def matched(error: Array, variance: Array, least: float) -> tuple[float, float]:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.parameters import Flat, Parameter, flatten, rebuild
+from livegp.core.parameters import Flat, Parameter, changed, flatten, rebuild
 from livegp.inference.posterior import Posterior
 from livegp.kernels import Kernel
-from livegp.kernels.base import Derivatives, on_diagonal
+from livegp.kernels.base import Derivatives
+from livegp.kernels.envelope import Envelope
 from livegp.numerics.evidence import Marginal
 from livegp.numerics.linalg import Factor
 from livegp.numerics.scoring import Optimum, fisher_scoring
@@ -45,17 +46,23 @@ class Prior:
         The variance of rows whose noise is not known.
     trend
         A fixed, broad kernel that stands for the mean's unknown coefficients, so that they are integrated out.
+    variation
+        Its diagonal multiplies `noise`, where that depends on the inputs.
+    nugget
+        A variance added to every row's noise.
     """
 
     kernel: Kernel
     noise: Parameter
     trend: Kernel | None = None
     offset: float = 0.0
+    variation: Envelope | None = None
+    nugget: float = 0.0
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        """The kernel's hyperparameters, then the noise."""
-        return [*self.kernel.parameters().values(), self.noise]
+        """The kernel's hyperparameters, then those of the noise's variation, then the noise."""
+        return [*self.kernel.parameters().values(), *([self.variation.weights] if self.variation else []), self.noise]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "parameters"}
@@ -67,15 +74,30 @@ class Prior:
     def at(self, theta: Array) -> "Prior":
         """Return this prior with the hyperparameters of a flat vector."""
         *parameters, noise = rebuild(self.parameters, theta)
-        return Prior(self.kernel.with_parameters(parameters), noise, self.trend, self.offset)
+        variation = self.variation and changed(self.variation, weights=parameters.pop())
+        return Prior(self.kernel.with_parameters(parameters), noise, self.trend, self.offset, variation, self.nugget)
 
     def covariance(self) -> Kernel:
         """Return the kernel of the whole function, trend included."""
         return self.kernel if self.trend is None else self.kernel + self.trend
 
     def noise_of(self, known: Array) -> Array:
+        """Return each row's noise variance, where it does not depend on the inputs."""
+        return np.where(np.isnan(known), self.noise.value, known) + self.nugget
+
+    def noise_factor(self, X: Array) -> Array:
+        """Return the factor on `noise` at each row, over any leading axes."""
+        factor = self.variation.diag(X.reshape(-1, X.shape[-1])) if self.variation else np.ones(X.shape[:-1])
+        return factor.reshape(X.shape[:-1])
+
+    def noise_at(self, data: Data) -> Array:
         """Return each row's noise variance."""
-        return np.where(np.isnan(known), self.noise.value, known)
+        return np.where(np.isnan(data.known), self.noise.value * self.noise_factor(data.X), data.known) + self.nugget
+
+    def noise_slopes(self, data: Data) -> Array:
+        """Return the slopes of `noise_at` in the noise's hyperparameters, as ``(parameters, rows)``."""
+        learned = np.isnan(data.known) * self.noise.value * self.noise_factor(data.X)
+        return np.vstack([self.variation.features(data.X).T * learned, learned]) if self.variation else learned[None]
 
 
 def target_covariance(prior: Prior, data: Data) -> tuple[Array, Derivatives]:
@@ -85,10 +107,11 @@ def target_covariance(prior: Prior, data: Data) -> tuple[Array, Derivatives]:
     in_kernel = prior.kernel.accumulate(data.X, K)
     if prior.trend is not None:
         prior.trend.accumulate(data.X, K)
-    K.flat[:: n + 1] += prior.noise_of(data.known)
+    K.flat[:: n + 1] += prior.noise_at(data)
 
     def derivatives(W: Array, alpha: Array) -> Array:
-        return np.concatenate([in_kernel(W, alpha), on_diagonal(np.isnan(data.known) * prior.noise.value, W, alpha)])
+        slopes = prior.noise_slopes(data)
+        return np.concatenate([in_kernel(W, alpha), np.column_stack([slopes @ W.diagonal(), slopes * alpha])])
 
     return K, derivatives
 

@@ -62,7 +62,7 @@ class LocalPosterior:
             return np.take_along_axis(near, copies[part, None] + np.arange(near.shape[1] - most), axis=1)
 
         mean, variance = self._kriged(data.X, others)
-        return data.y - mean, variance + self.prior.noise_of(data.known)
+        return data.y - mean, variance + self.prior.noise_at(data)
 
     def covariance(self, X: Array) -> Array:
         """Return a covariance with the variances of `moments`, and the correlations given all rows' neighbours."""
@@ -97,7 +97,7 @@ class LocalPosterior:
             # Below the neighbours' factor come L⁻¹k and L⁻¹y, whatever large numbers close the diagonal.
             K = _stacked(kernel, np.concatenate([given.X, X[rows, None], X[rows, None]], axis=1))
             K[:, k + 1, :k] = given.y - self.prior.offset
-            K[:, range(k), range(k)] += self.prior.noise_of(given.known)
+            K[:, range(k), range(k)] += self.prior.noise_at(given)
             K[:, k, k] = K[:, k + 1, k + 1] = 1e280
             cross, targets = stacked_cholesky(K)[:, k:, :k].transpose(1, 0, 2)
             variance = np.maximum(prior - np.einsum("ik,ik->i", cross, cross), ROUNDING * prior)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from livegp.core.arrays import Array
 from livegp.core.parameters import changed
@@ -55,7 +56,7 @@ class Method(ABC):
     def left_out(self, data: Data, rows: Any, copies: Any = 1) -> LeftOut:
         """Predict each of these `rows` of the `data` seen from the others. An approximation drops its `copies` too."""
         error, variance = self._left_out(data, rows, copies)
-        latent = np.maximum(variance - self.prior.noise_of(data.known[rows]), 0.0)
+        latent = np.maximum(variance - self.prior.noise_at(data.take(rows)), 0.0)
         return LeftOut(error, variance, self.posterior.scale * latent)
 
     def scaled(self, scale: float) -> Self:
@@ -65,6 +66,10 @@ class Method(ABC):
     def jitter(self) -> float:
         """Return the share of the covariance's diagonal that was added so that it factors."""
         return self.posterior.factor.jitter
+
+    def least_eigenvalue(self, data: Data) -> float:
+        """Return the smallest eigenvalue of the covariance of the targets seen, or a lower bound on it."""
+        return float(self.prior.noise_at(data).min())
 
     def threads(self, rows: int) -> AbstractContextManager[Any]:
         """Return the use of the cores that suits work on this many rows."""
@@ -81,13 +86,21 @@ class ExactMethod(Method):
 
     def extended(self, old: Data, new: Data) -> Any:
         kernel, (X, y, _) = self.posterior.kernel, old.joined(new)
-        corner = kernel.evaluate(new.X)[0] + np.diag(self.prior.noise_of(new.known))
+        corner = kernel.evaluate(new.X)[0] + np.diag(self.prior.noise_at(new))
         factor = self.posterior.factor.append(kernel.matrix(old.X, new.X), corner)
         return replace(self.posterior, Z=X, weights=factor.solve(y - self.prior.offset), factor=factor)
 
     def _left_out(self, data: Data, rows: Any, copies: Any) -> tuple[Array, Array]:
         precision = np.square(self.posterior.factor.whitener()).sum(axis=0)
         return leave_one_out(self.posterior.weights[rows], precision[rows])
+
+    def least_eigenvalue(self, data: Data) -> float:
+        n, factor = len(data.y), self.posterior.factor
+        if n == 1:
+            return float(factor.L[0, 0] ** 2)
+        inverse, start = LinearOperator((n, n), factor.solve, dtype=float), np.random.default_rng(0).normal(size=n)
+        with threads_for(n):
+            return float(1 / eigsh(inverse, 1, v0=start, tol=1e-3, return_eigenvectors=False)[0])
 
     def threads(self, rows: int) -> AbstractContextManager[Any]:
         return threads_for(len(self.posterior.Z))

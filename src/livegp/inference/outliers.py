@@ -38,7 +38,7 @@ def fit_robustly(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
         error, variance = leave_one_out(found.model.alpha, found.model.precision)
         suspects[~out] = far(error / np.sqrt(variance)) & (np.abs(error) > _HARMFUL * _spread(data.y[~out]))
-        wanted = implausible(posterior, found.model.prior.noise_of(data.known), data, out, np.abs(error).max())
+        wanted = implausible(posterior, found.model.prior.noise_at(data), data, out, np.abs(error).max())
         if (suspects & ~tried).any():
             wanted |= unsupported(data, suspects | wanted) & ~tried
         if (wanted == out).all():
@@ -144,9 +144,7 @@ def gross(posterior: Posterior, prior: Prior, data: Data) -> Any:
     """Mark the gross outliers among many rows, given a rough `posterior` that none of them has bent."""
     errors = np.abs(data.y - posterior.mean(data.X))
     suspects = far(errors) & (errors > _HARMFUL * _spread(data.y))
-    return unsupported(
-        data, implausible(posterior, prior.noise_of(data.known), data, suspects, errors[~suspects].max())
-    )
+    return unsupported(data, implausible(posterior, prior.noise_at(data), data, suspects, errors[~suspects].max()))
 
 
 def newly_gross(posterior: Posterior, noise: Array, data: Data, earlier: Any, count: int) -> Any:

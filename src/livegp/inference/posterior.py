@@ -1,6 +1,7 @@
 """The one posterior type. Prediction and optimisation see only this, whatever inference made it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -97,3 +98,9 @@ class Posterior:
         kept = white[:, :0] if self.inner is None else self.inner.whiten(white.T).T
         variance = prior - np.einsum("ik,ik->i", white, white) + np.einsum("ik,ik->i", kept, kept)
         return self._mean(cross), self.scale * np.maximum(variance, ROUNDING * prior), white, kept
+
+
+def normal_draws(mean: Any, covariance: Array, size: Any, count: int, rng: np.random.Generator) -> Array:
+    """Return draws as ``(count, rows)``. `size` is the prior variance, to which any jitter is relative."""
+    root = Factor.of(covariance, np.broadcast_to(np.where(size > 0, size, 1.0), len(covariance))).L
+    return mean + rng.standard_normal((count, len(root))) @ root.T

@@ -8,6 +8,7 @@ from livegp import kernels
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, changed, fixed
 from livegp.core.scaling import Scaling, center_and_spread
+from livegp.inference.cycles import detrended, strongest_line
 from livegp.inference.exact import Data, Exact, Fit, Prior, learn, leave_one_out, negative_log_evidence
 from livegp.inference.starts import STRETCHES, shrunk, stretched, to_typical
 from livegp.inference.subsets import growing
@@ -22,6 +23,8 @@ _BEYOND_NOISE = 5  # nats by which the evidence may trail that of pure noise, fo
 _HELD = 150.0  # times the log prior, which leaves length scales a width of a third
 _SIGNIFICANT = 3.5  # standard errors of an autocorrelation, which chance seldom gives in any of the columns
 _GENTLE, _SURE = 8.0, 0.1  # for two rows: the length scale in spreads, and the width of its prior and the noise's
+_ROUGH = 0.1, 1.5e-3  # nats, and nats per row: well under the margins by which a kernel must win
+_NEARBY = 1.4  # the factor by which a period that the user gave may be off
 _OUT_OF_REACH = 0.75  # nats per row, which learning does not make up
 
 
@@ -36,10 +39,20 @@ class Setting:
         One of `MEANS`.
     strength
         Multiplies the log prior of the hyperparameters; 0 leaves maximum likelihood within the bounds.
+    jitter
+        The share of the target's variance that is added to every row's noise.
     """
 
-    def __init__(self, scaling: Scaling, y: Array, noise: Parameter, mean: str = "constant", strength: float = 1.0):
-        self.scaling, self.strength = replace(scaling, doubt=_PRIOR_WIDTH), strength
+    def __init__(
+        self,
+        scaling: Scaling,
+        y: Array,
+        noise: Parameter,
+        mean: str = "constant",
+        strength: float = 1.0,
+        jitter: float = 0.0,
+    ):
+        self.scaling, self.strength, self.jitter = replace(scaling, doubt=_PRIOR_WIDTH), strength, jitter
         center, spread = center_and_spread(y)
         self.offset = 0.0 if mean == "zero" else float(center)
         self.variance = float(spread**2 + (center - self.offset) ** 2)
@@ -61,7 +74,7 @@ class Setting:
 
     def prior(self, kernel: Kernel) -> Prior:
         """Return the prior with this kernel, at its starting values."""
-        return Prior(self.bind(kernel), self.noise, self.trend, self.offset)
+        return Prior(self.bind(kernel), self.noise, self.trend, self.offset, nugget=self.jitter * self.variance)
 
 
 def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
@@ -74,7 +87,51 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
     fit = learn(_best_start(starts, first)[1], first)
     for stage in later:
         fit = continued(fit, stage)
-    return _regularised(restarted(fit, prior), prior)
+    return _regularised(restarted(_at_best_periods(fit, prior), prior), prior)
+
+
+def rough(data: Data) -> float:
+    """Return the tolerance, in nats, that suffices to compare priors."""
+    return _ROUGH[0] + _ROUGH[1] * len(data.y)
+
+
+def candidate(prior: Prior, data: Data, cutoff: float = np.inf) -> Fit:
+    """Learn one of several competing priors, and free its matrices."""
+    fit = learn(prior, data, cutoff, tolerance=rough(data))
+    fit.model.release()
+    return fit
+
+
+def squared_error(fit: Fit) -> float:
+    """Return the mean squared leave-one-out error."""
+    return float(np.mean(leave_one_out(fit.model.alpha, fit.model.precision)[0] ** 2))
+
+
+def periods(kernel: Kernel) -> list[tuple[int, float]]:
+    """Return the first column and the period of each periodic leaf."""
+    return [(leaf.columns[0], leaf.period.plain()) for leaf in kernel.leaves() if isinstance(leaf, kernels.Periodic)]
+
+
+def _at_best_periods(fit: Fit, start: Prior) -> Fit:
+    """Start again with each free period at a peak of the spectrum: the nearby highest, or else the highest.
+
+    The evidence has a peak in the period for each number of cycles, and learning stays on the one that it starts on.
+    """
+    data, leaves = fit.model.data, [leaf for leaf in start.kernel.leaves() if isinstance(leaf, kernels.Periodic)]
+    free = [leaf for leaf in leaves if not leaf.period.fixed and len(leaf.columns) == 1]
+    for reach in (_NEARBY, np.inf) if free else ():
+        known, placed = [pair for leaf in leaves if leaf not in free for pair in periods(leaf)], {}
+        for leaf in free:
+            (low, high), period = leaf.period.bounds, leaf.period.value
+            within = max(low, period / reach), min(high, period * reach)
+            if line := strongest_line(data.X, leaf.columns[0], detrended(data, known), within):
+                placed[leaf] = changed(leaf, period=leaf.period.times(line.period / period))
+                known += periods(placed[leaf])
+        kernel = start.kernel.mapped(lambda leaf, placed=placed: placed.get(leaf, leaf))  # type: ignore[misc]
+        pairs = zip(periods(kernel), periods(fit.model.prior.kernel), strict=True)
+        if any(np.ptp(data.X[:, j]) * abs(1 / new - 1 / old) > 0.25 for (j, new), (_, old) in pairs):  # cycles apart
+            fit = min(fit, learn(replace(start, kernel=kernel), data, fit.loss), key=negative_log_evidence)
+    return fit
 
 
 def _regularised(fit: Fit, start: Prior) -> Fit:

@@ -68,7 +68,7 @@ class Approximation:
     def rows(self, data: Data) -> tuple[Array, Array, Array]:
         """Return the features, the unexplained variance and ``D``."""
         features, left = self.basis.features(data.X)
-        noise = np.maximum(self.prior.noise_of(data.known), _LEAST_NOISE * self.basis.kernel.diag(data.X))
+        noise = np.maximum(self.prior.noise_at(data), _LEAST_NOISE * self.basis.kernel.diag(data.X))
         return features, left, noise + self.fitc * left
 
     def sums(self, data: Data) -> Sums:
@@ -97,11 +97,11 @@ class Approximation:
         """
         assert posterior.inner is not None
         usual = self.basis.features(old.X[:: -(-len(old.y) // 512)])[1].max()
-        tolerated = max(_UNUSUAL * usual, _NEGLIGIBLE * float(np.median(self.prior.noise_of(new.known))))
+        tolerated = max(_UNUSUAL * usual, _NEGLIGIBLE * float(np.median(self.prior.noise_at(new))))
         wider = replace(self, basis=self.basis.covering(new.X, tolerated, MOST_POINTS))
         if not self.fitc:
             left = np.concatenate([wider.basis.features(chunk.X)[1] for chunk in wider.chunks(new)])
-            new = new._replace(known=self.prior.noise_of(new.known) + left * (left > tolerated))
+            new = new._replace(known=self.prior.noise_at(new) + left * (left > tolerated))
         B, added = posterior.inner.L @ posterior.inner.L.T, (0, len(wider.basis.Z) - len(self.basis.Z))
         before = Sums(np.pad(B - np.eye(len(B)), added), np.pad(B @ (posterior.weights @ posterior.factor.L), added))
         return replace(wider.solved(before + wider.sums(new))[0], scale=posterior.scale)
@@ -162,13 +162,11 @@ class Sparse:
             main -= np.outer(alpha, w)
             rest = projected * (-2 * g[:, None])
             pull = own.evaluate(X, Z)[1]
-            learned = np.isnan(chunk.known) * self.prior.noise.value
-            V = np.column_stack([pull(w[None]), learned * alpha])
+            learned = self.prior.noise_slopes(chunk)
+            V = np.column_stack([pull(w[None]), (learned * alpha).T])
             return [
                 np.append(pull(main).sum(axis=0), learned @ in_noise),
-                np.append(
-                    pull(rest).sum(axis=0) + _pull_diagonal(own, X, g), 0.0 if fitc else -learned @ (g * left / D)
-                ),
+                np.append(pull(rest).sum(axis=0) + _pull_diagonal(own, X, g), (not fitc) * -learned @ (g * left / D)),
                 -0.5 * projected.T @ rest if fitc else 0.0,
                 own.evaluate(Z, X)[1](alpha[None]),
                 V.T @ (V / D[:, None]),
@@ -181,12 +179,13 @@ class Sparse:
         main = 0.5 * (np.outer(w, w) - L.back_solve(L.back_solve(np.eye(len(Z)) - inverse).T))
         rest = rest if fitc else 0.5 * L.back_solve(L.back_solve(self.sums.gram).T)
         pull = own.evaluate(Z)[1]
-        gradient[:-1] += pull(main).sum(axis=0)
-        unexplained[:-1] += pull(rest).sum(axis=0)
+        size = across.shape[1]  # of the kernel's hyperparameters
+        gradient[:size] += pull(main).sum(axis=0)
+        unexplained[:size] += pull(rest).sum(axis=0)
         if in_points:
             moves += 2 * kernel.input_gradient(Z, Z, (main + rest)[None])[0]
         # As in exact inference the curvature is ½ UᵀC⁻¹U for U = ∂C α, which is V + Φc here.
-        c = np.column_stack([L.whiten(across - pull(w[None])), np.zeros(len(Z))])
+        c = np.column_stack([L.whiten(across - pull(w[None])), np.zeros((len(Z), len(gradient) - size))])
         curvature = 0.5 * (VV + c.T @ c - (FV - c).T @ inverse @ (FV - c))
         values, vectors = np.linalg.eigh(curvature)
         curvature = (vectors * np.abs(values)) @ vectors.T

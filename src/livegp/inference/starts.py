@@ -3,7 +3,7 @@
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.kernels import Additive, Kernel, Stationary
+from livegp.kernels import Additive, Kernel, Rotated, Sphere, Stationary
 
 STRETCHES = (1.0, 0.25, 0.06)  # on the default length scales: a factor of 4 apart, which one optimisation spans
 _SHRINKAGE = 0.6  # the share of the way, in logarithms, that `shrunk` takes a length scale back
@@ -20,6 +20,8 @@ def stretched(kernel: Kernel, stretch: float | Array = 1.0, amplify: float = 1.0
             elif name == "lengthscale" and isinstance(leaf, Stationary | Additive):
                 factor = np.take(stretch, leaf.columns) if np.ndim(stretch) else stretch
                 parameter = parameter.times(factor if parameter.value.ndim else np.min(factor))
+            elif name == "lengthscale" and isinstance(leaf, Rotated | Sphere):
+                parameter = parameter.times(np.min(np.take(stretch, leaf.columns) if np.ndim(stretch) else stretch))
             parameters.append(parameter)
     return kernel.with_parameters(parameters)
 

@@ -5,15 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from livegp.core.parameters import changed
+from livegp.core.parameters import Parameter, changed
 from livegp.inference import search
-from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out, negative_log_evidence
-from livegp.inference.search import Setting, fit_kernel, moved
-from livegp.kernels import RBF, Additive, Kernel, Leaf, Linear, Matern, Product, Sum
+from livegp.inference.cycles import detrended, strongest_line
+from livegp.inference.directions import with_directions
+from livegp.inference.exact import Data, Fit, Prior, negative_log_evidence
+from livegp.inference.search import Setting, candidate, fit_kernel, moved, squared_error
+from livegp.kernels import RBF, Additive, Kernel, Leaf, Linear, Matern, Periodic, Product, Rotated, Sum
 from livegp.kernels.stationary import of_smoothness
 from livegp.numerics.contrasts import Contrast
 
 _FEWEST_ROWS, _CHOOSING_ROWS = 8, 700  # fewer cannot tell kernels apart, and more make trying a dozen too slow
+_MOST_PERIODS, _PERIOD_MARGIN = 3, 6.0  # the margin, in nats, pays for the search over frequencies
+_FAINT = 0.05  # of the squared error: a wave of less variance would change no prediction
 _REACH = {0.5: 6.0, 1.5: 1.6, 2.5: 1.0, np.inf: 0.5}  # by smoothness, length scales that fit the same data
 
 
@@ -29,27 +33,50 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
     fit = fit_kernel(first, rows, rng)
     if len(rows.y) >= _FEWEST_ROWS:
         fit.model.release()
-        fit = _with_contrast(_best_terms(best_smoothness(fit, 0), setting, labels), first, setting)
+        plain = best_smoothness(fit, 0)
+        best = _with_contrast(_best_terms(plain, setting, labels), first, setting)
+        fit = with_directions(best, plain, setting, labels)
+        if type(fit.model.prior.kernel.leaves()[0]) is Rotated:
+            fit = best_smoothness(fit, 0)
+        fit = _with_cycles(fit, setting)
     for stage in later:
         fit = search.continued(fit, stage)
-    return _with_fine_structure(fit, setting)
+    return _with_fine_structure(_with_cycles(fit, setting) if later else fit, setting)
 
 
-def _error(fit: Fit) -> float:
-    """Return the mean squared leave-one-out error."""
-    return float(np.mean(leave_one_out(fit.model.alpha, fit.model.precision)[0] ** 2))
+def _with_cycles(fit: Fit, setting: Setting) -> Fit:
+    """Add a periodic term for each clear line of the spectrum that earns it, and a straight line to go on from."""
+    data = fit.model.data
+    while len(known := search.periods(fit.model.prior.kernel)) < _MOST_PERIODS:
+        signal, prior = detrended(data, known), fit.model.prior
+        lines = (strongest_line(data.X, j, signal) for j in setting.scaling.positions(None))
+        line = max((line for line in lines if line and line.clear), default=None)
+        if line is None or line.variance < _FAINT * squared_error(fit):
+            break
+        variance = Parameter(2 * line.variance)
+        extra: Kernel = Periodic(line.period, variance=variance, columns=line.column)
+        if line.column not in dict(known):
+            extra += Linear(columns=line.column)
+            # The kernel may have shortened its length scale to follow the waves.
+            cycles = np.ptp(data.X[:, line.column]) / line.period
+            prior = moved(prior, np.where(np.arange(data.X.shape[1]) == line.column, cycles, 1.0))
+        trial = candidate(replace(prior, kernel=prior.kernel + setting.bind(extra)), data, fit.loss)
+        if negative_log_evidence(trial) > negative_log_evidence(fit) - _PERIOD_MARGIN:
+            break
+        fit = trial
+    return fit
 
 
 def _with_contrast(fit: Fit, plain: Prior, setting: Setting) -> Fit:
     """Try steep straight lines beside a `plain` kernel, if a `Contrast` beats the fit."""
     data, lines = fit.model.data, setting.bind(Linear())
     assert isinstance(lines, Linear)
-    contrast = Contrast.of(lines.select(data.X), data.y, _error(fit))
+    contrast = Contrast.of(lines.select(data.X), data.y, squared_error(fit))
     if contrast is None:
         return fit
     lines = changed(lines, variance=lines.variance.times(contrast.variance(lines.lengthscale.value) / setting.variance))
     start = moved(plain, amplify=5 * contrast.noise / setting.variance)
-    return min(fit, _candidate(replace(start, kernel=start.kernel + lines), data), key=negative_log_evidence)
+    return min(fit, candidate(replace(start, kernel=start.kernel + lines), data), key=negative_log_evidence)
 
 
 def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
@@ -59,18 +86,12 @@ def _with_fine_structure(fit: Fit, setting: Setting) -> Fit:
         return fit
     term = setting.bind(Matern(columns=column))
     assert isinstance(term, Matern)
-    term = changed(term, variance=term.variance.at(_error(fit)))
+    term = changed(term, variance=term.variance.at(squared_error(fit)))
     terms = [
         changed(term, lengthscale=term.lengthscale.times(rows / len(fit.model.alpha))) for rows in search.SHORT_SPANS
     ]
     prior = replace(prior, noise=prior.noise.times(0.3))  # the new term takes most of what passed for noise
     return search.retried(fit, [replace(prior, kernel=prior.kernel + term) for term in terms])
-
-
-def _candidate(prior: Prior, data: Data, cutoff: float = np.inf) -> Fit:
-    fit = learn(prior, data, cutoff)
-    fit.model.release()
-    return fit
 
 
 def _nu(leaf: Leaf) -> float:
@@ -83,11 +104,13 @@ def smoothed(kernel: Kernel, target: Leaf, nu: float) -> Kernel:
 
 
 def _smoothed(kernel: Leaf, nu: float) -> Kernel:
-    assert isinstance(kernel, Additive | Matern | RBF)
+    assert isinstance(kernel, Additive | Matern | RBF | Rotated)
     factor = _REACH[nu] / _REACH[_nu(kernel)]
     if isinstance(kernel, Additive):
         return changed(kernel, nu=nu, stretch=kernel.stretch.times(factor))
     lengthscale = kernel.lengthscale.times(factor)
+    if isinstance(kernel, Rotated):
+        return changed(kernel, nu=nu, lengthscale=lengthscale)
     return changed(of_smoothness(nu), variance=kernel.variance, lengthscale=lengthscale, columns=kernel.columns)
 
 
@@ -108,7 +131,7 @@ def along_smoothness(fit: Fit, paths: Iterable[Iterable[float]], attempt: Callab
     return fit
 
 
-def best_smoothness(fit: Fit, position: int, learner: Callable[[Prior, Data, float], Fit] = _candidate) -> Fit:
+def best_smoothness(fit: Fit, position: int, learner: Callable[[Prior, Data, float], Fit] = candidate) -> Fit:
     """Make one leaf smoother, or else rougher, for as long as the evidence grows."""
 
     def attempt(best: Fit, nu: float) -> Fit:
@@ -132,7 +155,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         return replace(fresh, kernel=smoothed(fresh.kernel, fresh.kernel.leaves()[0], nu))
 
     def beside(prior: Prior, extra: Kernel, best: Fit) -> Fit | None:
-        fit = _candidate(replace(prior, kernel=prior.kernel + extra), data, best.loss - margin)
+        fit = candidate(replace(prior, kernel=prior.kernel + extra), data, best.loss - margin)
         return fit if negative_log_evidence(fit) < negative_log_evidence(best) - margin else None
 
     # A new term starts with most of the variance: started small, it never takes over from a fitted one.
@@ -145,7 +168,7 @@ def _best_terms(plain: Fit, setting: Setting, labels: list[Leaf]) -> Fit:
         if additive:
             learned = Sum.of(*additive.model.prior.kernel.leaves()[1 + len(labels) :])
             # An interaction that the data do not need would be tuned to the noise, and narrow the bands.
-            alone = _candidate(
+            alone = candidate(
                 replace(additive.model.prior, kernel=learned, noise=setting.noise), data, additive.loss + 2 * margin
             )
             additive = additive if negative_log_evidence(additive) < negative_log_evidence(alone) - margin else alone

@@ -6,6 +6,9 @@ from livegp.kernels.basic import Linear, Periodic, White
 from livegp.kernels.convolutional import Convolutional
 from livegp.kernels.custom import Custom
 from livegp.kernels.discrete import Categorical, Delta, Discrete, Graph, Hierarchical, Ordinal
+from livegp.kernels.fidelity import fidelities
+from livegp.kernels.rotated import Ridges, Rotated
+from livegp.kernels.sphere import Sphere
 from livegp.kernels.stationary import RBF, Matern, RationalQuadratic, Stationary
 
 __all__ = [
@@ -27,7 +30,11 @@ __all__ = [
     "Periodic",
     "Product",
     "RationalQuadratic",
+    "Ridges",
+    "Rotated",
+    "Sphere",
     "Stationary",
     "Sum",
     "White",
+    "fidelities",
 ]

@@ -108,9 +108,12 @@ class Periodic(Leaf):
         sharpness = 2 / self.lengthscale.value**2
         exponent, stretch = np.zeros((2, len(A), len(B)))
         for a, b in zip(A.T, B.T, strict=True):
-            angle = np.subtract.outer(a, b) * (np.pi / self.period.value)
-            exponent += sharpness * np.sin(angle) ** 2
-            stretch += sharpness * angle * np.sin(2 * angle)
+            a, b = ((values - b[:1].sum()) * (np.pi / self.period.value) for values in (a, b))
+            # The angle-difference formulas spare a sine for each pair of rows.
+            left, right = np.array([np.sin(a), np.cos(a)]).T, np.array([np.cos(b), np.sin(b)])
+            sine = left * [1, -1] @ right
+            exponent += sharpness * sine**2
+            stretch += 2 * sharpness * np.subtract.outer(a, b) * sine * (left @ right[::-1])
         K = self.variance.value * np.exp(-exponent)
 
         def pullback(W: Array) -> Array:

@@ -124,13 +124,8 @@ class Tabulated(Discrete):
             raise ValueError(f"{kind} reads one column, got {len(self.columns)}. Name it with columns=.")
         if np.shape(self.lengthscale.value) not in ((), np.shape(typical)):
             raise ValueError(f"{kind} takes {np.size(typical)} length scales here, got {self.lengthscale!r}.")
-        levels = (scaling.levels or {}).get(self.columns[0])
-        if levels is not None:
-            codes = {level: code for code, level in enumerate(levels)}
-            keys = [codes.get(label, np.nan) for label in labels]
-        else:  # a column of numbers holds the labels themselves, or else their positions
-            keys = list(labels if all(isinstance(label, Real) for label in labels) else range(len(labels)))
-        return {"_keys": np.array(keys, float), "lengthscale": self.lengthscale.completed(typical, 1.5, (1e-2, 1e4))}
+        keys = label_keys(labels, scaling, self.columns[0])
+        return {"_keys": keys, "lengthscale": self.lengthscale.completed(typical, 1.5, (1e-2, 1e4))}
 
     def _rows(self, values: Array) -> Any:
         """Return each value's row in the table, or -1."""
@@ -168,7 +163,9 @@ class Ordinal(Tabulated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "levels", _plain(range(self.levels) if np.ndim(self.levels) == 0 else self.levels))
+        object.__setattr__(
+            self, "levels", plain_labels(range(self.levels) if np.ndim(self.levels) == 0 else self.levels)
+        )
         self.check_labels()
 
     def labels(self) -> tuple[Any, ...]:
@@ -208,7 +205,9 @@ class Hierarchical(Tabulated):
         super().__post_init__()
         if not isinstance(self.parents, Mapping):
             raise ValueError(f"Hierarchical takes a dict from each node to its parent, got {self.parents!r}.")
-        object.__setattr__(self, "parents", dict(zip(_plain(self.parents), _plain(self.parents.values()), strict=True)))
+        object.__setattr__(
+            self, "parents", dict(zip(plain_labels(self.parents), plain_labels(self.parents.values()), strict=True))
+        )
         self.check_labels()
         index = {label: i for i, label in enumerate(self.labels())}
         lineage = np.zeros((len(index), len(index)))
@@ -262,7 +261,7 @@ class Graph(Tabulated):
                 "Graph takes a square, symmetric adjacency of weights ≥ 0. For a directed one, use A + A.T."
             )
         object.__setattr__(self, "adjacency", A)
-        object.__setattr__(self, "nodes", _plain(range(len(A)) if self.nodes is None else self.nodes))
+        object.__setattr__(self, "nodes", plain_labels(range(len(A)) if self.nodes is None else self.nodes))
         if len(self.nodes) != len(A):
             raise ValueError(f"Graph has {len(self.nodes)} nodes for {len(A)} rows of adjacency. Give one per row.")
         self.check_labels()
@@ -281,6 +280,15 @@ class Graph(Tabulated):
         return heat / norm, [(change - heat * np.add.outer(drift, drift)) / norm]
 
 
-def _plain(labels: Any) -> tuple[Any, ...]:
+def plain_labels(labels: Any) -> tuple[Any, ...]:
     """Return labels as Python's own values, which print and save plainly."""
     return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+
+
+def label_keys(labels: tuple[Any, ...], scaling: Scaling, column: int) -> Array:
+    """Return the number that stands for each label in a column of the inputs."""
+    if (levels := (scaling.levels or {}).get(column)) is not None:
+        codes = {level: code for code, level in enumerate(levels)}
+        return np.array([codes.get(label, np.nan) for label in labels], float)
+    # A column of numbers holds the labels themselves, or else their positions.
+    return np.array(labels if all(isinstance(label, Real) for label in labels) else range(len(labels)), float)

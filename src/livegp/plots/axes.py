@@ -1,6 +1,9 @@
 """What all plots share."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from typing import Any, get_args
 
 from livegp.core.extras import needs
 
@@ -22,3 +25,20 @@ def labelled(ax: Any, x: str, y: str, title: str) -> Any:
 def concise_dates(ax: Any) -> None:
     """Keep the dates along the x axis from overlapping."""
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+
+
+def checked(plot: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a plot that refuses a model of another class than its first parameter is annotated with."""
+    first = next(iter(signature(plot).parameters.values()))
+
+    @wraps(plot)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        model = arguments[0] if arguments else options.get(first.name)
+        if not isinstance(model, first.annotation):
+            wanted = " or ".join(kind.__name__ for kind in get_args(first.annotation) or [first.annotation])
+            raise TypeError(
+                f"plots.{plot.__name__} draws {wanted} models, got {type(model).__name__}. See help(plots)."
+            )
+        return plot(*arguments, **options)
+
+    return plot if first.annotation is Any else guarded

@@ -21,13 +21,20 @@ class _Slice(NamedTuple):
     discrete: bool
 
 
+def chosen_inputs(model: GPRegressor, given: list[Any]) -> list[int]:
+    """Return the positions of the inputs `given`. Those that are None become the most relevant of the rest."""
+    taken = [model.columns_.position(column) for column in given if column is not None]
+    shares = list(model.relevance().values()) if None in given else []
+    rest = sorted(set(range(len(shares))) - set(taken), key=lambda j: -shares[j])[: given.count(None)]
+    if len(set(taken + rest)) < len(given):
+        raise ValueError(f"This plot needs {len(given)} different inputs. For one, use plots.fit.")
+    rest.sort()
+    return [(rest if column is None else taken).pop(0) for column in given]
+
+
 def _slice(model: GPRegressor, column: Any, ax: Any, title: str) -> _Slice:
-    relevance = model.relevance()
-    columns, X, names = model.columns_, model.data_.X, list(relevance)
-    if column not in (None, *names, *range(len(names))):
-        raise ValueError(f"column must be one of {names} or a position, got {column!r}.")
-    column = max(names, key=relevance.__getitem__) if column is None else column
-    j = names.index(column) if column in names else column
+    columns, X = model.columns_, model.data_.X
+    names, (j,) = [columns.title(k) for k in range(X.shape[1])], chosen_inputs(model, [column])
     discrete, margin = j in columns.levels, 0.1 * np.ptp(X[:, j])
     grid = np.unique(X[:, j]) if discrete else np.linspace(X[:, j].min() - margin, X[:, j].max() + margin, 400)
     # A quantile that is one of the column's own values stays valid for codes and labels.
@@ -85,8 +92,20 @@ def fit(model: GPRegressor, column: Any = None, ax: Any = None, level: float = 0
     return path.ax
 
 
-def samples(model: GPRegressor, column: Any = None, ax: Any = None, n: int = 5, prior: bool = False) -> Any:
-    """Draw `n` functions from the posterior, or from the learned prior, along one input."""
+def samples(
+    model: GPRegressor, column: Any = None, ax: Any = None, n: int = 5, prior: bool = False, span: Any = (0, 1)
+) -> Any:
+    """Draw `n` functions from the posterior, or from the prior, along one input.
+
+    Before `fit`, they come from the kernel's starting values, as `column` runs over `span` with any others at 0.
+    """
+    if not model.__sklearn_is_fitted__():
+        named = [name for leaf in (model.kernel.leaves() if model.kernel else ()) for name in leaf.columns or ()]
+        column, x = next(iter(named), 0) if column is None else column, np.linspace(span[0], span[1], 400)
+        names = dict.fromkeys([column, *named] if isinstance(column, str) else range(1 + max([column, *named])))
+        ax = labelled(ax, column if isinstance(column, str) else f"x{column}", "target", "Prior samples")
+        ax.plot(x, model.sample({name: x * (name == column) for name in names}, n, prior=True).T, linewidth=1)
+        return ax
     path = _slice(model, column, ax, "Prior samples" if prior else "Posterior samples")
     path.ax.plot(path.x, model.sample(path.table, n, prior).T, "o" if path.discrete else "-", linewidth=1)
     if model.n_features_in_ == 1 and not prior:
@@ -94,14 +113,18 @@ def samples(model: GPRegressor, column: Any = None, ax: Any = None, n: int = 5, 
     return path.ax
 
 
-def residuals(model: GPRegressor, ax: Any = None) -> Any:
-    """Draw standardised leave-one-out errors against the prediction. A funnel or a curve shows a poor model."""
+def residuals(model: GPRegressor, ax: Any = None, column: Any = None) -> Any:
+    """Draw standardised leave-one-out errors against the prediction, or an input. A funnel or a curve is a fault."""
     found = model.loo()
-    modelled = _modelled(found)
-    ax = labelled(ax, "leave-one-out prediction", "error / std", "Residuals: 95% belong in the band")
+    modelled, title, x = _modelled(found), "Residuals: 95% belong in the band", found.mean
+    if column is None:
+        ax = labelled(ax, "leave-one-out prediction", "error / std", title)
+    else:
+        path = _slice(model, column, ax, title)
+        ax, x = labelled(path.ax, path.ax.get_xlabel(), "error / std", title), path.rows_x
     ax.axhspan(-1.96, 1.96, alpha=0.15, linewidth=0)
     ax.axhline(0, color="C0", linewidth=1)
-    _scatter(ax, model, found.mean, (model.data_.y - modelled.mean) / modelled.std)
+    _scatter(ax, model, x, (model.data_.y - modelled.mean) / modelled.std)
     return ax
 
 
@@ -117,8 +140,10 @@ def loo(model: GPRegressor, ax: Any = None, level: float = 0.95) -> Any:
     return ax
 
 
-def relevance(model: GPRegressor, ax: Any = None, most: int = 20) -> Any:
+def relevance(model: Any, ax: Any = None, most: int = 20) -> Any:
     """Draw the share of the function's variance that involves each of the `most` relevant inputs."""
+    if not hasattr(model, "relevance"):
+        raise TypeError(f"plots.relevance takes a model of inputs, such as a GPRegressor; got {type(model).__name__}.")
     shares = model.relevance()
     names = sorted(shares, key=shares.__getitem__)[-most:]
     ax = labelled(ax, "share of the variance", "", "Relevance")

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, learned_on, read_inputs
+from livegp.batch.base import TableModel, covering, default_kernel, in_blocks, label_kernels, learned_on, read_inputs
 from livegp.batch.classification.reliability import examine_classes
 from livegp.batch.targets import read_labels
 from livegp.core.arrays import Array
@@ -101,7 +101,8 @@ class GPClassifier(ClassifierMixin, TableModel):
         classes, codes = read_labels(y, len(inputs))
         labels, rng = Softmax(codes, len(classes)), np.random.default_rng(self.random_state)
         method, points = _plan(self.method, points, *labels.shape)
-        kernel = self.kernel and covering(self.kernel, columns, scaling)
+        kernel = self.kernel or default_kernel(columns)
+        kernel = kernel and covering(kernel, columns, scaling)
         with threads_for(points or len(inputs)), progress():
             learned = fit_classes(
                 ClassProblem(inputs, labels, method, points, rng), kernel, scaling, label_kernels(columns)
@@ -145,12 +146,6 @@ class GPClassifier(ClassifierMixin, TableModel):
         self._require_fit()
         return np.exp(self.calibration_(self.left_out_)).T
 
-    def relevance(self) -> dict[str, float]:
-        """Return, for each input, the share of the latent means' variance that involves it (total Sobol index)."""
-        self._require_fit()
-        with threads_for(0):
-            return self._relevance(lambda X: self.belief_.mean(X).T, self.inputs_)
-
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
         return examine_classes(self.loo(), self.codes_, self.classes_, self.converged_, self.convergence_)
@@ -159,6 +154,9 @@ class GPClassifier(ClassifierMixin, TableModel):
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units."""
         return self.kernel_.parameter_values()
+
+    def _function(self) -> tuple[Any, Array]:
+        return lambda X: self._in_blocks(self.belief_.mean, X).T, self.inputs_
 
     def _log_proba(self, inputs: Array) -> Array:
         return self.calibration_(self._in_blocks(self.belief_.log_proba, inputs)).T

@@ -7,21 +7,36 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from livegp.batch.base import TableModel, covering, in_blocks, label_kernels, learned_on, read_inputs
+from livegp.batch.base import (
+    TableModel,
+    check_rows,
+    covering,
+    default_kernel,
+    in_blocks,
+    label_kernels,
+    learned_on,
+    read_inputs,
+)
 from livegp.batch.inputs import is_one_row
 from livegp.batch.multi_output.outputs import MOST_MODELLED, Readout, read_outputs
 from livegp.batch.regression.diagnosis import judged, regression_signs
-from livegp.batch.regression.model import GPRegressor, OutlierWarning, warn_of_outliers
+from livegp.batch.regression.model import MOST_DRAWS, GPRegressor, Gradient, OutlierWarning, warn_of_outliers
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, whole
 from livegp.core.health import Health
 from livegp.core.parameters import Parameter
 from livegp.core.prediction import Prediction
 from livegp.core.progress import progress, stage
-from livegp.inference.inducing import greedy_points
 from livegp.inference.outliers import far
-from livegp.inference.outputs import joint, kronecker
-from livegp.inference.outputs.search import fit_outputs, is_separable, nested_rows, variance_inflation
+from livegp.inference.outputs.search import (
+    conditioned,
+    fit_outputs,
+    is_separable,
+    nested_rows,
+    through_points,
+    variance_inflation,
+)
+from livegp.inference.posterior import normal_draws
 from livegp.inference.search import Setting
 from livegp.inference.subsets import FineScale
 from livegp.kernels import Kernel, Matern, Product, Sum
@@ -29,6 +44,7 @@ from livegp.numerics.linalg import threads_for
 
 # The order of the matrix that is solved: rows with Kronecker structure, and values seen without it.
 _EXACT, _MOST_EXACT, _LEARNED = {True: 3000, False: 4000}, 8000, {True: 1500, False: 2500}
+_STANDARD = np.array([-1.0, 1.0] * 2)  # stands for any standardised target
 _MOST_LOADINGS = 200  # each is a hyperparameter, and costs a solve in the curvature
 
 
@@ -41,6 +57,8 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         None chooses one. A list gives several latent kernels, each with its own matrix between the outputs.
     rank
         Of that matrix, before its diagonal is added. None leaves it free for up to 14 outputs, and is lower for more.
+    noise_std
+        None learns each output's noise. A number, or one per output, fixes it; 0 interpolates.
     method
         ``"exact"``, ``"sparse"`` (inducing points), or ``"auto"`` to go by size.
     n_inducing
@@ -76,6 +94,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         kernel: Any = None,
         rank: int | None = None,
         *,
+        noise_std: Any = None,
         method: str = "auto",
         n_inducing: int | None = None,
         n_components: float | None = None,
@@ -84,6 +103,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     ) -> None:
         self.kernel = kernel
         self.rank = rank
+        self.noise_std = noise_std
         self.method = method
         self.n_inducing = n_inducing
         self.n_components = n_components
@@ -94,12 +114,14 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         """Learn the kernels, the correlations and the noise, from targets of shape ``(rows, outputs)``."""
         given = self._checked_kernels()
         columns, inputs, scaling = read_inputs(X, Sum.of(*given) if given else None)
+        given = given or list(filter(None, [default_kernel(columns)]))
         Y, names, flat = read_outputs(y, len(inputs))
         names, rng = names or tuple(f"y{p}" for p in range(Y.shape[1])), np.random.default_rng(self.random_state)
         screened = self.outliers == "drop" and self.n_components is None and len(names) <= MOST_MODELLED
         outliers = np.argwhere(_gross(inputs, Y)) if screened else np.empty((0, 2), int)
         Y[tuple(outliers.T)] = np.nan
         readout, modelled = Readout.of(Y, self.n_components, int(rng.integers(2**31)))
+        known = readout.noise(self.noise_std)
         used = np.flatnonzero(np.isfinite(modelled).any(axis=1))
         inputs, modelled, count = inputs[used], modelled[used], modelled.shape[1]
         numeric = [Matern()] * (scaling.default_columns != ())
@@ -109,27 +131,61 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         separable = is_separable(len(kernels), modelled)
         rows, points = self._plan(separable, modelled)
         fine = FineScale.of(inputs, modelled, points)
-        setting = Setting(fine.scaled(scaling) if fine else scaling, np.array([-1.0, 1.0]), Parameter())
+        setting = Setting(fine.scaled(scaling) if fine else scaling, _STANDARD, Parameter())
         bound, choose = list(map(setting.bind, kernels)), bool(numeric and not given)
         with threads_for(rows), progress():
             subsets = nested_rows(modelled, separable, rows, rng, inputs[:, fine.column] if fine else None)
-            fit, learned = fit_outputs(bound, rank, inputs, modelled, subsets, choose=choose), subsets[-1]
+            fit, learned = fit_outputs(bound, rank, inputs, modelled, subsets, known, choose=choose), subsets[-1]
             prior, left_out = fit.model.prior, fit.model.left_out()
             stage(f"Conditioning on {len(inputs):,} rows")
-            if points is None:
-                posterior = fit.model.posterior()
-            elif separable:
-                Z = greedy_points(prior.terms[0].kernel, inputs, points, rng)
-                posterior = kronecker.through_points(prior, inputs, modelled, Z)
-            else:
-                posterior = joint.through_points(prior, inputs, modelled, points, rng)
+            posterior = (
+                fit.model.posterior() if points is None else through_points(prior, inputs, modelled, points, rng)
+            )
         warn_of_outliers([f"{names[output]} in row {row}" for row, output in outliers])
         self.prior_, self.posterior_, self.readout_, self.scale_ = prior, posterior, readout, variance_inflation(fit)
         self.inputs_, self.targets_, self.rows_, self.n_rows_ = inputs[learned], Y[used[learned]], used[learned], len(Y)
+        self.others_ = np.delete(inputs, learned, axis=0), Y[np.delete(used, learned)]
         self.left_out_ = readout.mean(left_out[0]), readout.variance(left_out[1])
         self.output_names_, self.flat_, self.outliers_, self.converged_ = names, flat, outliers, fit.converged
         self.method_ = "sparse " * (points is not None) + ("kronecker" if separable else "joint")
         self.columns_ = columns
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Condition on more rows, with the present hyperparameters. The first call is `fit`."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y)
+        if self.others_ is None:
+            raise ValueError("This model was saved without its rows, by an earlier release. Call fit on all rows.")
+        columns, names, readout, prior = self.columns_.seeing(X), self.output_names_, self.readout_, self.prior_
+        new = columns.encode(X, type(self).__name__)
+        targets = read_outputs(y, len(new), names)[0]
+        old, held = len(self.inputs_) + len(self.others_[0]), len(self.inputs_)
+        inputs, Y = (
+            np.vstack([self.inputs_, self.others_[0], new]),
+            np.vstack([self.targets_, self.others_[1], targets]),
+        )
+        screened = self.outliers == "drop" and not readout.reduced
+        outliers = np.argwhere(_gross(inputs, Y, old)[old:]) if screened else np.empty((0, 2), int)
+        Y[old:][tuple(outliers.T)] = np.nan
+        used, outliers = np.isfinite(Y).any(axis=1), outliers + np.array([self.n_rows_, 0])
+        rows = np.append(self.rows_, self.n_rows_ + np.flatnonzero(used[old:]))
+        inputs, Y, modelled, left_out = inputs[used], Y[used], readout.modelled(Y[used]), self.left_out_
+        separable = is_separable(len(prior.terms), modelled)
+        count, points = self._plan(separable, modelled)
+        with threads_for(count):
+            if points is None and old == held:
+                model, held = conditioned(prior, inputs, modelled), len(Y)
+                posterior, (mean, covariance) = model.posterior(), model.left_out()
+                left_out = readout.mean(mean), readout.variance(covariance)
+            else:
+                points, rng = points or len(Y), np.random.default_rng(self.random_state)
+                posterior = through_points(prior, inputs, modelled, points, rng)
+        warn_of_outliers([f"{names[output]} in row {row}" for row, output in outliers])
+        self.posterior_, self.left_out_, self.outliers_ = posterior, left_out, np.vstack([self.outliers_, outliers])
+        self.inputs_, self.targets_, self.others_ = inputs[:held], Y[:held], (inputs[held:], Y[held:])
+        self.rows_, self.n_rows_, self.columns_ = rows[:held], self.n_rows_ + len(new), columns
+        self.method_ = "sparse " * (points is not None) + ("kronecker" if separable else "joint")
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -145,15 +201,44 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         moments = self._moments(self._encode(X))
         return self._distribution(*(values[0] if is_one_row(X) else values for values in moments))
 
+    def covariance(self, X: Any, noise: bool = False) -> Array:
+        """Return the functions' covariance as ``(rows, outputs, rows, outputs)``; with `noise`, new observations'."""
+        inputs, matrix = self._encode(X), self.readout_.matrix
+        check_rows(len(inputs) * matrix.shape[1], "A joint covariance", "Ask for fewer rows: each output's counts.")
+        found = np.einsum("ipkr,pa,rb->iakb", self.posterior_.covariance(inputs), matrix, matrix, optimize=True)
+        found *= self.scale_
+        found[range(len(inputs)), :, range(len(inputs))] += noise * np.diag(self._noise())
+        return found[:, 0, :, 0] if self.flat_ else found
+
+    def sample(self, X: Any, n: int = 1, random_state: Any = None) -> Array:
+        """Return `n` joint draws of the functions at the rows of `X`, as ``(n, rows, outputs)``."""
+        rng = np.random.default_rng(self.random_state if random_state is None else random_state)
+        return self._shaped(
+            self.readout_.mean(self._modelled_draws(self._encode(X), whole("n", n, 1, MOST_DRAWS), rng))
+        )
+
+    def predict_gradient(self, X: Any) -> Gradient:
+        """Return the slopes of each output's `mean` and `std` in each input, as ``(rows, outputs, inputs)``."""
+        self._require_own_columns("Gradients")
+        inputs = self._encode(X)
+
+        def block(rows: Array) -> Array:
+            return np.stack([self.posterior_.gradients(rows, column) for column in self.readout_.matrix.T], axis=2)
+
+        mean, variance = in_blocks(block, inputs, self.posterior_.size, len(self.inputs_), axis=1)
+        std = np.sqrt(self.scale_ * self._moments(inputs)[1] + self._noise())
+        slopes = mean, self.scale_ * variance / np.maximum(2 * std[:, :, None], np.finfo(float).tiny)
+        return Gradient(*(values[:, 0] if self.flat_ else values for values in slopes))
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R², averaged over the outputs, each on the rows where it was observed."""
         predicted = self.predict(X)
-        Y, names, _ = read_outputs(y, len(predicted))
-        if names and set(names) == set(self.output_names_):
-            Y = Y[:, list(map(names.index, self.output_names_))]
+        Y = read_outputs(y, len(predicted), self.output_names_)[0]
         weights = np.isfinite(Y).T * (1.0 if sample_weight is None else np.asarray(sample_weight))
         columns = zip(np.nan_to_num(Y.T), predicted.reshape(len(Y), -1).T, weights, strict=True)
-        return float(np.mean([r2_score(truth, found, sample_weight=weight) for truth, found, weight in columns]))
+        return float(
+            np.mean([r2_score(truth, found, sample_weight=weight) for truth, found, weight in columns if weight.any()])
+        )
 
     def loo(self) -> Prediction:
         """Return each training value's prediction from all other rows. NaN marks those that learning did not see."""
@@ -162,13 +247,6 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         mean[self.rows_] = self.left_out_[0]
         variance[self.rows_] = np.maximum(self.left_out_[1] - self._modelled_noise(), 0.0)
         return self._distribution(mean, np.where(np.isnan(mean), np.nan, variance))
-
-    def relevance(self) -> dict[str, float]:
-        """Return, for each input, the share of the standardised outputs' variance that involves it."""
-        self._require_fit()
-        spread = np.linalg.norm(self.readout_.matrix, axis=0)
-        sizes = np.linalg.norm(self.readout_.matrix / np.where(spread > 0, spread, 1.0), axis=1)
-        return self._relevance(lambda X: sizes * self._in_blocks(self.posterior_.mean, X), self.inputs_)
 
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
@@ -255,20 +333,36 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
     def _modelled_noise(self) -> Array:
         return self.readout_.variance(np.diag(self.prior_.noise.value))
 
+    def _noise(self) -> Array:
+        """Return the noise variances of new observations. Learned ones share the allowance of the functions."""
+        return self.noise_std_**2 * (1.0 if self.prior_.noise.fixed else self.scale_)
+
+    def _modelled_draws(self, inputs: Array, count: int, rng: np.random.Generator) -> Array:
+        check_rows(order := len(inputs) * len(self.readout_.matrix), "A joint sample", "Ask for fewer rows.")
+        covariance = self.scale_ * self.posterior_.covariance(inputs).reshape(order, order)
+        size = sum(term.kernel.diag(inputs).max() * term.B.max() for term in self.prior_.terms)
+        draws = normal_draws(self.posterior_.mean(inputs).ravel(), covariance, size, count, rng)
+        return draws.reshape(count, len(inputs), -1)
+
+    def _function(self) -> tuple[Any, Array]:
+        spread = np.linalg.norm(self.readout_.matrix, axis=0)
+        sizes = np.linalg.norm(self.readout_.matrix / np.where(spread > 0, spread, 1.0), axis=1)
+        return lambda X: sizes * self._in_blocks(self.posterior_.mean, X), self.inputs_
+
     def _shaped(self, values: Array) -> Any:
         return values[..., 0][()] if self.flat_ else values
 
     def _distribution(self, mean: Array, variance: Array) -> Prediction:
-        spreads = np.sqrt(self.scale_ * np.array([variance + self.noise_std_**2, variance]))
+        spreads = np.sqrt([self.scale_ * variance + self._noise(), self.scale_ * variance])
         return Prediction(*map(self._shaped, (mean, *spreads)))
 
 
-def _gross(X: Array, Y: Array) -> Any:
-    """Mark the gross errors. Only an output with values far from the rest needs a model of its own to judge them."""
+def _gross(X: Array, Y: Array, first: int = 0) -> Any:
+    """Mark the gross errors. Only an output with far values, from row `first` on, needs a model to judge them."""
     found = np.zeros(Y.shape, bool)
     for output, y in enumerate(Y.T):
         seen = np.flatnonzero(np.isfinite(y))
-        if far(y[seen]).any():
+        if far(y[seen])[seen >= first].any():
             with warnings.catch_warnings(action="ignore", category=OutlierWarning):
                 found[seen[GPRegressor(Matern()).fit(X[seen], y[seen]).outliers_], output] = True
     return found

@@ -1,6 +1,5 @@
 """What a fitted regression says of itself: which inputs matter, and signs of trouble."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,11 @@ from livegp.core.arrays import Array
 from livegp.core.health import Health, Sign
 from livegp.inference.exact import Data, Prior
 from livegp.inference.methods import LeftOut
+from livegp.inference.variation import error_trends
 
-_PROBES = 1024  # rows, which give a Sobol index to a few hundredths
+_UNEVEN = 2.0  # between the errors' sizes in different parts of an input
 _LEAST_SKILL = 0.05  # pure noise seldom reaches it
 _LEAST_COVERAGE = 0.93  # less two standard errors of a share near 95%, which are 0.5/√n
-
-
-def total_effects(mean: Callable[[Array], Array], X: Array) -> Array:
-    """Return each column's total Sobol index: the share of the mean's variance that goes when it is held still.
-
-    Jansen's estimator, on training rows with one column at a time taken from other rows.
-    """
-    rng = np.random.default_rng(0)
-    rows, donors = (X[rng.permutation(max(len(X), _PROBES))[:_PROBES] % len(X)] for _ in range(2))
-    before = mean(rows)
-    changes = [np.mean((mean(np.where(swap, donors, rows)) - before) ** 2) for swap in np.eye(X.shape[1], dtype=bool)]
-    return np.array(changes) / (2 * before.var(axis=0).mean()) if np.ptp(before) else np.zeros(X.shape[1])
 
 
 def listed(rows: Any) -> str:
@@ -49,6 +37,22 @@ def _at_bounds(prior: Prior) -> list[str]:
     return held
 
 
+def _evenness(model: Any, X: Array, z: Array) -> Sign:
+    """Judge whether standardised errors are of one size everywhere."""
+    meaning = "Largest ratio between the sizes of errors, over their bands, in the quarters of an input."
+    trends, ratio = error_trends(X, z, model.columns_.levels), 1.0
+    for trend in trends[:1]:
+        column = X[:, trend.column]
+        groups = column if trend.column in model.columns_.levels else 4 * np.sort(column).searchsorted(column) // len(z)
+        sizes = [np.abs(z[groups == group]).mean() for group in np.unique(groups) if (groups == group).sum() >= 5]
+        ratio = max(sizes) / max(min(sizes), 1e-300) if sizes else 1.0
+    where = model.columns_.title(trends[0].column) if trends else ""
+    remedy = f"The band is too wide in one part of {where} and too narrow in another: try varying_noise=True."
+    # Without noise, errors differ from place to place by nature.
+    noisy = model.noise_std_ > 1e-3 * model.data_.y.std() and model.prior_.variation is None
+    return judged("evenness", ratio, ratio < _UNEVEN or not noisy, meaning, remedy)
+
+
 def regression_signs(skill: Any, inside: Any, outliers: Any, remedies: tuple[str, str]) -> list[Sign]:
     """Return the signs of every regression. `remedies` are for too little `skill`, and too few errors `inside`."""
     coverage = np.mean(inside) if len(inside) >= 20 else np.nan
@@ -69,15 +73,18 @@ def regression_signs(skill: Any, inside: Any, outliers: Any, remedies: tuple[str
     ]  # fmt: skip
 
 
-def examine(model: Any, data: Data, errors: LeftOut, inside: Any) -> Health:
-    """Return a `GPRegressor`'s signs from its `errors` on `data`, of which the 95% band holds those `inside`."""
+def examine(model: Any, data: Data, errors: LeftOut, inside: Any, least: float) -> Health:
+    """Return a `GPRegressor`'s signs from its `errors` on `data`, of which the 95% band holds those `inside`.
+
+    `least` is the smallest eigenvalue of the targets' covariance.
+    """
     n, prior, jitter, suspects = len(data.y), model.prior_, model.jitter_, model.suspects_
     added = model.n_rows_ - len(model.outliers_) - model.n_learned_
     skill = 1 - errors.rmse**2 / (data.y.var() * (n / (n - 1)) ** 2) if np.ptp(data.y) else np.nan
     # The largest eigenvalues of K and its inverse are each at most the trace.
-    condition = (prior.covariance().diag(data.X) + prior.noise_of(data.known)).sum() * (1 / errors.variance).sum()
+    condition = (prior.covariance().diag(data.X) + prior.noise_at(data)).sum() * (1 / errors.variance).sum()
     _, first, group = np.unique(data.X, axis=0, return_index=True, return_inverse=True)
-    gaps, noise = np.abs(data.y - data.y[first][group]), prior.noise_of(data.known)
+    gaps, noise = np.abs(data.y - data.y[first][group]), prior.noise_at(data)
     held = _at_bounds(prior)
     remedies = (
         "The model is no better than the mean: add rows, or inputs that bear on the target.",
@@ -96,7 +103,11 @@ def examine(model: Any, data: Data, errors: LeftOut, inside: Any) -> Health:
             "Rounding limits the accuracy: allow some noise, or use a rougher kernel.",
         ),
         judged(
-            "jitter", jitter, jitter <= 1e-8,
+            "smallest eigenvalue", least, least > 0,
+            "Of the targets' covariance; under an approximation, a lower bound.", "Raise jitter.",
+        ),
+        judged(
+            "jitter", jitter, jitter <= max(1e-8, model.jitter),
             "Share of the diagonal added so that the covariance factors.",
             "That much acts as noise: check that the kernel is a valid one.",
         ),
@@ -116,7 +127,9 @@ def examine(model: Any, data: Data, errors: LeftOut, inside: Any) -> Health:
             "Call fit on all rows to learn them again.",
         ),
     ]  # fmt: skip
-    if model.tails_ is not None:
+    if model.tails_ is None:
+        signs.append(_evenness(model, data.X, errors.error / np.sqrt(errors.variance)))
+    else:
         meaning = "Rows far from what the others predict, which were given little weight."
         signs.append(judged("suspects", len(suspects), not len(suspects), meaning, f"Check rows {listed(suspects)}."))
     return Health(signs)

@@ -1,11 +1,12 @@
 """Fit a regression: check its options, read the rows, choose the method, and learn."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from livegp.batch.base import EXACT_ROWS, check_rows, covering, is_lazy, label_kernels, read_inputs
+from livegp.batch.base import EXACT_ROWS, check_rows, covering, default_kernel, is_lazy, label_kernels, read_inputs
 from livegp.batch.regression.tails import fit_student
 from livegp.batch.targets import noise_parameter, read_rows
 from livegp.core.arrays import LARGEST
@@ -18,11 +19,13 @@ from livegp.inference.large.neighbourhoods import Pilot
 from livegp.inference.large.rows import MemoryBlocks, RowBlocks
 from livegp.inference.large.table import APPROXIMATIONS, PILOT_ROWS, LargeOptions, LargeTable, gross_rows
 from livegp.inference.methods import METHODS, ExactMethod, Solution
+from livegp.inference.metric import label_columns
 from livegp.inference.outliers import fit_robustly
 from livegp.inference.search import MEANS, Setting, fit_kernel
 from livegp.inference.sparse import MOST_POINTS
 from livegp.inference.structure import choose_kernel
 from livegp.inference.subsets import drawn
+from livegp.inference.variation import with_variation
 from livegp.kernels import Matern, Product
 from livegp.numerics.linalg import threads_for
 
@@ -36,6 +39,7 @@ _CHOICES = {
     "log_target": (False, True),
     "inducing": ("greedy", "kmeans"),
     "optimize_inducing": (False, True),
+    "varying_noise": ("auto", False, True),
 }
 
 
@@ -46,6 +50,9 @@ def _checked(model: Any) -> LargeOptions:
     if model.dof is not None and not (is_number(model.dof) and 2 < model.dof <= 1000):
         raise ValueError(f"dof must be None, or above 2 and at most 1,000, got {model.dof!r}.")
     check_number("prior_strength", model.prior_strength, 0, LARGEST)
+    check_number("jitter", model.jitter, 0, 1)
+    if model.varying_noise is True and model.likelihood != "gaussian":
+        raise ValueError("varying_noise=True needs likelihood='gaussian'. Leave one of them out.")
     return LargeOptions(
         whole("n_inducing", model.n_inducing, 1, MOST_POINTS, optional=True),
         model.inducing,
@@ -82,6 +89,9 @@ class Fitting:
             self.columns, inputs, self._scaling = read_inputs(X, self._kernel)
             self.data = read_rows(inputs, y, noise_std, model.log_target)
             self.rows = MemoryBlocks(self.data)
+        automatic = self._kernel is None and model.likelihood == "gaussian"
+        self._varies = automatic if model.varying_noise == "auto" else model.varying_noise
+        self._kernel = self._kernel or default_kernel(self.columns)
 
     def run(self) -> Solution:
         """Learn the kernel and condition on the rows."""
@@ -94,11 +104,13 @@ class Fitting:
                 return fit_student(lambda some: self._gaussian(MemoryBlocks(some)), self.data, self._model.dof)
 
     def _gaussian(self, rows: RowBlocks) -> Solution:
-        method, count = self._model.method, self.rows.count
-        exact = method not in APPROXIMATIONS or (method == "auto" and count <= EXACT_ROWS)
-        found = self._exact(rows.data) if exact and isinstance(rows, MemoryBlocks) else self._large(rows)
+        found = self._exact(rows.data) if self._is_exact() and isinstance(rows, MemoryBlocks) else self._large(rows)
         constant = 0.5 * (rows.count - len(found.outliers)) * np.log(2 * np.pi)
         return found._replace(log_evidence=float(-found.loss - constant))
+
+    def _is_exact(self) -> bool:
+        method = self._model.method
+        return method not in APPROXIMATIONS or (method == "auto" and self.rows.count <= EXACT_ROWS)
 
     def _exact(self, data: Data) -> Solution:
         check_rows(self.rows.count)
@@ -114,7 +126,7 @@ class Fitting:
             stage("Choosing the kernel")
             fit = self._robust(rows.sample.take(drawn(len(rows.sample.y), PILOT_ROWS, rng)))[0]
             out = gross_rows(fit, rows, rng) if self._screens else np.zeros(0, int)
-            pilot = Pilot(fit, self._plain(fit.model.data), self._learned)
+            pilot = Pilot(fit, self._plain(fit), self._learned)
             found = APPROXIMATIONS[method](LargeTable(rows, out, self._options, rng), pilot)
         learned_noise = not self._noise.fixed and np.isnan(rows.sample.known).all()
         scale, dof = matched(found.errors.error, found.errors.variance, _LEAST_SCALE if learned_noise else 1.0)
@@ -123,7 +135,13 @@ class Fitting:
         return found._replace(method=found.method.scaled(scale), dof=dof, outliers=out)
 
     def _robust(self, data: Data) -> tuple[Fit, Any]:
-        return fit_robustly(self._learned, data) if self._screens else (self._learned(data), np.zeros(0, bool))
+        """Learn without the gross outliers. The noise may vary only then, or it would rise to excuse them."""
+        fit, out = fit_robustly(self._learned, data) if self._screens else (self._learned(data), np.zeros(0, bool))
+        if self._varies:
+            # A product of kernels would cost the approximations their fast path.
+            amplitude, rng = self._kernel is None and self._is_exact(), np.random.default_rng(self._model.random_state)
+            fit = with_variation(fit, label_columns(fit.model.prior.kernel), amplitude, rng)
+        return fit, out
 
     def _learned(self, data: Data) -> Fit:
         setting, rng = self._setting(data), np.random.default_rng(self._model.random_state)
@@ -131,11 +149,13 @@ class Fitting:
             return choose_kernel(setting, label_kernels(self.columns), data, rng)
         return fit_kernel(setting.prior(covering(self._kernel, self.columns, self._scaling)), data, rng)
 
-    def _plain(self, data: Data) -> Prior | None:
+    def _plain(self, pilot: Fit) -> Prior | None:
         """Return a fresh, rough prior to compare with the pilot's, unless the kernel's form is settled."""
         if self._kernel is not None or self._scaling.default_columns == ():
             return None
-        return self._setting(data).prior(Product.of(Matern(nu=0.5), *label_kernels(self.columns)))
+        plain = self._setting(pilot.model.data).prior(Product.of(Matern(nu=0.5), *label_kernels(self.columns)))
+        return replace(plain, variation=pilot.model.prior.variation, nugget=pilot.model.prior.nugget)
 
     def _setting(self, data: Data) -> Setting:
-        return Setting(self._scaling, data.y, self._noise, self._model.mean, self._model.prior_strength)
+        model = self._model
+        return Setting(self._scaling, data.y, self._noise, model.mean, model.prior_strength, model.jitter)

@@ -12,6 +12,7 @@ from livegp.batch.inputs import is_one_row
 from livegp.batch.regression.diagnosis import examine, listed
 from livegp.batch.regression.fitting import Fitting
 from livegp.batch.regression.tails import observed, relative_errors
+from livegp.batch.regression.variogram import Variogram, variogram
 from livegp.batch.targets import read_rows
 from livegp.core.arrays import Array
 from livegp.core.checks import noise_variances, whole
@@ -22,13 +23,13 @@ from livegp.inference.large.rows import sampled
 from livegp.inference.large.table import VALIDATION_ROWS
 from livegp.inference.methods import METHODS, ExactMethod, LeftOut, Method
 from livegp.inference.outliers import newly_gross
+from livegp.inference.posterior import normal_draws
 from livegp.inference.student import student_sites
 from livegp.inference.subsets import drawn
 from livegp.kernels import Kernel, Matern
 from livegp.likelihoods.transformed import Log, Transformed
-from livegp.numerics.linalg import Factor
 
-_MOST_DRAWS = 10**8
+MOST_DRAWS = 10**8
 
 
 class OutlierWarning(UserWarning):
@@ -61,6 +62,10 @@ class GPRegressor(RegressorMixin, TableModel):
         which is exact up to 3,000 rows and then takes the approximation that predicts best.
     noise_std
         None learns the noise, a number fixes it, and a `Parameter` gives it a start, bounds or a prior.
+    varying_noise
+        Whether learned noise may depend on the inputs, where the evidence asks. ``"auto"``: if no kernel is given.
+    jitter
+        A share of the target's variance to add to the covariance's diagonal. More is added if it does not factor.
     likelihood, dof
         ``"student-t"`` gives the noise heavy tails, with `dof` degrees of freedom (None learns them). No row is
         then left out: wild ones get little weight, and `suspects_` names them.
@@ -103,6 +108,8 @@ class GPRegressor(RegressorMixin, TableModel):
         method: str = "auto",
         *,
         noise_std: Any = None,
+        varying_noise: bool | str = "auto",
+        jitter: float = 0.0,
         likelihood: str = "gaussian",
         dof: float | None = None,
         mean: str = "constant",
@@ -118,6 +125,8 @@ class GPRegressor(RegressorMixin, TableModel):
         self.kernel = kernel
         self.method = method
         self.noise_std = noise_std
+        self.varying_noise = varying_noise
+        self.jitter = jitter
         self.likelihood = likelihood
         self.dof = dof
         self.mean = mean
@@ -160,10 +169,10 @@ class GPRegressor(RegressorMixin, TableModel):
         with self._method().threads(len(new.y)):
             if tails is not None:
                 mean, variance = posterior.moments(new.X)
-                judged = student_sites(new.y - mean, variance, self.prior_.noise_of(new.known), tails.dof)
+                judged = student_sites(new.y - mean, variance, self.prior_.noise_at(new), tails.dof)
                 new, tails = new._replace(known=judged.sites), tails.joined(judged)
             elif self.outliers == "drop":
-                out = newly_gross(posterior, self.prior_.noise_of(data.known), data, self._held_outliers(), len(new.y))
+                out = newly_gross(posterior, self.prior_.noise_at(data), data, self._held_outliers(), len(new.y))
             if not out.all():
                 posterior = self._method().extended(self._kept(), new.take(~out))
         warn_of_outliers([f"row {row}" for row in positions[out]])
@@ -189,16 +198,16 @@ class GPRegressor(RegressorMixin, TableModel):
         if not (return_std or return_cov or self.logged_):
             with self._method().threads(len(inputs)):
                 return self.posterior_.mean(inputs)
-        prediction = self._distribution(*self._moments(inputs), self._noise(np.nan))
+        prediction = self._distribution(*self._moments(inputs), self._noise(inputs))
         if return_cov:
             return prediction.mean, self.covariance(X, noise=True)
         return (prediction.mean, prediction.std) if return_std else prediction.mean
 
     def predict_dist(self, X: Any, noise_std: Any = None) -> Prediction:
         """Return the distribution of new observations. `noise_std` is their error, if known, as in `fit`."""
-        mean, variance = self._moments(self._encode(X))
+        mean, variance = self._moments(inputs := self._encode(X))
         known = noise_variances(noise_std, len(mean))
-        moments = mean, variance, self._noise(known / np.exp(2 * mean) if self.logged_ else known)
+        moments = mean, variance, self._noise(inputs, known / np.exp(2 * mean) if self.logged_ else known)
         return self._distribution(*(float(values[0]) if is_one_row(X) else values for values in moments))
 
     def covariance(self, X: Any, noise: bool = False) -> Array:
@@ -206,7 +215,7 @@ class GPRegressor(RegressorMixin, TableModel):
         inputs = self._encode(X)
         check_rows(len(inputs), "A joint covariance", "Ask for fewer rows, or use predict_dist.")
         covariance = self.posterior_.covariance(inputs)
-        covariance.flat[:: len(inputs) + 1] += noise * self._noise(np.nan)
+        covariance.flat[:: len(inputs) + 1] += noise * self._noise(inputs)
         if not self.logged_:
             return covariance
         mean = self.predict(X)
@@ -214,9 +223,12 @@ class GPRegressor(RegressorMixin, TableModel):
 
     def predict_gradient(self, X: Any) -> Gradient:
         """Return the slopes of `mean` and `std` in each input: per second for a date, and 0 for a label."""
+        self._require_own_columns("Gradients")
         inputs = self._encode(X)
         mean, variance, mean_slope, variance_slope = self.posterior_.gradients(inputs)
-        found = self._distribution(mean[:, None], variance[:, None], self._noise(np.nan))
+        if variation := self.prior_.variation:
+            variance_slope += self.posterior_.scale * self.prior_.noise.value * variation.diag_gradient(inputs)
+        found = self._distribution(mean[:, None], variance[:, None], self._noise(inputs)[:, None])
         if not isinstance(shape := found.distribution, Transformed):
             return Gradient(mean_slope, variance_slope / (2 * found.std))
         relative = mean_slope + variance_slope / 2
@@ -229,7 +241,7 @@ class GPRegressor(RegressorMixin, TableModel):
 
         With `prior`, they come from the learned kernel alone; before `fit`, from the kernel's starting values.
         """
-        n = whole("n", n, 1, _MOST_DRAWS)
+        n = whole("n", n, 1, MOST_DRAWS)
         if prior and not self.__sklearn_is_fitted__():
             given = self.kernel or Matern()
             columns, inputs, scaling = read_inputs(X, given)
@@ -238,10 +250,11 @@ class GPRegressor(RegressorMixin, TableModel):
             inputs = self._encode(X)
             kernel, offset, logged = self.prior_.kernel, self.prior_.offset, self.logged_
         check_rows(len(inputs), "A joint sample", "Ask for fewer rows.")
-        covariance = kernel.matrix(inputs, inputs) if prior else self.posterior_.covariance(inputs)
-        root = Factor.of(covariance, np.full(len(inputs), kernel.diag(inputs).max() or 1.0)).L
         rng = np.random.default_rng(self.random_state if random_state is None else random_state)
-        draws = (offset if prior else self.posterior_.mean(inputs)) + rng.standard_normal((n, len(root))) @ root.T
+        if prior:
+            draws = normal_draws(offset, kernel.matrix(inputs, inputs), kernel.diag(inputs).max(), n, rng)
+        else:
+            draws = self._draws(inputs, n, rng)
         return np.exp(draws) if logged else draws
 
     def loo(self) -> Prediction:
@@ -253,12 +266,16 @@ class GPRegressor(RegressorMixin, TableModel):
         errors = self._left_out(self._kept(), np.arange(len(kept)))
         mean[kept], variance[kept] = data.y[kept] - errors.error, errors.latent
         mean[out], variance[out] = self.posterior_.moments(data.X[out])
-        return self._distribution(mean, variance, self._noise(data.known))
+        return self._distribution(mean, variance, self._noise(data.X, data.known))
 
-    def relevance(self) -> dict[str, float]:
-        """Return, for each input, the share of the fitted function's variance that involves it (total Sobol index)."""
+    def noise_std_at(self, X: Any) -> Array:
+        """Return the noise at each row of `X`, on the modelled scale."""
+        return np.sqrt(self._own_variance(self._encode(X)))
+
+    def variogram(self, columns: Any = None, bins: int = 15) -> Variogram:
+        """Return the rows' semivariance by distance, beside the model's. `columns` are the coordinates."""
         self._require_fit()
-        return self._relevance(self.posterior_.mean, self.data_.X)
+        return variogram(self.prior_, self._kept(), self.columns_, columns, whole("bins", bins, 1, 1000))
 
     def health(self) -> Health:
         """Return diagnostics, each with advice."""
@@ -268,9 +285,9 @@ class GPRegressor(RegressorMixin, TableModel):
         errors = self._left_out(data, rows := drawn(len(data.y), most, np.random.default_rng(0)))
         inside = errors.error**2 <= 1.96**2 * self.posterior_.scale * errors.variance
         if tails is not None:
-            inside = relative_errors(errors, self._noise(self.data_.known[rows]), self.dof_, tails) <= 1
+            inside = relative_errors(errors, self._noise(data.X[rows], self.data_.known[rows]), self.dof_, tails) <= 1
             inside = inside[~tails.suspect[rows]]
-        return examine(self, data.take(rows), errors, inside)
+        return examine(self, data.take(rows), errors, inside, self._method().least_eigenvalue(data))
 
     def to_stream(self, time: Any = None, **options: Any) -> Any:
         """Return a `StreamGP` that starts from the learned kernel and has learned this model's rows, bar outliers.
@@ -299,12 +316,14 @@ class GPRegressor(RegressorMixin, TableModel):
     @property
     def jitter_(self) -> float:
         """The share of the covariance's diagonal that was added so that it factors."""
-        return self._method().jitter()
+        return max(self._method().jitter(), self.jitter)
 
     @property
     def noise_std_(self) -> float:
-        """The learned noise; where every row had a known error, their median."""
+        """The learned noise; its root mean square if it varies; where every row had a known error, their median."""
         known = self.data_.known
+        if self.prior_.variation:
+            return float(np.sqrt(self._own_variance(self.data_.X).mean()))
         return float(np.sqrt(self.prior_.noise.value if self._own_noise() else np.median(known)))
 
     @property
@@ -334,10 +353,22 @@ class GPRegressor(RegressorMixin, TableModel):
         """Return whether the noise parameter was given by the user or learned from some row."""
         return self.prior_.noise.fixed or bool(np.isnan(self.data_.known[: self.n_learned_]).any())
 
-    def _noise(self, known: Any) -> Any:
+    def _noise(self, inputs: Array, known: Any = np.nan) -> Any:
         """Return the noise variance of new observations. Learned noise shares the allowance of the function."""
         learned = self._own_noise() and not self.prior_.noise.fixed
-        return np.where(np.isnan(known), self.noise_std_**2 * (self.posterior_.scale if learned else 1.0), known)
+        return np.where(np.isnan(known), self._own_variance(inputs) * (self.posterior_.scale if learned else 1), known)
+
+    def _own_variance(self, inputs: Array) -> Array:
+        if self.prior_.variation:
+            return self.prior_.noise_at(Data(inputs, inputs[:, 0], np.full(len(inputs), np.nan)))
+        return np.full(len(inputs), self.noise_std_**2 + self.prior_.nugget)
+
+    def _function(self) -> tuple[Any, Array]:
+        return self.posterior_.mean, self.data_.X
+
+    def _draws(self, inputs: Array, count: int, rng: np.random.Generator) -> Array:
+        size = self.prior_.kernel.diag(inputs).max()
+        return normal_draws(self.posterior_.mean(inputs), self.posterior_.covariance(inputs), size, count, rng)
 
     def _moments(self, inputs: Array) -> tuple[Array, Array]:
         with self._method().threads(len(inputs)):

@@ -18,6 +18,7 @@ from livegp.inference.metric import learned_metric
 from livegp.inference.search import moved
 from livegp.inference.structure import best_smoothness
 from livegp.inference.vecchia import Vecchia, groups
+from livegp.kernels import Rotated
 
 GROUPS = 192  # of the likelihood's factors that stand for all
 _COUNTS = (32, 64, 128, 256)  # of neighbours, tried in turn
@@ -77,7 +78,8 @@ class Neighbourhoods:
         fit = self.first
         if self._plain is not None:
             fit = best_smoothness(fit, 0, self._learned)
-            is_richer = len(self._pilot.kernel.leaves()) > len(self._plain.kernel.leaves())
+            leaves = self._pilot.kernel.leaves()
+            is_richer = len(leaves) > len(self._plain.kernel.leaves()) or isinstance(leaves[0], Rotated)
             if is_richer and self.pilot_error < _WITHIN_REACH * fit.loss:
                 fit = min(fit, self._learned(self._pilot, self._data), key=lambda found: found.loss)
         method, found = nearest(fit.model.prior, self._data, self._count), list[Solution]()

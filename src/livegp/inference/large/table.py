@@ -143,7 +143,7 @@ class LargeTable:
 
     def _points(self, prior: Prior, most: int) -> Array:
         # Below this, what the points miss is small beside the noise, and beside the error of the fit itself.
-        small = min(_NEGLIGIBLE, 100 / self.rows.count) * float(np.median(prior.noise_of(self.sample.known)))
+        small = min(_NEGLIGIBLE, 100 / self.rows.count) * float(np.median(prior.noise_at(self.sample)))
         Z = greedy_points(prior.covariance(), self.sample.X, most, self.rng, 0.0 if self.options.n_inducing else small)
         return Z if self.options.inducing == "greedy" else kmeans_points(prior.kernel, self.sample.X, len(Z), self.rng)
 

@@ -67,6 +67,21 @@ class JointPosterior:
         prior = sum(kernel.diag(X)[:, None, None] * B for kernel, B in _terms(self.prior))
         return cross @ self.weights, prior - white @ white.transpose(0, 2, 1)
 
+    def covariance(self, X: Array) -> Array:
+        white = self.factor.whiten(self._cross(X).reshape(-1, len(self.weights)).T)
+        prior: Any = sum(kernel.matrix(X, X)[:, None, :, None] * B[:, None] for kernel, B in _terms(self.prior))
+        return prior - (white.T @ white).reshape(prior.shape)
+
+    def gradients(self, X: Array, readout: Array) -> Array:
+        W, slopes = np.empty((2, len(X), len(self.weights))), np.zeros((2, *X.shape))
+        W[0], W[1] = self.weights, -2 * self.factor.solve((readout @ self._cross(X)).T).T
+        sizes = [len(view.Z if view.mix is None else view.mix.T) for view in self.views]
+        for kernel, B in _terms(self.prior):
+            slopes[1] += readout @ B @ readout * kernel.diag_gradient(X)
+            for share, view, part in zip(readout @ B, self.views, np.split(W, np.cumsum(sizes)[:-1], 2), strict=True):
+                slopes += share * kernel.input_gradient(X, view.Z, part if view.mix is None else part @ view.mix.T)
+        return slopes
+
 
 class Joint(OutputModel):
     """Exact inference on any targets."""

@@ -47,6 +47,21 @@ class KroneckerPosterior:
         explained = (np.square(cross @ self.U) @ self.precisions)[:, None] * self.mixing @ self.mixing.T
         return cross @ self.weights, self.kernel.diag(X)[:, None, None] * self.B - explained
 
+    def covariance(self, X: Array) -> Array:
+        """Return the covariance as ``(rows, outputs, rows, outputs)``."""
+        rotated = self.kernel.matrix(X, self.Z) @ self.U
+        explained = np.array([rotated * precisions @ rotated.T for precisions in self.precisions.T])
+        prior = self.kernel.matrix(X, X)[:, None, :, None] * self.B[:, None]
+        return prior - np.einsum("cik,pc,rc->ipkr", explained, self.mixing, self.mixing, optimize=True)
+
+    def gradients(self, X: Array, readout: Array) -> Array:
+        """Return the slopes of the mean and of the variance of ``readout · outputs``, as ``(2, rows, inputs)``."""
+        rotated, W = self.kernel.matrix(X, self.Z) @ self.U, np.empty((2, len(X), len(self.Z)))
+        W[0], W[1] = self.weights @ readout, -2 * rotated * (self.precisions @ (readout @ self.mixing) ** 2) @ self.U.T
+        slopes = self.kernel.input_gradient(X, self.Z, W)
+        slopes[1] += readout @ self.B @ readout * self.kernel.diag_gradient(X)
+        return slopes
+
 
 class Kronecker(OutputModel):
     """Exact inference on complete targets under one term."""

@@ -31,8 +31,8 @@ class _Profile:
     def evidence(self) -> Evidence:
         """Return the derivatives as the other hyperparameters follow."""
         _, gradient, curvature = with_prior(self.whole, self.rest, self.theta)
-        own, rest = slice(self.size), slice(self.size, None)
-        following = Factor.of(curvature[rest, rest]).whiten(curvature[rest, own])
+        own, rest = slice(self.size), np.flatnonzero(self.rest.free)
+        following = Factor.of(curvature[np.ix_(rest, rest)]).whiten(curvature[rest, own])
         return Evidence(self.loss, gradient[own], curvature[own, own] - following.T @ following)
 
 

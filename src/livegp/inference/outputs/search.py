@@ -9,6 +9,8 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter
 from livegp.core.progress import stage
 from livegp.inference.exact import Fit
+from livegp.inference.inducing import greedy_points
+from livegp.inference.outputs import joint, kronecker
 from livegp.inference.outputs.coregionalisation import Coregion, CoregionTerm
 from livegp.inference.outputs.joint import Joint
 from livegp.inference.outputs.kronecker import Kronecker
@@ -31,15 +33,23 @@ def is_separable(terms: int, Y: Array) -> bool:
     return terms == 1 and not np.isnan(Y).any()
 
 
-def _model(prior: Coregion, X: Array, Y: Array) -> Any:
+def conditioned(prior: Coregion, X: Array, Y: Array) -> Any:
+    """Return the exact model."""
     return (Kronecker if is_separable(len(prior.terms), Y) else Joint)(prior, X, Y)
+
+
+def through_points(prior: Coregion, X: Array, Y: Array, points: int, rng: np.random.Generator) -> Any:
+    """Return the posterior through inducing points."""
+    if is_separable(len(prior.terms), Y):
+        return kronecker.through_points(prior, X, Y, greedy_points(prior.terms[0].kernel, X, points, rng))
+    return joint.through_points(prior, X, Y, points, rng)
 
 
 def _learn(prior: Coregion, X: Array, Y: Array, cutoff: float = np.inf) -> Fit:
     flat, tolerance = prior.flat(), _TOLERANCE[0] + _TOLERANCE[1] * np.isfinite(Y).sum()
     if is_separable(len(prior.terms), Y) and len(Y) > _CHEAP_ROWS:
         return Fit.of(profile_scoring(prior, X, Y, tolerance, cutoff), flat)
-    return Fit.of(fisher_scoring(lambda theta: _model(prior.at(theta), X, Y), flat, tolerance, cutoff), flat)
+    return Fit.of(fisher_scoring(lambda theta: conditioned(prior.at(theta), X, Y), flat, tolerance, cutoff), flat)
 
 
 def _freedom(fit: Fit) -> float:
@@ -54,14 +64,15 @@ def _correlation(Y: Array) -> Array:
     return found
 
 
-def _start(kernels: list[Kernel], rank: int, X: Array, Y: Array) -> Coregion:
+def _start(kernels: list[Kernel], rank: int, X: Array, Y: Array, known: Array | None) -> Coregion:
     """Return the best of several starts. Each further kernel starts shorter, or like kernels would stay alike."""
     correlation = _correlation(Y) / len(kernels)
 
     def model(stretch: Any, noise: Array) -> Any:
         B = correlation * np.sqrt(np.outer(1 - noise, 1 - noise))
         terms = (CoregionTerm.near(stretched(kernel, stretch * 0.3**q), B, rank) for q, kernel in enumerate(kernels))
-        return _model(Coregion(tuple(terms), Parameter(noise, (1e-8, 10.0), (0.01, 5.0))), X, Y)
+        variance = Parameter(noise if known is None else known, (1e-8, 10.0), (0.01, 5.0), fixed=known is not None)
+        return conditioned(Coregion(tuple(terms), variance), X, Y)
 
     def with_own_noise(stretch: Any) -> Any:
         # Outputs that are mostly noise would otherwise drag the shared length scales down to fit it.
@@ -92,7 +103,8 @@ def _with_second_scale(fit: Any, fresh: Kernel, rank: int, separable: bool) -> F
         term = term._replace(kernel=slight + smoothed(fresh, leaf, np.inf))
         twofold = _learn(replace(prior, terms=(term,)), X, Y, fit.loss)
     else:
-        twofold = _learn(_start([smoothed(fresh, leaf, nu)] * 2, rank, X, Y), X, Y)
+        known = prior.noise.value if prior.noise.fixed else None
+        twofold = _learn(_start([smoothed(fresh, leaf, nu)] * 2, rank, X, Y, known), X, Y)
     return min(fit, twofold, key=lambda found: found.model.loss + _freedom(found))
 
 
@@ -104,11 +116,23 @@ def nested_rows(Y: Array, separable: bool, count: int, rng: np.random.Generator,
     return [np.sort(order[:size]) for size in growing(first, count)]
 
 
-def fit_outputs(kernels: list[Kernel], rank: int, X: Array, Y: Array, subsets: list[Any], *, choose: bool) -> Any:
-    """Learn bound kernels on each subset in turn. With `choose`, the one Matérn may change, and gain a second."""
+def fit_outputs(
+    kernels: list[Kernel],
+    rank: int,
+    X: Array,
+    Y: Array,
+    subsets: list[Any],
+    known: Array | None = None,
+    *,
+    choose: bool,
+) -> Any:
+    """Learn bound kernels on each subset in turn. With `choose`, the one Matérn may change, and gain a second.
+
+    `known` fixes each output's noise variance.
+    """
     (rows, *later), separable = subsets, is_separable(len(kernels), Y)
     stage("Learning the kernel")
-    fit: Any = _learn(_start(kernels, rank, X[rows], Y[rows]), X[rows], Y[rows])
+    fit: Any = _learn(_start(kernels, rank, X[rows], Y[rows], known), X[rows], Y[rows])
     if choose:
         fit = _best_smoothness(fit)
         if Y.shape[1] <= _FEW_OUTPUTS or not separable:

@@ -11,6 +11,9 @@ from typing import Any
 STEPS: dict[str | None, tuple[str, ...]] = {
     "StreamGP": ("kalman:stream_gp",),
     "EnKFGP": ("enkf:enkf_gp",),
+    "GPRegressor": ("batch:regressor",),
+    "GPClassifier": ("batch:classifier",),
+    "MultiOutputGP": ("batch:multi_output",),
     "Prediction": ("online:prediction",),
     "online.Clock": ("online:clock",),
     "batch.Columns": ("batch:columns",),
