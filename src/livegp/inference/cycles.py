@@ -8,6 +8,8 @@ from livegp.core.arrays import Array
 from livegp.inference.exact import Data
 
 _FEWEST_VALUES, _FEWEST_CYCLES = 16, 2.0
+_MOST_PERIODS = 3
+_LEAKED = 0.03  # of a line's variance: what a slight error in its period may leave behind
 _PAD = 6  # points of the spectrum per independent frequency
 _HARMONICS = 6  # of a known period, which are taken out before the search
 _DOMINANT, _PROMINENT = 0.55, 25.0  # a line holds this share of the variance, or this many times its background
@@ -56,3 +58,16 @@ def strongest_line(X: Array, column: int, signal: Array, periods: tuple[float, f
         share > _DOMINANT or height > _PROMINENT * np.median(variance[top // 2 : top + top // 2])
     )
     return Line(float(height), column, float(_PAD * span / vertex), bool(clear))
+
+
+def clear_lines(data: Data, columns: tuple[int, ...], known: list[tuple[int, float]], least: float) -> list[Line]:
+    """Return the lines that stand out beside the `known` periods, strongest first, down to a variance of `least`."""
+    found: list[Line] = []
+    while len(known) < _MOST_PERIODS:
+        signal = detrended(data, known)
+        lines = (strongest_line(data.X, j, signal) for j in columns)
+        line = max((line for line in lines if line and line.clear and line.variance > least), default=None)
+        if line is None:
+            break
+        found, known, least = [*found, line], [*known, (line.column, line.period)], max(least, _LEAKED * line.variance)
+    return found

@@ -34,6 +34,11 @@ class LocalPosterior:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "tree"}
 
+    @property
+    def kernel(self) -> Kernel:
+        """That of the whole function."""
+        return self.prior.covariance()
+
     @cached_property
     def tree(self) -> KDTree:
         """The training rows, in the metric."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from livegp.core.parameters import Parameter, changed
+from livegp.core.parameters import changed
 from livegp.inference import search
-from livegp.inference.cycles import detrended, strongest_line
+from livegp.inference.cycles import clear_lines
 from livegp.inference.directions import with_directions
 from livegp.inference.exact import Data, Fit, Prior, negative_log_evidence
 from livegp.inference.search import Setting, candidate, fit_kernel, moved, squared_error
@@ -16,7 +16,7 @@ from livegp.kernels.stationary import of_smoothness
 from livegp.numerics.contrasts import Contrast
 
 _FEWEST_ROWS, _CHOOSING_ROWS = 8, 700  # fewer cannot tell kernels apart, and more make trying a dozen too slow
-_MOST_PERIODS, _PERIOD_MARGIN = 3, 6.0  # the margin, in nats, pays for the search over frequencies
+_PERIOD_MARGIN = 6.0  # nats, which pay for the search over frequencies
 _FAINT = 0.05  # of the squared error: a wave of less variance would change no prediction
 _REACH = {0.5: 6.0, 1.5: 1.6, 2.5: 1.0, np.inf: 0.5}  # by smoothness, length scales that fit the same data
 
@@ -47,24 +47,21 @@ def choose_kernel(setting: Setting, labels: list[Leaf], data: Data, rng: np.rand
 def _with_cycles(fit: Fit, setting: Setting) -> Fit:
     """Add a periodic term for each clear line of the spectrum that earns it, and a straight line to go on from."""
     data = fit.model.data
-    while len(known := search.periods(fit.model.prior.kernel)) < _MOST_PERIODS:
-        signal, prior = detrended(data, known), fit.model.prior
-        lines = (strongest_line(data.X, j, signal) for j in setting.scaling.positions(None))
-        line = max((line for line in lines if line and line.clear), default=None)
-        if line is None or line.variance < _FAINT * squared_error(fit):
-            break
-        variance = Parameter(2 * line.variance)
-        extra: Kernel = Periodic(line.period, variance=variance, columns=line.column)
-        if line.column not in dict(known):
-            extra += Linear(columns=line.column)
-            # The kernel may have shortened its length scale to follow the waves.
-            cycles = np.ptp(data.X[:, line.column]) / line.period
-            prior = moved(prior, np.where(np.arange(data.X.shape[1]) == line.column, cycles, 1.0))
-        trial = candidate(replace(prior, kernel=prior.kernel + setting.bind(extra)), data, fit.loss)
-        if negative_log_evidence(trial) > negative_log_evidence(fit) - _PERIOD_MARGIN:
-            break
+    while True:
+        prior, known = fit.model.prior, search.periods(fit.model.prior.kernel)
+        lines = clear_lines(data, setting.scaling.positions(None), known, _FAINT * squared_error(fit))
+        if not lines:
+            return fit
+        terms: list[Kernel] = [Periodic(line.period, variance=2 * line.variance, columns=line.column) for line in lines]
+        # The kernel may have shortened its length scales to follow the waves.
+        cycles = {line.column: np.ptp(data.X[:, line.column]) / line.period for line in lines}
+        cycles = {j: count for j, count in cycles.items() if j not in dict(known)}
+        prior = moved(prior, np.array([cycles.get(j, 1.0) for j in range(data.X.shape[1])]))
+        extra = setting.bind(Sum.of(*terms, *(Linear(columns=j) for j in cycles)))
+        trial = candidate(replace(prior, kernel=prior.kernel + extra), data, fit.loss)
+        if negative_log_evidence(trial) > negative_log_evidence(fit) - _PERIOD_MARGIN * len(lines):
+            return fit
         fit = trial
-    return fit
 
 
 def _with_contrast(fit: Fit, plain: Prior, setting: Setting) -> Fit:
