@@ -118,8 +118,8 @@ def test_each_key_has_its_own_model(monkeypatch):
 
 
 def test_a_key_with_too_many_values_is_refused():
-    write("log.csv", ["id,y\n", *(f"{i},1\n" for i in range(10_001))])
-    assert "more than 10,000 values" in livegp("run log.csv --target y --key id", fails=True).stderr
+    write("log.csv", ["id,y\n", *(f"{i},1\n" for i in range(100_001))])
+    assert "more than 100,000 values" in livegp("run log.csv --target y --key id", fails=True).stderr
 
 
 def test_json_results():

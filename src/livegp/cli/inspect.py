@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
@@ -15,6 +16,8 @@ from livegp.runtime.watching import described
 from livegp.storage import read_archive
 from livegp.tables.names import listing, matches
 from livegp.tables.options import quoted
+
+_MOST_LISTED = 1000  # models of a fleet, each of which takes milliseconds to load and judge
 
 _EVENTS = 5  # the latest are shown
 
@@ -57,8 +60,8 @@ def _describe_run(state: State) -> Iterator[str]:
     yield _line("Saved", f"{np.datetime64(state.generation, 'ns').astype('datetime64[s]')} UTC")
     yield _line("Rows", f"{state.results:,}")
     if np.isfinite(seen.latest):
-        firsts = [spans[0, 0] for spans in (*seen.older_spans.values(), *seen.last_spans.values())]
-        ends = np.array([np.nanmin([*firsts, *seen.recent()["time"]]), seen.latest])
+        firsts = np.concatenate([seen.older_spans["first"], seen.last_spans["first"], seen.recent()["time"]])
+        ends = np.array([np.nanmin(firsts), seen.latest])
         dated = columns and columns.is_dated
         first, last = ends.astype(np.int64).astype("datetime64[us]").astype("datetime64[s]") if dated else ends
         yield _line("Period", f"{first} to {last}")
@@ -70,9 +73,11 @@ def _describe_run(state: State) -> Iterator[str]:
 
 def _describe_fleet(models: dict[str, Any]) -> Iterator[str]:
     yield _line("Models", f"{len(models):,} (--key shows one in full)")
-    for key, model in models.items():
+    for key, model in islice(models.items(), _MOST_LISTED):
         faults = ", ".join(sign.name for sign in model.health() if not sign.ok)
         yield f"  {key}: {_scores(model)}" + (f"; check {faults}" if faults else "")
+    if len(models) > _MOST_LISTED:
+        yield f"  and {len(models) - _MOST_LISTED:,} more"
 
 
 def _scores(model: Any) -> str:

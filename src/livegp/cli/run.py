@@ -32,6 +32,7 @@ from livegp.runtime.settings import engine_class, model_arguments
 from livegp.runtime.state import COMPANIONS, State, StateFile
 from livegp.runtime.tally import Tally
 from livegp.runtime.watching import MachineTally
+from livegp.runtime.workers import Workers
 from livegp.tables import ReadOptions
 from livegp.tables.names import listing
 from livegp.tables.writer import output_format
@@ -63,6 +64,7 @@ from livegp.tables.writer import output_format
 )
 @overlap_option
 @click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
+@click.option("--workers", metavar="N", type=click.IntRange(1), help="Processes for a file's keys. Default: all cores.")
 @click.option("--scheduler", metavar="ADDRESS", help="Replay a --key file or Parquet folder on this Dask cluster.")
 @address_options
 @stream_options
@@ -77,6 +79,7 @@ def run(
     checkpoint_every: float,
     overlap: str | None,
     follow: bool,
+    workers: int | None,
     scheduler: str | None,
     engine: str | None,
     settings: dict[str, Any],
@@ -102,22 +105,18 @@ def run(
         store = stack.enter_context(closing(StateFile(state))) if state else None
         progress = store.read(source) if store else State()
         configure(progress, engine, settings, state)
-        parts = (
-            progress,
-            store,
-            tally,
-            {MAIN: out or "-"} | ({EVENTS: events} if events else {}),
-            report,
-            checkpoint_every,
-        )
         if scheduler:
             if follow or source == "-" or is_url(source) or is_url(lab):
                 raise ValueError("A cluster replays complete files. A live feed needs one process: omit --scheduler.")
             if not (progress.columns.key if progress.columns else request.key):
                 raise ValueError("A cluster shares out the work by sensor. Name the column of sensors with --key.")
-            from livegp.cluster.fleet import FleetRunner, connect
+            from livegp.cluster.fleet import ClusterWorkers, connect
 
-        runner = FleetRunner(stack.enter_context(closing(connect(scheduler))), *parts) if scheduler else Runner(*parts)
+            sharing: Workers = ClusterWorkers(stack.enter_context(closing(connect(scheduler))), tally.say)
+        else:
+            sharing = Workers(workers or (_cores() if progress.models.is_fleet or request.key else 1))
+        outputs = {MAIN: out or "-"} | ({EVENTS: events} if events else {})
+        runner = Runner(progress, store, tally, outputs, report, checkpoint_every, sharing)
         with closing(tally), _stopping_on_signals(runner) as signals, runner:
             PlantFeeder(runner, replace(request, has_lab=bool(lab)), reading, overlap, lab=lab).feed(source, follow)
     if tally.source:
@@ -125,8 +124,15 @@ def run(
     if runner.was_stopped and tally.source and not tally.is_live:
         click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
         sys.exit(128 + signals[0])
-    if failed := runner.failed:
+    if failed := sharing.failed:
         raise click.ClickException(f"These models failed, and the others are done: {listing(list(map(str, failed)))}.")
+
+
+def _cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine's."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 def configure(state: State, engine: str | None, settings: dict[str, Any], path: str | None) -> None:

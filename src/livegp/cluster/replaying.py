@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import dask
 from distributed import Client, default_client
 
-from livegp.cluster.fleet import FleetRunner
+from livegp.cluster.fleet import ClusterWorkers
 from livegp.core.checks import check_choice
 from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
 from livegp.runtime.feeding import Feeder
+from livegp.runtime.runner import Runner
 from livegp.runtime.settings import ENGINES
 from livegp.runtime.state import State, StateFile
 from livegp.runtime.tally import Tally
@@ -38,7 +39,7 @@ class Replay(NamedTuple):
 
     models: dict[str, Any]
     results: Any
-    failed: dict[str, str]
+    failed: dict[Any, str]
     summary: str
 
 
@@ -89,9 +90,9 @@ def replay(
         store = stack.enter_context(closing(StateFile(os.fspath(state)))) if state else None
         progress, sink = store.read(source) if store else State(), FrameSink(client)
         progress.configure(engine, options, store.path if store else None)
-        with FleetRunner(client, progress, store, tally, {"frame": sink}) as runner:
+        with Runner(progress, store, tally, {"frame": sink}, workers=ClusterWorkers(client, tally.say)) as runner:
             if not isinstance(source, str | os.PathLike):
                 source = FrameSource(source, client, progress.sources.setdefault(MAIN, {}), runner.context)
             feeder = Feeder(runner, Request(target, time, names or None, names == "", key), ReadOptions(), overlap)
             feeder.feed(os.fspath(source) if isinstance(source, os.PathLike) else source)
-    return Replay(progress.loadable(), sink.frame(), runner.failed, tally.summary(progress))
+    return Replay(progress.loadable(), sink.frame(), runner.workers.failed, tally.summary(progress))

@@ -14,7 +14,7 @@ from pathlib import Path
 from livegp.connectors.protocols import WAIT_SECONDS
 from livegp.runtime.settings import MONITOR
 from livegp.runtime.state import State, StateFile
-from livegp.storage import atomic_write, write_archive
+from livegp.storage import atomic_write
 
 CLAIM_SECONDS = 30  # a request that is much older was left by a killed asker, and may mean another alarm
 _ANSWER_SECONDS = 1800  # learning a thousand sensors again takes minutes
@@ -38,7 +38,7 @@ def accept(path: str, key: str | None) -> str | None:
 def _accept_saved(path: str, key: str | None) -> str | None:
     state = State.read(path)
     if event := state.models.monitor(key).accept():
-        write_archive(path, state.loadable(), state)  # in the same generation, so that a journal still counts
+        state.save(path)  # in the same generation, so that a journal still counts
     return event and event.sentence
 
 

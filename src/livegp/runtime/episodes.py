@@ -1,7 +1,7 @@
 """A run's events as notices for its sinks: those that its models find, and keys that fall silent on a live feed."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -99,8 +99,8 @@ class Episodes:
         self._feeds, self._arrived, self._began = feeds, dict[str | None, float](), 0.0
         self._looked = 0.0
 
-    def notices(self, batch: Batch, updates: np.ndarray, sensors: dict[str | None, Any], is_live: bool) -> list[Notice]:
-        """Return what rows tell that `sensors` have just learned, with these `updates` by row."""
+    def notices(self, batch: Batch, updates: np.ndarray, rows_of: Callable[[Any], int], is_live: bool) -> list[Notice]:
+        """Return what rows tell that have just been learned, with these `updates` by row. `rows_of` counts a key's."""
         found, ended, now = [], [], time.monotonic()
         for row in np.flatnonzero(updates).tolist():
             key = batch.keys[row] if batch.keys else None
@@ -109,7 +109,7 @@ class Episodes:
                     is_new, feed.silence, feed.has_no_reading = is_new and not feed.silence, None, event.end is None
                 found.append(Notice(key, family, event, is_new))
         for key, rows in batch.groups().items() if is_live or self._feeds else ():
-            feed, count = self._feeds.setdefault(key, Feed()), sensors[key].rows
+            feed, count = self._feeds.setdefault(key, Feed()), rows_of(key)
             times = np.arange(count - len(rows), count, dtype=float) if batch.t is None else batch.t[rows]
             waited = now - self._arrived.get(key, now)
             if told := feed.silence:  # the rows were only held up, or have no times that show the gap

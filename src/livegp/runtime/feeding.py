@@ -153,7 +153,7 @@ class Feeder:
             # Only a later run can tell a finished file from a log whose last line is half written.
             state.open_line = None
             runner.checkpoint()
-            runner.store.keep_undo(state)
+            runner.store.keep_undo()
             runner.push(batch, preview)
             state.open_line = Mark.at(table.source, table.bytes_read())
         else:

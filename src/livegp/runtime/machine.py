@@ -52,6 +52,10 @@ class Machine(Saveable):
         """The columns of a table of results. A sensor that is taken up later goes last, so old files can go on."""
         return ["score", "alarm", "event", "kind", *RANKS, *(() if columns.is_brief else _own_names(columns))]
 
+    def note(self) -> list[float]:
+        """What is known of it without loading it: `rows`."""
+        return [self.rows]
+
     def rehearse(self, columns: Columns) -> None:
         """Raise if the monitor is unfit for `columns`."""
         reference, names = self.model.reference, self.model.names

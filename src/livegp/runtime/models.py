@@ -1,19 +1,25 @@
 """A run's models, by key."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from livegp.connectors.protocols import Fields
+from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.machine import Machine
 from livegp.runtime.sensor import Sensor
 from livegp.runtime.settings import MONITOR, engine_class, model_arguments
+from livegp.storage.shelved import Shelved, pack
 from livegp.tables.names import listing
 from livegp.tables.options import quoted
 
-MOST_KEYS = 10_000  # a few gigabytes of models
+MOST_KEYS = 100_000  # a gigabyte of young models, and ten or more of mature ones
+ALWAYS_AWAKE = 256  # models, in about 100 MB. Further ones are packed between their rows, which takes milliseconds
+_MOST_AWAKE = 4096  # if their rows keep coming a few at a time, as from a feed
+_FEW_ROWS = 200  # which cost less than the packing
 _WARM_UP_ROWS = 300  # enough to pass through the first refits, and so through all compiled code
 
 
@@ -23,7 +29,26 @@ class ModelStore:
 
     engine: str = "auto"
     settings: dict[str, Any] = field(default_factory=dict)
-    sensors: dict[str | None, Any] = field(default_factory=dict)
+    sensors: Shelved = field(default_factory=Shelved)
+
+    def __post_init__(self) -> None:
+        self._visited: set[str | None] = set()
+        if isinstance(plain := self.sensors, dict):
+            self.sensors = Shelved()
+            self.sensors.update(plain)
+
+    def __getstate__(self) -> dict[str, Any]:
+        sensors = self.sensors if self.is_fleet else dict(self.sensors)
+        return {"engine": self.engine, "settings": self.settings, "sensors": sensors}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()
+
+    @property
+    def is_fleet(self) -> bool:
+        """Whether there are models by key."""
+        return bool(self.sensors) and None not in self.sensors
 
     @classmethod
     def adopting(cls, engine: str, model: Any) -> "ModelStore":
@@ -59,22 +84,43 @@ class ModelStore:
         except TypeError as error:
             raise ValueError(f"The options {self.settings} do not suit {model.__name__}: {error}") from error
 
-    def take(self, keys: Collection[str | None]) -> dict[str | None, Any]:
-        """The sensors of `keys`, made if they are new. Only those taken here ever change."""
+    def rows(self, key: str | None) -> int:
+        """How many rows a key has had, which costs no loading."""
+        return int(self.sensors.awake[key].rows if key in self.sensors.awake else self.sensors.note(key)[0])
+
+    def new_sensor(self) -> Any:
+        """What feeds an untrained model."""
+        return self.kind(self.new_model())
+
+    def check_room(self, keys: Collection[str | None]) -> None:
+        """Refuse `keys` if there would be too many."""
         new = [key for key in keys if key not in self.sensors]
         if len(self.sensors) + len(new) > MOST_KEYS:
             raise ValueError(
                 f"The key column has more than {MOST_KEYS:,} values, such as {quoted(str(new[-1]))}. "
                 "Each gets a model of its own, so --key should name the sensor. Split a larger fleet over several runs."
             )
-        self.sensors |= {key: self.kind(self.new_model()) for key in new}
-        return {key: self.sensors[key] for key in keys}
+
+    def take(self, key: str | None) -> Any:
+        """The sensor of `key`, made if it is new. Only one that is taken here may be changed."""
+        self.sensors[key] = sensor = self.sensors[key] if key in self.sensors else self.new_sensor()
+        return sensor
+
+    def learn(self, key: str | None, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
+        """Give one key its rows, and then pack it unless there is room to keep it awake."""
+        is_busy = key in self._visited and len(batch) < _FEW_ROWS
+        stays = key in self.sensors.awake or len(self.sensors.awake) < (_MOST_AWAKE if is_busy else ALWAYS_AWAKE)
+        fields: Fields = (sensor := self.take(key)).learn(batch, columns, keeps_paths)
+        self._visited.add(key)
+        if not stays:
+            self.sensors.put_packed(key, pack(sensor), sensor.note())
+        return fields
 
     def rehearse(self, columns: Columns) -> None:
         """Refuse a model that is unfit for `columns`, before anything is written."""
         if columns.key and None in self.sensors:
             raise ValueError("A single saved model cannot serve several keys. Leave out --key, or start a new state.")
-        (next(iter(self.sensors.values()), None) or self.kind(self.new_model())).rehearse(columns)
+        (next(iter(self.sensors.values()), None) or self.new_sensor()).rehearse(columns)
 
     def monitor(self, key: str | None) -> Any:
         """The monitor of one machine."""
@@ -83,7 +129,7 @@ class ModelStore:
         if key not in self.sensors:
             keys = listing([known for known in self.sensors if known is not None])
             raise ValueError(f"Name the machine with --key: {keys}." if keys else "There is one machine: omit --key.")
-        return self.sensors[key].model
+        return self.take(key).model
 
     def warm_up(self) -> None:
         """Compile the engine, on made-up rows and a model that is thrown away."""
@@ -92,3 +138,27 @@ class ModelStore:
             engine_class(MONITOR)(_WARM_UP_ROWS - 1).learn_many(np.c_[X, X.prod(axis=1)]).expected.interval()
         else:
             engine_class(self.engine)().learn_many(X[:, :1], X.sum(axis=1)).interval()
+
+
+class Models(MutableMapping[Any, Any], dict[Any, Any]):  # type: ignore[misc]
+    """A dict of a fleet's models, each of which is loaded when it is first asked for."""
+
+    __len__, __contains__ = dict.__len__, dict.__contains__
+    __setitem__, __delitem__ = dict.__setitem__, dict.__delitem__
+
+    def __init__(self, sensors: Shelved) -> None:
+        dict.__init__(self, dict.fromkeys(sensors, sensors))
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(found := dict.__getitem__(self, key), Shelved):
+            found = self[key] = found[key].model
+        return found
+
+    def __iter__(self) -> Iterator[Any]:  # an override, so that copies are made through `__getitem__`
+        return dict.__iter__(self)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return dict, (dict(self),)
+
+    def __repr__(self) -> str:
+        return f"<models of {len(self):,} keys: {listing(list(self))}>"

@@ -1,6 +1,7 @@
 """The sink behind a report: every result of a run, kept on disk until the page is drawn."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,23 @@ from livegp.connectors.protocols import Cursor, Fields, Results, Sink
 from livegp.report.page import write_report
 from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
 from livegp.runtime.state import State
+from livegp.storage.shelved import Shelved
 
 _CHUNK_ROWS = 1 << 17  # a few megabytes
+
+
+class _Tracks(Sequence[Track]):
+    """Loads only the sensors that a page shows."""
+
+    def __init__(self, sensors: Shelved) -> None:
+        self._sensors, self._keys = sensors, list(sensors)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, number: Any) -> Any:
+        sensor = self._sensors[key := self._keys[number]]
+        return Track(key, sensor.model, sensor.current_hyperparameters(), sensor.snapshots)
 
 
 class Recording(Sink):
@@ -36,7 +52,7 @@ class Recording(Sink):
         for key, positions in batch.groups().items():
             rows["sensor"][positions] = self._numbers[key]
             if batch.t is None:
-                rows["time"][positions] = np.arange(1 - len(positions), 1) + sensors[key].rows
+                rows["time"][positions] = np.arange(1 - len(positions), 1) + self._state.models.rows(key)
         self._file.write(rows.tobytes())
 
     def _fill(self, rows: np.ndarray, fields: Fields) -> None:
@@ -59,8 +75,7 @@ class Recording(Sink):
 
     def _write_page(self, path: str, subject: Subject) -> None:
         sensors = self._state.models.sensors
-        tracks = [Track(key, s.model, s.current_hyperparameters(), s.snapshots) for key, s in sensors.items()]
-        write_report(path, subject, tracks, self)
+        write_report(path, subject, _Tracks(sensors), self)
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
         return {"mark": self._file.mark()}

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing, suppress
 from math import inf
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,11 +21,11 @@ from livegp.runtime.columns import Columns
 from livegp.runtime.episodes import Episodes
 from livegp.runtime.ledger import Preview
 from livegp.runtime.recording import Recording
-from livegp.runtime.sensor import joined
 from livegp.runtime.settings import MONITOR
 from livegp.runtime.state import State, StateFile
 from livegp.runtime.tally import Tally
 from livegp.runtime.watching import MachineRecording
+from livegp.runtime.workers import Round, Workers
 from livegp.storage.atomic import InUseError
 from livegp.tables.writer import Verbatim
 
@@ -33,7 +33,7 @@ CHECKPOINT_SECONDS = 30.0  # little to redo after a kill, and little wear on a m
 _REPORT_SECONDS = 300  # drawing takes seconds, and people look less often than this
 _CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
 _PASSING_SECONDS, _DELIVERY_SECONDS = 1, 10  # how long a sink may stall a routine checkpoint, and a needed one
-_ROWS_PER_CALL, _MOST_GATHERED = 200, 100_000  # a call to a model costs as much as dozens of its rows
+_STOP_SECONDS = 5  # after which a stop gives up the rows in hand, if they can be read again
 _REPORT, EVENTS = "report", "events"
 PASSING = Undelivered, InUseError  # these put a checkpoint off
 
@@ -67,11 +67,8 @@ class Runner:
     ----------
     outputs
         By role, a sink or its address. That of `EVENTS` is the path of their list.
-
-    Attributes
-    ----------
-    failed
-        By key, why a model could not learn its rows, where a runner goes on without it.
+    workers
+        Where the models learn. By default, in this process.
     """
 
     def __init__(
@@ -82,6 +79,7 @@ class Runner:
         outputs: Mapping[str, str | Sink],
         report: str | None = None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
+        workers: Workers | None = None,
     ) -> None:
         self.state, self.store, self.tally, self.lock = state, store, tally, threading.RLock()
         self.keeps_ledger = store is not None or bool(state.ledger.bookmarks)
@@ -93,10 +91,12 @@ class Runner:
         self._reports = _Timer(_REPORT_SECONDS, self._draw)
         self._is_open = self._is_midway = self._is_stopping = self.was_stopped = False
         self._episodes = Episodes(state.feeds)
-        self.failed: dict[str | None, str] = {}
+        self.workers, self._can_reread, self._stop_due = workers or Workers(), False, inf
 
     def __enter__(self) -> Self:
         with self._stack as stack:
+            stack.enter_context(self.tally.timing())
+            stack.callback(self.workers.close)
             if self.store and self.state.columns and os.path.exists(self.store.companion("journal")):
                 self.open()
             self._stack = stack.pop_all()
@@ -149,7 +149,7 @@ class Runner:
 
     def wanted_rows(self) -> int:
         """How many rows to push at once, where they are at hand."""
-        return min(_ROWS_PER_CALL * len(self.state.models.sensors), _MOST_GATHERED)
+        return self.workers.wanted_rows(len(self.state.models.sensors)) if self.columns.key else 0
 
     def push(self, batch: Batch, preview: Preview | None = None, is_forced: bool = False) -> Results | None:
         """Take a source's next rows, and return the results of those that are new.
@@ -157,6 +157,7 @@ class Runner:
         Rows without a `preview` cannot be read again, so they go to the journal; with `is_forced`, right to the disk.
         """
         with self.lock:
+            self._can_reread = preview is not None
             results = self._answer(batch, preview, self.tally)
             if self.store and not preview:
                 self.store.record(self.state, batch, is_forced)
@@ -185,7 +186,8 @@ class Runner:
             rows = batch
         results = self._results(rows, tally, is_merged=given.role == LAB)
         if self.keeps_ledger and len(batch):
-            is_done = np.array([key not in self.failed for key in batch.keys or ()] if self.failed else [True])
+            failed = self.workers.failed
+            is_done = np.array([key not in failed for key in batch.keys or ()] if failed else [True])
             state.ledger.remember(batch.where(is_done))
         return results
 
@@ -203,7 +205,7 @@ class Runner:
             batch = merged.batch
         fields = self.learn(batch)
         tally.count(Results(state.results, {}, fields | {"batch": batch}))
-        notices = self._episodes.notices(batch, fields["updates"], state.models.sensors, tally.is_live)
+        notices = self._episodes.notices(batch, fields["updates"], state.models.rows, tally.is_live)
         tally.announce(notices)
         batch, fields = merged.folded(fields) if merged else (batch, fields)
         labels = filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
@@ -230,11 +232,13 @@ class Runner:
             self.checkpoint()
 
     def learn(self, batch: Batch) -> Fields:
-        """Pass new rows through their keys' models, in this process."""
-        groups, keeps_paths = batch.groups(), bool(self._report)
-        sensors = self.state.models.take(groups)
-        parts = [sensors[key].learn(batch.numbers(rows), self.columns, keeps_paths) for key, rows in groups.items()]
-        return joined(parts, list(groups.values()))
+        """Pass new rows through their keys' models."""
+        work = Round(self.state.models, batch, self.columns, bool(self._report), self._heed_stop)
+        return self.workers.learn(work, self.tally.is_live)
+
+    def _heed_stop(self) -> None:
+        if self._can_reread and time.monotonic() > self._stop_due:
+            self.tick()
 
     def accept(self, key: str | None) -> str | None:
         """Take a watched machine's present state as healthy. Return the alarm's sentence, or None without one."""
@@ -245,7 +249,7 @@ class Runner:
 
     def stop(self) -> None:
         """Ask for a tidy end after the rows in hand. A signal handler may call this."""
-        self._is_stopping = True
+        self._is_stopping, self._stop_due = True, min(self._stop_due, time.monotonic() + _STOP_SECONDS)
 
     def tick(self) -> None:
         """Do the chores that are due, or raise `Stopped`."""

@@ -1,6 +1,5 @@
 """The rows that a state has had, by key and time, in bounded memory."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 
@@ -11,13 +10,14 @@ from livegp.runtime.batch import Batch
 
 ROUND_ROWS = 32_768  # three weeks by the minute, in a megabyte
 _SAMPLED, _MOST_SAMPLES = 64, 8192  # of older rows, one in so many is kept, and fewer as they add up
-_MOST_GAPS = 256  # outages that a later file can still fill
+_LEAST_GAPS, _MOST_GAPS = 4, 256  # outages of one series that a later file can still fill
+_SHARED_GAPS = 65_536  # which the series of a fleet share between those limits
 _MOST_CHUNKS = 64  # a feed adds a chunk for each row, and joining them each time would be slow
 _FLOAT32_ROUNDING = 2.0**-23
 
 # A series is a key's (or tag's) rows with a target, or those without. The reading of the latter is their first input.
 RECORD = np.dtype([("digest", "<u8"), ("series", "<u8"), ("time", "<f8"), ("reading", "<f8")])
-Spans = dict[int, Array]  # by series, the first and last times of disjoint stretches, as (m, 2) in rising order
+SPAN = np.dtype([("series", "<u8"), ("first", "<f8"), ("last", "<f8")])  # arrays of these are disjoint, and sorted
 
 
 def key_code(key: str | None) -> int:
@@ -63,9 +63,9 @@ class Seen:
 
     chunks: tuple[np.ndarray, ...] = ()
     last_round: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
-    last_spans: Spans = field(default_factory=dict)
+    last_spans: np.ndarray = field(default_factory=lambda: np.empty(0, SPAN))
     samples: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
-    older_spans: Spans = field(default_factory=dict)
+    older_spans: np.ndarray = field(default_factory=lambda: np.empty(0, SPAN))
     latest: float = -np.inf
 
     def recent(self) -> np.ndarray:
@@ -79,10 +79,12 @@ class Seen:
             full, rows = np.concatenate([*seen.chunks, rows[:room]]), rows[room:]
             samples = np.concatenate([seen.samples, seen.last_round[::_SAMPLED]])
             samples = samples[:: 1 + (len(samples) > _MOST_SAMPLES)].copy()
-            older = {s: united(own, seen.older_spans.get(s, own)) for s, own in seen.last_spans.items()}
             timed = full[~np.isnan(full["time"])]
-            spans = {s: united(timed["time"][own, None].repeat(2, 1)) for s, own in _by_series(timed)}
-            seen = Seen((), full, spans, samples, seen.older_spans | older, seen.latest)
+            spans = united(timed["series"], timed["time"], timed["time"])
+            older = np.concatenate([seen.older_spans, seen.last_spans])
+            seen = Seen(
+                (), full, spans, samples, united(*(older[name] for name in ("series", "first", "last"))), seen.latest
+            )
         chunks = (*seen.chunks, rows)
         return replace(seen, chunks=chunks if len(chunks) < _MOST_CHUNKS else (np.concatenate(chunks),))
 
@@ -101,26 +103,35 @@ class Seen:
                 neighbour = table.take(table.searchsorted(wanted) - side, mode="clip")
                 met = np.flatnonzero((neighbour.real == wanted.real) & ~same)
                 same[met], other[met] = _is_rounding(neighbour.imag[met], wanted.imag[met]), True
-        for series, own in _by_series(rows):
-            if (spans := self.older_spans.get(series)) is not None:
-                times = rows["time"][own]
-                older[own] = spans[:, 0].searchsorted(times, "right") > spans[:, 1].searchsorted(times, "left")
+        if len(spans := self.older_spans):
+            times = _ordered(rows["series"], rows["time"])
+            firsts, lasts = (_ordered(spans["series"], spans[end]) for end in ("first", "last"))
+            older = firsts.searchsorted(times, "right") > lasts.searchsorted(times, "left")
         return same, other & ~same, older & ~same & ~other
 
 
-def united(*spans: Array) -> Array:
-    """Spans that hold all of the given ones, which may overlap. Only the widest gaps stay open."""
-    firsts, lasts = np.sort(np.concatenate(spans).T, kind="stable")
-    gaps = firsts[1:] - lasts[:-1]
-    widest = np.sort((-gaps).argsort(kind="stable")[:_MOST_GAPS])
-    kept = widest[gaps[widest] > 0]
-    return np.column_stack([firsts[np.append(0, kept + 1)], lasts[np.append(kept, -1)]])
+def united(series: np.ndarray, firsts: Array, lasts: Array) -> np.ndarray:
+    """Spans that hold all of the given ones, which may overlap. Only each series' widest gaps stay open."""
+    by_first, by_last = (_ordered(series, times).argsort(kind="stable") for times in (firsts, lasts))
+    series, firsts, lasts = series[by_first], firsts[by_first], lasts[by_last]
+    starts = np.ones(len(series), bool)
+    starts[1:] = series[1:] != series[:-1]
+    gaps = np.where(starts, np.inf, firsts - np.roll(lasts, 1))
+    places = np.arange(len(series))
+    ranks = np.empty_like(places)
+    ranks[_ordered(series, -gaps).argsort(kind="stable")] = places - np.maximum.accumulate(places * starts)
+    most = np.clip(_SHARED_GAPS // max(starts.sum(), 1), _LEAST_GAPS, _MOST_GAPS)
+    opens = (gaps > 0) & (ranks <= most)
+    spans = np.empty(opens.sum(), SPAN)
+    spans["series"], spans["first"], spans["last"] = series[opens], firsts[opens], lasts[np.roll(opens, -1)]
+    return spans
 
 
-def _by_series(rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order = rows["series"].argsort(kind="stable")
-    series, starts = np.unique(rows["series"][order], return_index=True)
-    return zip(series.tolist(), np.split(order, starts[1:]), strict=False)
+def _ordered(series: np.ndarray, times: Array) -> np.ndarray:
+    """Numbers that sort by series, then by time: a 53-bit hash of the one, with the other as its imaginary part."""
+    numbers = (_mixed(series) >> np.uint64(11)).astype(complex)
+    numbers.imag = times
+    return numbers
 
 
 def _identities(rows: np.ndarray) -> np.ndarray:

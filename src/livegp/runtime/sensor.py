@@ -118,6 +118,11 @@ class Sensor(Saveable):
             | dict.fromkeys(("alarm", "event", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
         )
 
+    def note(self) -> list[float]:
+        """What is known of it without loading it: `rows`, then the readings scored, RMSE, CRPS and coverage."""
+        scores = self.model.scores()
+        return [self.rows, scores.rows, scores.rmse, scores.crps, scores.coverage]
+
     def input_names(self, columns: Columns) -> list[str]:
         """The names of this key's inputs."""
         return columns.inputs if self.inputs is None else [columns.inputs[position] for position in self.inputs]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 import time
 import zlib
@@ -17,11 +18,11 @@ from livegp.runtime.columns import Columns
 from livegp.runtime.episodes import Feed
 from livegp.runtime.labs import Labs
 from livegp.runtime.ledger import Ledger
-from livegp.runtime.models import ModelStore
+from livegp.runtime.models import Models, ModelStore
 from livegp.runtime.settings import MODELS, MONITOR
 from livegp.runtime.tags import Pivot
 from livegp.storage import StorageError, read_archive, write_archive
-from livegp.storage.atomic import remove_partial_writes
+from livegp.storage.atomic import atomic_write, remove_partial_writes
 from livegp.storage.codec import Decoder, Encoder
 
 COMPANIONS = ("lock", "journal", "history", "undo", "accept", "accepted")
@@ -84,8 +85,17 @@ class State:
 
     def loadable(self) -> Any:
         """The model or, with a key column, a dict of them. This is what `livegp.load` returns."""
-        models = {key: sensor.model for key, sensor in self.models.sensors.items()}
-        return models if self.columns and self.columns.key else models.get(None) or self.models.new_model()
+        sensors = self.models.sensors
+        if self.columns and self.columns.key:
+            return Models(sensors) if sensors else {}
+        return sensors[None].model if sensors else self.models.new_model()
+
+    def save(self, path: str) -> None:
+        """Write to `path`, all or nothing. Of a fleet's models, only those that have changed are written."""
+        if self.models.is_fleet:
+            self.models.sensors.save(path, self)
+        else:
+            write_archive(path, self.loadable(), self)
 
 
 class StateFile:
@@ -124,7 +134,7 @@ class StateFile:
         """Checkpoint, which makes the journal obsolete. If that fails, the journal goes on."""
         former, state.generation = state.generation, time.time_ns()
         try:
-            write_archive(self.path, state.loadable(), state)
+            state.save(self.path)
         except OSError:
             state.generation = former
             raise
@@ -133,9 +143,10 @@ class StateFile:
             with suppress(OSError):
                 os.remove(self.companion(kind))
 
-    def keep_undo(self, state: State) -> None:
-        """Keep the state from before a row that may be half written."""
-        write_archive(self.companion("undo"), state.loadable(), state)
+    def keep_undo(self) -> None:
+        """Keep the last checkpoint, which is from before a row that may be half written."""
+        with open(self.path, "rb") as file, atomic_write(self.companion("undo")) as copy:
+            shutil.copyfileobj(file, copy)
 
     def record(self, state: State, batch: Batch, is_forced: bool) -> None:
         """Add rows to the journal. If they are `is_forced` to disk, they survive a power cut too."""

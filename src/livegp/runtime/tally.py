@@ -4,7 +4,8 @@ import math
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from livegp.tables.options import quoted
 from livegp.tables.rows import Rejection
 
 if TYPE_CHECKING:
-    from livegp.online.scores import Scores
     from livegp.runtime.state import State
 
 _MOST_FILE_MESSAGES = 20  # a screenful
@@ -33,9 +33,9 @@ def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for place, (name, count) in enumerate(counts.items()) if count or not place)
 
 
-def pooled(scores: Iterable["Scores"]) -> tuple[int, float, float, float]:
-    """Rows, RMSE, CRPS and coverage over several models' readings."""
-    table = np.array([(s.rows, s.rmse**2, s.crps, s.coverage) for s in scores if s.rows]).reshape(-1, 4)
+def pooled(scores: Iterable[Sequence[float]]) -> tuple[int, float, float, float]:
+    """Rows, RMSE, CRPS and coverage over several models' readings, from those of each."""
+    table = np.array([(rows, rmse**2, *others) for rows, rmse, *others in scores if rows]).reshape(-1, 4)
     if not len(table):
         return 0, math.nan, math.nan, math.nan
     squares, crps, coverage = np.average(table[:, 1:], axis=0, weights=table[:, 0]).tolist()
@@ -56,7 +56,7 @@ class Tally:
         self._description: list[tuple[str, str]] = []
         self._shows_progress = shows_progress
         self._bar: Any = None
-        self._began = time.perf_counter()
+        self._seconds = 0.0
 
     @property
     def rows(self) -> int:
@@ -66,6 +66,18 @@ class Tally:
     @property
     def _answered(self) -> int:
         return self.learned + self.predicted + self.unlearned
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        """Time the work within, less that of compiling and of loading compiled code."""
+        from numba.core.event import TimingListener, install_listener
+
+        began = time.perf_counter()
+        with install_listener("numba:compiler_lock", TimingListener()) as compiling:
+            try:
+                yield
+            finally:
+                self._seconds += time.perf_counter() - began - (compiling.duration if compiling.done else 0)
 
     def say(self, message: str) -> None:
         """Write a line, above the progress bar."""
@@ -81,7 +93,7 @@ class Tally:
         if self.source:
             self.say(f"{table.source} was replaced. Reading the new file.")
             return
-        self.source, self.is_live, self._began = table.source, table.is_live, time.perf_counter()
+        self.source, self.is_live = table.source, table.is_live
         used = {table.locate(name) for name in columns.names(table)}
         unused = [name for column, name in enumerate(table.names) if column not in used]
         remark = f" ({columns.date_order})" if columns.date_order else ""
@@ -170,7 +182,7 @@ class Tally:
 
     def summary(self, state: "State") -> str:
         """The closing summary. Its scores cover all that the models have learned, in earlier runs too."""
-        seconds = time.perf_counter() - self._began
+        seconds = max(self._seconds, 1e-3)
         passed, columns = {"already learned": self.repeated, "bad and skipped": self.bad}, state.columns
         lines = [*self._description, ("Rows", f"{self.rows:,} read: {_listed(self._account() | passed)}")]
         if columns and columns.tags and columns.tags.is_settled:
@@ -199,7 +211,7 @@ class Tally:
 
     def _findings(self, state: "State") -> list[tuple[str, str]]:
         lines = []
-        rows, rmse, crps, coverage = pooled(sensor.model.scores() for sensor in state.models.sensors.values())
+        rows, rmse, crps, coverage = pooled(state.models.sensors.note(key)[1:] for key in state.models.sensors)
         if rows:
             span = " (earlier runs included)" if state.results > self._answered else ""
             lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))

@@ -6,13 +6,19 @@ import zipfile
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from livegp.storage.atomic import atomic_write
-from livegp.storage.codec import Decoder, Encoder
-from livegp.storage.registry import StorageError
+import numpy as np
 
-FORMAT_VERSION = 3
+from livegp.storage.atomic import atomic_write
+from livegp.storage.codec import FORMAT_VERSION, Decoder, Encoder, check_version
+from livegp.storage.registry import StorageError
+from livegp.storage.shelf import MAGIC
+from livegp.storage.shelved import read_head
+
 _MANIFEST = "livegp.json"
 _ARRAYS = "arrays.bin"
+_FILLED = "filled.bin"
+_BLOCK = np.dtype("V64")  # of the arrays' bytes. Those that are all zeros are left out
+_LEAST_BLOCKS = 256  # below which that saves too little to pay for its list
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
         return False
     with open(path, "rb") as file:
         head = file.read(64)
-    return head.startswith(b"PK") and _MANIFEST.encode() in head
+    return head.startswith(MAGIC) or (head.startswith(b"PK") and _MANIFEST.encode() in head)
 
 
 def write_archive(path: str | os.PathLike[str], model: Any, notes: Any = None) -> None:
@@ -49,15 +55,34 @@ def write_archive(path: str | os.PathLike[str], model: Any, notes: Any = None) -
     encoder = Encoder()
     manifest = {"format_version": FORMAT_VERSION, "model": encoder.encode(model), "notes": encoder.encode(notes)}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, separators=(",", ":"), allow_nan=False))
-        archive.writestr(zipfile.ZipInfo(_ARRAYS), encoder.data)
+        text = json.dumps(manifest, separators=(",", ":"), allow_nan=False, check_circular=False)
+        for name, contents in {_MANIFEST: text, **_without_zeros(encoder.data)}.items():
+            archive.writestr(zipfile.ZipInfo(name), contents)
+
+
+def _without_zeros(data: bytearray) -> dict[str, Any]:
+    if len(data) < _LEAST_BLOCKS * _BLOCK.itemsize:
+        return {_ARRAYS: data}
+    data += bytes(-len(data) % _BLOCK.itemsize)
+    is_filled = (np.frombuffer(data, np.uint64) != 0).view(np.uint64) != 0  # eight words' flags make one word
+    return {_ARRAYS: np.frombuffer(data, _BLOCK)[is_filled].view(np.uint8).data, _FILLED: np.packbits(is_filled).data}
+
+
+def _with_zeros(data: bytes, filled: bytes) -> Any:
+    is_filled = np.unpackbits(np.frombuffer(filled, np.uint8)).view(bool)
+    blocks = np.zeros(len(is_filled), _BLOCK)
+    blocks[is_filled] = np.frombuffer(data, _BLOCK)
+    return blocks
 
 
 def read_archive(path: str | os.PathLike[str]) -> Archive:
     """Everything that `write_archive` saved."""
     with open(path, "rb") as file:
         try:
-            return _read(file)
+            if file.read(len(MAGIC)) != MAGIC:
+                return _read(file)
+            head = read_head(os.fspath(path))
+            return Archive(head.loadable(), head, FORMAT_VERSION)
         except StorageError as error:
             raise StorageError(f"Cannot load {path}: {error}") from None
         except Exception as error:  # arbitrary bytes can fail in any way inside zipfile, json or NumPy
@@ -71,10 +96,7 @@ def _read(file: BinaryIO) -> Archive:
         if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
             raise ValueError("compressed members")  # their size in memory would have no bound
         manifest = json.loads(archive.read(_MANIFEST))
-        version = manifest["format_version"]
-        if version > FORMAT_VERSION:
-            raise StorageError(
-                f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade livegp."
-            )
-        decoder = Decoder(archive.read(_ARRAYS))
+        check_version(version := manifest["format_version"])
+        data = archive.read(_ARRAYS)
+        decoder = Decoder(_with_zeros(data, archive.read(_FILLED)) if _FILLED in archive.namelist() else data)
     return Archive(decoder.decode(manifest["model"]), decoder.decode(manifest["notes"]), version)

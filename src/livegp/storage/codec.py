@@ -4,11 +4,13 @@ JSON's own scalars stand for themselves. Any other value is an object whose "is"
 A changeable value has an "id", and its later appearances refer to that, so sharing survives.
 """
 
+import json
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,8 +19,19 @@ import numpy as np
 from livegp.storage.migrations import upgraded, version_of
 from livegp.storage.registry import StorageError, find_class, inherited_tag, own_tag, saved_name
 
+FORMAT_VERSION = 3
+
+_SCALARS = frozenset([type(None), bool, int, str])
 _CONTAINERS = (tuple, list, dict, deque, np.ndarray, np.recarray, np.memmap)
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+
+def check_version(version: int) -> None:
+    """Refuse a format that is newer than this release."""
+    if version > FORMAT_VERSION:
+        raise StorageError(
+            f"it has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade livegp."
+        )
 
 
 class Current(dict):
@@ -54,10 +67,12 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
-        if value is None or kind in (bool, int, str):
+        if kind in _SCALARS:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"is": "float", "text": repr(value)}
+        if kind in (dict, list, np.ndarray):
+            return self._shared(value)
         if self._foreign is not None and kind not in _CONTAINERS and not inherited_tag(kind):
             return self._pointer(value)
         if isinstance(value, np.generic):
@@ -76,6 +91,9 @@ class Encoder:
             return {"is": "enum", "class": saved_name(kind), "text": value.name}
         if isinstance(value, tuple):
             return {"is": "record", **self._class(kind), "fields": self.encode(value._asdict())}  # type: ignore[attr-defined]
+        return self._shared(value)
+
+    def _shared(self, value: Any) -> dict[str, Any]:
         if id(value) in self._seen:
             return {"is": "same", "id": self._seen[id(value)][0]}
         number = len(self._seen)
@@ -90,6 +108,8 @@ class Encoder:
             return {"is": "set", "items": self._each(sorted(value, key=repr))}
         if kind is deque:
             return {"is": "deque", "items": self._each(value), "limit": value.maxlen}
+        if kind is dict and set(map(type, value)) <= {str}:
+            return {"is": "dict", "named": dict(zip(value, self._each(value.values()), strict=True))}
         if kind is dict:
             return {"is": "dict", "items": [self._each(pair) for pair in value.items()]}
         if kind in (np.ndarray, np.recarray, np.memmap):
@@ -110,7 +130,7 @@ class Encoder:
         return {"is": "foreign", "index": len(self._foreign) - 1}
 
     def _each(self, values: Any) -> list[Any]:
-        return [self.encode(value) for value in values]
+        return [value if type(value) in _SCALARS else self.encode(value) for value in values]
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype == object:
@@ -119,13 +139,18 @@ class Encoder:
             raise TypeError(f"Cannot save an array of dtype {array.dtype}. Use a plain or an object dtype.")
         # BLAS rounds differently by memory order, so keeping it keeps later results bit for bit.
         order: Any = "F" if np.isfortran(array) else "C"
-        if array.dtype.names:  # the padding between fields holds whatever was in memory
+        if array.dtype.names and _has_padding(array.dtype):  # the padding between fields holds whatever was in memory
             fields, array = array, np.zeros(array.shape, array.dtype, order)
             for name in fields.dtype.names or ():
                 array[name] = fields[name]
         start = len(self.data)
         self.data += array.tobytes(order)
-        return {"shape": list(array.shape), "dtype": _encode_dtype(array.dtype), "order": order, "start": start}
+        return {
+            "shape": list(array.shape),
+            "dtype": _dtype_text(array.dtype, array.dtype.isalignedstruct),
+            "order": order,
+            "start": start,
+        }
 
 
 class Decoder:
@@ -172,7 +197,10 @@ class Decoder:
                 return items
             case "dict":
                 pairs = self._seen[node["id"]] = {}
-                pairs.update((self.decode(key), self.decode(value)) for key, value in node["items"])
+                if "named" in node:
+                    pairs.update(zip(node["named"], self._each(node["named"].values()), strict=True))
+                else:
+                    pairs.update((self.decode(key), self.decode(value)) for key, value in node["items"])
                 return pairs
             case "scalar":
                 return self._array(node)[()]
@@ -201,8 +229,8 @@ class Decoder:
                 return self._foreign[node["index"]]
         raise ValueError(f"unknown kind of value {node['is']!r}")
 
-    def _each(self, nodes: list[Any]) -> list[Any]:
-        return [self.decode(node) for node in nodes]
+    def _each(self, nodes: Iterable[Any]) -> list[Any]:
+        return [self.decode(node) if type(node) is dict else node for node in nodes]
 
     def _class(self, node: dict[str, Any]) -> tuple[Any, str | None, int]:
         """Return a node's class, the tag whose migrations apply, and the version that was saved."""
@@ -216,8 +244,8 @@ class Decoder:
         shape = tuple(node["shape"])
         if "items" in node:
             return np.fromiter(self._each(node["items"]), object).reshape(shape)
-        dtype = _decode_dtype(node["dtype"])
-        # Arrays follow one another, so a file can never ask for more memory than its own size.
+        dtype = _dtype_of(text if isinstance(text := node["dtype"], str) else json.dumps(text))
+        # Arrays follow one another, so a file can never ask for more memory than that of its data.
         if node["start"] != self._position or min(shape, default=0) < 0:
             raise ValueError("arrays overlap")
         size = math.prod(shape) * dtype.itemsize
@@ -232,6 +260,23 @@ class Decoder:
         bits = getattr(np.random, state["bit_generator"])(0)
         bits.state = state
         return bits
+
+
+@lru_cache(256)
+def _has_padding(dtype: np.dtype) -> bool:
+    fields = [field[0] for field in (dtype.fields or {}).values()]
+    return sum(field.itemsize for field in fields) < dtype.itemsize or any(field.base.names for field in fields)
+
+
+@lru_cache(256)
+def _dtype_text(dtype: np.dtype, is_aligned: bool) -> Any:
+    """`is_aligned` belongs to the cache's key, as types that differ only in it are equal."""
+    return _encode_dtype(dtype)
+
+
+@lru_cache(256)
+def _dtype_of(text: str) -> np.dtype:
+    return _decode_dtype(json.loads(text) if text[:1] in "[{" else text)
 
 
 def _encode_dtype(dtype: np.dtype) -> Any:

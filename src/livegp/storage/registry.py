@@ -1,8 +1,9 @@
 """The classes that a saved file may name. Nothing else is ever built or imported by loading."""
 
+from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from livegp.storage.migrations.names import TAGS
 from livegp.storage.tags import HOMES
@@ -24,11 +25,13 @@ def storable(cls: Class) -> Class:
     return cls
 
 
+@cache
 def own_tag(cls: type) -> str | None:
     """Return the tag of one of livegp's saved classes, and None for any other class."""
     return _TAG_AT.get(_path(cls))
 
 
+@cache
 def inherited_tag(cls: type) -> str | None:
     """Return the tag whose versions and migrations apply to `cls`: its own, or that of its nearest base."""
     return next(filter(None, map(own_tag, cls.__mro__)), None)
@@ -48,8 +51,7 @@ def find_class(name: str) -> tuple[type, str | None]:
     """Return the class saved as `name`, and the tag whose migrations apply. A user's class may have moved."""
     tag = TAGS.get(name, name)
     if tag in HOMES:
-        module, _, bare_name = HOMES[tag].partition(":")
-        return getattr(import_module(f"livegp.{module}"), bare_name), tag
+        return _class_at(HOMES[tag]), tag
     if name in TAGS:
         return SimpleNamespace, tag
     module, _, bare_name = name.partition(":")
@@ -62,6 +64,12 @@ def find_class(name: str) -> tuple[type, str | None]:
             "Import the module that defines it before loading."
         )
     return _USERS_CLASSES[found[0]], inherited_tag(_USERS_CLASSES[found[0]])
+
+
+@cache
+def _class_at(home: str) -> Any:
+    module, _, bare_name = home.partition(":")
+    return getattr(import_module(f"livegp.{module}"), bare_name)
 
 
 def _path(cls: type) -> str:

@@ -60,12 +60,23 @@ def ledger(state: dict[str, Any]) -> dict[str, Any]:
 def _seen(digests: np.ndarray, covered: dict[Any, Array], forgotten: dict[Any, Array]) -> Seen:
     rows = np.zeros(len(digests), RECORD)
     rows["digest"], rows["time"] = digests, np.nan
-    last, older = (
-        {key_code(key) ^ is_labelled: own for key, own in spans.items() if len(own) for is_labelled in (0, 1)}
-        for spans in (covered, forgotten)
-    )
-    latest = max((float(own[-1, 1]) for own in last.values()), default=-np.inf)
+    last, older = _spans(covered), _spans(forgotten)
+    latest = float(last["last"].max(initial=-np.inf))
     return Seen(last_round=rows, last_spans=last, older_spans=older, latest=latest)
+
+
+def _spans(by_key: dict[Any, Array]) -> np.ndarray:
+    """Rows with and without a target shared their key's spans."""
+    parts = [(key_code(key) ^ is_labelled, own) for key, own in by_key.items() for is_labelled in (0, 1)]
+    series = np.repeat(np.array([code for code, _ in parts], np.uint64), [len(own) for _, own in parts])
+    return united(series, *np.concatenate([np.empty((0, 2)), *(own for _, own in parts)]).T)
+
+
+def _united(*spans: Array) -> Array:
+    """As `united`, for the (m, 2) arrays of one key."""
+    ends = np.concatenate(spans)
+    found = united(np.zeros(len(ends), np.uint64), *ends.T)
+    return np.column_stack([found["first"], found["last"]])
 
 
 def _from_periods(periods: Any, earlier_periods: Any, recent_times: Array, **kept: Any) -> dict[str, Any]:
@@ -74,9 +85,9 @@ def _from_periods(periods: Any, earlier_periods: Any, recent_times: Array, **kep
     horizon = np.median(recent_times[:101]) if len(recent_times) == _RECENT_ROWS else -np.inf
     forgotten = {key: np.array([[a, min(b, horizon)]]) for key, (a, b) in periods.items() if a <= horizon}
     recent, none = recent_times[:, None].repeat(2, 1), np.empty((0, 2))
-    recent = united(recent) if len(recent) else none
+    recent = _united(recent)
     covered = {
-        key: united(forgotten.get(key, none), recent.clip(a, b), np.array([[a, a], [b, b]]))
+        key: _united(forgotten.get(key, none), recent.clip(a, b), np.array([[a, a], [b, b]]))
         for key, (a, b) in periods.items()
     }
     earlier = {key: np.array([[a, b]]) for key, (a, b) in earlier_periods.items() if a <= b}
