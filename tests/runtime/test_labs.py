@@ -35,7 +35,7 @@ def test_a_result_is_learned_after_its_delay_and_stands_beside_the_estimate_of_i
     for t, x in enumerate(X):
         means.append(model.learn_one({"x": x}, np.nan, t).mean)
         if t >= 12 and (t - 12) % 5 == 0:
-            model.learn_one({"x": X[t - 12]}, round(3 * X[t - 12], 3), t - 12)
+            model.learn_one(None, round(3 * X[t - 12], 3), t - 12)
     assert found.t.tolist() == list(range(120))
     np.testing.assert_allclose(found["mean"], means, rtol=1e-5, atol=1e-9)
     assert found.y.dropna().to_dict() == {t: round(3 * X[t], 3) for t in range(0, 120, 5)}
@@ -65,6 +65,17 @@ def test_a_file_of_results_alone_goes_into_a_state_once(lines, options, alone):
     assert load("s").predict_one({"x": 0.5}).mean == pytest.approx(1.5, abs=0.1)
     assert "24 already learned" in livegp(f"run {alone} --state s").stderr
     assert not len(results("run in.csv --state s"))
+
+
+@pytest.mark.parametrize("engine", ["auto", "enkf"])
+def test_a_result_between_rows_is_matched_and_one_with_no_inputs_near_is_reported(engine, recwarn):
+    write("in.csv", INPUTS[:41] + INPUTS[81:])
+    write("lab.csv", [LAB[0], "-50,1\n", "60,1\n", *(f"{t}.1,{3 * X[t]}\n" for t in [*range(39), *range(80, 110)])])
+    summary = livegp(f"run in.csv --lab lab.csv {RUN} --lab-delay 2 --engine {engine} --state s").stderr
+    assert "71 new results, 2 unmatched" in summary
+    assert "sampled at 60 is not learned" in summary
+    assert not recwarn
+    assert load("s").predict_one({"x": 0.8}).mean == pytest.approx(2.4, abs=0.1)
 
 
 def test_each_key_gets_its_own_results():

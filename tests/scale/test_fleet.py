@@ -17,7 +17,7 @@ dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
 from livegp.cluster import replay  # noqa: E402
-from livegp.cluster.fleet import FleetRunner  # noqa: E402
+from livegp.cluster.fleet import ClusterWorkers  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("client", "by_value")
 
@@ -162,11 +162,11 @@ def test_what_a_cluster_cannot_do_is_refused(client, arguments, message):
 
 
 def test_an_interrupted_replay_is_finished_by_the_same_command(on_cluster, monkeypatch):
-    expected, learn = one_process(FLEET), FleetRunner.learn
+    expected, learn = one_process(FLEET), ClusterWorkers.learn
     dd.from_pandas(FLEET, npartitions=3).to_parquet(os.path.abspath("history"))
     command = f"run history {on_cluster} --state fleet.lgp --out fleet.csv"
     with monkeypatch.context() as patch:
-        patch.setattr(FleetRunner, "learn", lambda *given: signal.raise_signal(signal.SIGINT) or learn(*given))
+        patch.setattr(ClusterWorkers, "learn", lambda *given: signal.raise_signal(signal.SIGINT) or learn(*given))
         assert "Stopped before the end" in livegp(command, fails=True).stderr
     assert load("fleet.lgp") == {}
     livegp(command)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, closing, suppress
 from math import inf
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 

@@ -1,5 +1,6 @@
 """One key's model, with the rows that await their labels and the paths of its hyperparameters."""
 
+import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
 from datetime import datetime
@@ -9,12 +10,14 @@ import numpy as np
 
 from livegp.connectors.protocols import Fields
 from livegp.core.arrays import Array
+from livegp.online.features.constants import MATCH
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.episodes import by_row
 from livegp.storage import Saveable
 
 _MOST_WAITING = 50_000  # a month of rows by the minute, which is longer than any laboratory takes
+_PACE_ROWS = 64  # that give the usual interval
 _MOST_SNAPSHOTS = 400  # a point for every few pixels of a chart
 
 
@@ -78,14 +81,16 @@ class Sensor(Saveable):
 
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Predict and then learn this key's rows."""
+        from livegp.online.features.condition import NO_INPUTS, in_words  # which would bring Numba into --help
+
         X, y, t = batch.X, batch.y, batch.t
         if columns.is_per_key and not self.rows:
             self.inputs = np.flatnonzero(~np.isnan(X[0])).tolist()
         X, names = X if self.inputs is None else X[:, self.inputs], self.input_names(columns)
         if t is not None and len(own := t[~batch.is_label()]):
             self.latest = float(own[-1].astype(float))
-        if t is not None and names:
-            X = self._with_late_inputs(X, y, t.astype(float))
+        X, is_lost = self._with_late_inputs(X, y, t.astype(float)) if t is not None and names else (X, False)
+        y = np.where(is_lost, np.nan, y)
         parts, start = [], 0
         while start < len(y):
             # Snapshots thin out as rows add up: 32 for each doubling.
@@ -93,10 +98,15 @@ class Sensor(Saveable):
             end = min(len(y), start + interval - self.rows % interval) if keeps_paths else len(y)
             part = slice(start, end)
             inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
-            prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "A label was not learned")  # the run reports each
+                prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
             low, high = prediction.interval()
             named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned")
-            parts.append({"y": y[part], "low": low, "high": high} | {name: getattr(prediction, name) for name in named})
+            parts.append(
+                {"unmatched": prediction.bad_inputs == in_words(NO_INPUTS, ()), "low": low, "high": high}
+                | {name: getattr(prediction, name) for name in named}
+            )
             parts[-1]["updates"] = by_row(self.model.event_updates(), end - start)
             self.rows, start = self.rows + end - start, end
             if keeps_paths and self.rows % interval == 0:
@@ -105,7 +115,7 @@ class Sensor(Saveable):
                 if len(self.snapshots) > _MOST_SNAPSHOTS:
                     del self.snapshots[1 : _MOST_SNAPSHOTS // 2 : 2]
         fields = joined(parts)
-        return fields | {"unmatched": batch.is_label() & (t is not None) & ~fields["learned"] & np.isnan(fields["z"])}
+        return fields | {"y": batch.y, "unmatched": fields["unmatched"] | is_lost}
 
     @staticmethod
     def unanswered(y: Array, columns: Columns) -> Fields:
@@ -132,16 +142,25 @@ class Sensor(Saveable):
         arrays = {name: np.asarray(value) for name, value in self.model.hyperparameters.items()}
         return {name: array.tolist() for name, array in arrays.items() if array.dtype.kind in "fiu"}
 
-    def _with_late_inputs(self, X: Array, y: Array, times: Array) -> Array:
-        """Remember the inputs of rows without a target, and lend them to a late label that lacks its own."""
-        gaps = np.column_stack([np.isnan(y), np.isnan(X).any(axis=1)])
-        rows = np.flatnonzero(gaps[:, 0] | gaps[:, 1])
+    def _with_late_inputs(self, X: Array, y: Array, times: Array) -> tuple[Array, np.ndarray]:
+        """Lend the inputs of rows without a target to late labels. Return them, and which labels found none.
+
+        A model with `delays` keeps a history of its own, and needs only the rows that an earlier release left here.
+        """
+        is_own, is_lost = hasattr(self.model, "delays"), np.zeros(len(y), bool)
+        gaps = np.column_stack([np.isnan(y) & (not is_own), np.isnan(X).any(axis=1)])
+        rows = np.flatnonzero(gaps.any(axis=1) & (bool(self._waiting) or not is_own))
         X, waiting = X.copy(), self._waiting
         for row, time, (waits, lacks) in zip(rows.tolist(), times[rows].tolist(), gaps[rows].tolist(), strict=True):
-            if lacks and time in waiting:
-                X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[time]), X[row])
+            source = time
+            if lacks and time not in waiting and not (is_own or waits) and len(waiting) > 1 and np.isnan(X[row]).all():
+                known = np.fromiter(waiting, float)
+                source = float(known[np.abs(known - time).argmin()])
+                is_lost[row] = abs(source - time) > MATCH * np.median(np.abs(np.diff(known[-_PACE_ROWS:])))
+            if lacks and source in waiting and not is_lost[row]:
+                X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[source]), X[row])
             if waits:
                 waiting[time] = X[row].tobytes()
                 if len(waiting) > _MOST_WAITING:
                     waiting.popitem(last=False)
-        return X
+        return X, is_lost
