@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
+from plants import linear_plant
 
 from livegp import load
 from livegp.connectors import open_source
@@ -254,3 +255,15 @@ def test_only_a_state_keeps_a_session_for_ever_and_its_id_can_be_set(broker, sta
         next(source.tables(ReadOptions(), [], lambda: 1 / 0))
     assert asked[0].SessionExpiryInterval == expiry
     assert "as line-3" in Path("broker.log").read_text()
+
+
+def test_a_watch_that_is_killed_goes_on_with_the_same_verdicts(broker):
+    payloads = [json.dumps(dict(zip("abcd", row, strict=True))) for row in linear_plant(0, 90).round(3).tolist()]
+    whole = livegp(f"watch {write('whole.jsonl', [text + chr(10) for text in payloads])} --reference 60").stdout
+    broker.start()
+    for part in slice(0, 70), slice(70, 90):
+        with started(f"watch {broker.address}/plant/pump --reference 60 --state s --out o.csv"):
+            listening()
+            broker.publish(payloads[part])
+            wait_for_lines("o.csv", 1 + part.stop)
+    assert Path("o.csv").read_text() == whole

@@ -148,7 +148,7 @@ def reconcile(
         u += unknown[j]
     H, step, settled = np.empty((u, u)), np.empty(u), False
     places, slopes = np.empty(MOST_INPUTS + 1, np.int64), np.empty(MOST_INPUTS + 1)
-    for _ in range(_NEWTON_STEPS):
+    for iteration in range(_NEWTON_STEPS):
         for a in range(u):
             step[a] = 0.0
             for c in range(u):
@@ -156,7 +156,7 @@ def reconcile(
         for j in range(p):
             estimate = estimates[j]
             count = _jacobian(relations[j], estimate, slot, places, slopes)
-            if count or unknown[j]:
+            if iteration and (count or unknown[j]):  # the caller has just made the first estimates
                 evaluate(relations[j], pool, values, doubts, work, estimate)
                 _jacobian(relations[j], estimate, slot, places, slopes)
             if unknown[j]:
