@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 from benchmarks.common import real_data, timed
 from livegp import Monitor
 
-PLANTS = run_path(str(Path(__file__).parents[1] / "tests" / "plants.py"))
+PLANTS = run_path(str(Path(__file__).parents[1] / "tests" / "machines.py"))
 curved_plant, with_fault = PLANTS["curved_plant"], PLANTS["with_fault"]
 HEALTHY, ONSET, DEVELOPED = 1200, 1500, 1800
 FAULTS = "bias", "drift", "gain", "stuck"

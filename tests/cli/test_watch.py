@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import livegp, messages, started, wait_for_lines, write
-from plants import linear_plant, plant_lines
+from machines import linear_plant, plant_lines
 
 from livegp import Monitor, load
 from livegp.runtime import accepting

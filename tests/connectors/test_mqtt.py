@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
-from plants import linear_plant
+from machines import linear_plant
 
 from livegp import load
 from livegp.connectors import open_source

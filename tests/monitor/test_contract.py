@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pytest
-from plants import linear_plant
+from machines import linear_plant
 
 from livegp import Monitor, load
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from plants import curved_plant, linear_plant, wandering, with_fault
+from machines import curved_plant, linear_plant, wandering, with_fault
 from scipy.signal import lfilter
 
 from livegp import Monitor

@@ -1,7 +1,7 @@
 """``livegp watch`` on a cluster."""
 
 from commands import livegp, write
-from plants import linear_plant, plant_lines
+from machines import linear_plant, plant_lines
 
 
 def test_a_cluster_gives_the_results_of_one_process(client, in_empty_folder):

@@ -51,6 +51,11 @@ def write_machine_report(
         file.write(page.encode())
 
 
+def time_text(time: Any) -> str:
+    """A date or number, a whole one without its decimal point."""
+    return str(time).removesuffix(".0")
+
+
 def _peaks(rows: np.ndarray) -> np.ndarray:
     """For each unit of a chart's width, its alarm or else its highest score, so that thinning hides no event."""
     if not len(rows):
@@ -76,7 +81,7 @@ def _chart(rows: np.ndarray, subject: Subject) -> str:
     for i in np.flatnonzero(rows["flags"] & ALARM):
         ranked = zip(rows["ranked"][i], rows["contribution"][i], strict=True)
         hint = ", ".join(f"{subject.inputs[place]} {part:.3g}" for place, part in ranked if place >= 0)
-        title = f"<title>{times[i]}: {html.escape(hint)}</title>"
+        title = f"<title>{time_text(times[i])}: {html.escape(hint)}</title>"
         marks.append(f'<circle cx="{x[i]:.0f}" cy="{y[i]:.0f}" r="3" fill="#d62839">{title}</circle>')
     for score in 10.0 ** np.arange(_DECADES[0], _DECADES[1] + 1):
         level, colour = _down(score), "#d62839" if score == 1 else "#e3e8ee"
@@ -86,8 +91,8 @@ def _chart(rows: np.ndarray, subject: Subject) -> str:
     return (
         f'<svg viewBox="-40 -10 {_WIDTH + 50} {_HEIGHT + 32}" role="img" aria-label="The score over time">'
         f'<polyline points="{points}" fill="none" stroke="#1668c7"/>{"".join(marks)}'
-        f'<text y="{_HEIGHT + 18}">{times[0]}</text>'
-        f'<text x="{_WIDTH}" y="{_HEIGHT + 18}" text-anchor="end">{times[-1]}</text></svg>'
+        f'<text y="{_HEIGHT + 18}">{time_text(times[0])}</text>'
+        f'<text x="{_WIDTH}" y="{_HEIGHT + 18}" text-anchor="end">{time_text(times[-1])}</text></svg>'
     )
 
 
@@ -103,7 +108,7 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[Any]]) -
 def _section(key: str | None, monitor: Any, rows: np.ndarray, subject: Subject) -> str:
     counts = monitor.counts()
     events = [
-        (str(e.start), "not over" if e.end is None else str(e.end), e.kind, e.size, e.sentence)
+        (time_text(e.start), "not over" if e.end is None else time_text(e.end), e.kind, e.size, e.sentence)
         for e in reversed(monitor.events())
     ]
     sensors = [

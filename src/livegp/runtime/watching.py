@@ -7,7 +7,7 @@ import numpy as np
 
 from livegp.connectors.protocols import Fields, Notice, Results
 from livegp.online.events.record import ABSENT
-from livegp.report.machine import write_machine_report
+from livegp.report.machine import time_text, write_machine_report
 from livegp.report.records import ALARM, EVENT, MACHINE_ROW, Subject
 from livegp.runtime.columns import Columns
 from livegp.runtime.machine import RANKS
@@ -68,7 +68,8 @@ class MachineTally(Tally):
 
 def described(event: Any) -> str:
     """An event in one line."""
-    return f"From {event.start}{', and not over' if event.end is None else f' to {event.end}'}. {event.sentence}"
+    end = ", and not over" if event.end is None else f" to {time_text(event.end)}"
+    return f"From {time_text(event.start)}{end}. {event.sentence}"
 
 
 def _lines(texts: list[str]) -> str:

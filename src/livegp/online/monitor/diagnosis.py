@@ -12,6 +12,7 @@ from livegp.online.monitor.state import State
 _FEWEST_READINGS = 200  # for a verdict on the bands
 _LEAST_COVERAGE = 0.85
 _MOST_ALARMS = 0.2  # of the rows
+_LOUD = "Alarms are common. If the machine was well, use a fuller reference, or accept its state during an alarm."
 _LISTED = 5  # sensors named in a piece of advice
 
 
@@ -73,7 +74,7 @@ def signs(state: State | None) -> list[Sign]:
         _counted(state, "silent_sensors", silent, f"gave no reading for {FORGOTTEN} rows. Check the feed"),
         _counted(state, "suspect_sensors", state.charts["suspect"], "set aside as faulty. Check, or accept the state"),
         Sign("coverage", coverage, not narrow, "The 95% bands are too narrow. Use a longer reference." * bool(narrow)),
-        Sign("alarm_share", share, not loud, "If the machine is well, accept its present state." * bool(loud)),
+        Sign("alarm_share", share, not loud, _LOUD * bool(loud)),
     ]
 
 
