@@ -165,3 +165,53 @@ def test_a_cycle_too_quick_for_random_rows_to_show_is_found():
     hours = np.arange(1400.0)[:, None]
     night = hours[:, 0] % 24 < 12
     assert GPClassifier().fit(hours, night).score(hours + 0.2, night) > 0.95
+
+
+def flipped(classes, share, seed, n=200):
+    rng = np.random.default_rng(seed)
+    inputs = rng.random((n + 500, 2))
+    truth = np.digitize(inputs[:, 0] + 0.2 * np.sin(6 * inputs[:, 1]), np.linspace(0, 1, classes + 1)[1:-1])
+    wrong = rng.random(n) < share
+    return inputs[:n], (truth[:n] + wrong * rng.integers(1, classes, n)) % classes, wrong, inputs[n:], truth[n:]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_wrong_labels_are_withstood_and_named(classes):
+    inputs, labels, wrong, new, truth = flipped(classes, 0.12, 0)
+    plain, robust = (GPClassifier(likelihood=name).fit(inputs, labels) for name in ("softmax", "robust"))
+    losses = [-model.predict_log_proba(new)[np.arange(500), truth].mean() for model in (plain, robust)]
+    assert losses[1] < 0.6 * losses[0] and robust.wrong_share_ == pytest.approx(wrong.mean(), abs=0.04)
+    assert len(set(robust.suspects_) ^ set(np.flatnonzero(wrong))) < 0.3 * wrong.sum() and not len(plain.suspects_)
+
+
+def test_partial_fit_equals_a_fit_under_the_same_kernel():
+    inputs, labels, _, new, _ = flipped(3, 0.0, 1, 90)
+    labels, kernel = np.array(["c", "b", "a"])[labels], kernels.RBF(fixed(0.4), variance=fixed(20.0))
+    early = (labels != "a") & (np.arange(90) < 50)
+    model = GPClassifier(kernel).partial_fit(inputs[early], labels[early])
+    with pytest.raises(ValueError, match="different types"):
+        model.partial_fit(inputs[:2], [0, 1])
+    model.partial_fit(inputs[~early], labels[~early])
+    whole = GPClassifier(kernel).fit(inputs, labels)
+    np.testing.assert_allclose(model.predict_proba(new), whole.predict_proba(new), atol=5e-3)
+    first = GPClassifier().partial_fit(inputs[:1], labels[:1], classes=["a", "b", "c"])
+    assert first.predict_proba(new).shape == (500, 3) and not first.health()["rarest class"].ok
+
+
+def test_several_outputs(tmp_path):
+    inputs, grade, _, new, truth = flipped(3, 0.0, 2, 80)
+    side = np.where(inputs[:, 1] > 0.5, "up", "down")
+    model = GPClassifier().fit(inputs[:60], {"grade": grade[:60], "side": side[:60]})
+    model.partial_fit(inputs[60:], {"side": side[60:], "grade": grade[60:]}).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert [p.shape for p in model.predict_proba(new)] == [(500, 3), (500, 2)] and "side: skill" in model.health()
+    assert model.predict([[0.05, 0.9]]).tolist() == [[0, "up"]] and min(model.relevance().values()) > 0.05
+    assert model.score(new, {"side": np.where(new[:, 1] > 0.5, "up", "down"), "grade": truth}) > 0.9
+    assert model.fit(inputs, side).predict(new).shape == (500,)
+
+
+def test_many_weak_inputs_are_not_picked_by_chance():
+    digits, labels = load_digits(return_X_y=True)
+    order = np.random.default_rng(1).permutation(len(labels))
+    model = GPClassifier().fit(digits[order[:200]], labels[order[:200]] % 2)
+    assert -model.predict_log_proba(digits[order[200:]])[np.arange(1597), labels[order[200:]] % 2].mean() < 0.14

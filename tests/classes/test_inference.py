@@ -48,10 +48,10 @@ def test_softmax_average_matches_sampling_and_its_own_slopes(spread):
     np.testing.assert_allclose(chances, softmax(mean + np.sqrt(variance) * z, axis=1).mean(axis=0), atol=6e-3)
     codes, step = np.arange(8) % 5, np.zeros((5, 8))
     value, slope, curvature = gumbel.log_mean(mean, variance, codes)
-    assert value == pytest.approx(np.log(chances[codes, range(8)]).sum(), abs=0.02)
+    assert value.sum() == pytest.approx(np.log(chances[codes, range(8)]).sum(), abs=0.02)
     step[:2, 0] = 1e-3, 0.0
     up, down = (gumbel.log_mean(mean + sign * step, variance, codes) for sign in (1, -1))
-    assert (up[0] - down[0]) / 2e-3 == pytest.approx(slope[0, 0], abs=2e-3)
+    assert (up[0] - down[0]).sum() / 2e-3 == pytest.approx(slope[0, 0], abs=2e-3)
     assert (down[1] - up[1])[0, 0] / 2e-3 == pytest.approx(curvature[0, 0], abs=2e-3)
 
 

@@ -140,7 +140,7 @@ def test_models_saved_from_python():
         ("fit t.csv --target id --out m.lgp", "line 2"),
         ("fit t.csv --target remark --out m.lgp", "one class only"),
         ("fit t.csv --target y --task classification --out m.lgp", "continuous"),
-        ("fit t.csv --target y,load --task classification --out m.lgp", "one only"),
+        ("fit t.csv --target y,load --task classification --out m.lgp", "continuous"),
         ("fit t.csv --target pump --noise load --out m.lgp", "--noise belongs"),
         ("fit t.csv --target pump --method vfe --out m.lgp", "method must be"),
         ("fit t.csv --target y --set mean=cubic --out m.lgp", "mean must be"),
@@ -180,3 +180,11 @@ def test_an_unknown_format_is_refused_before_any_work(line, tmp_path):
 def test_running_out_of_memory_is_a_message(monkeypatch):
     monkeypatch.setattr(GPRegressor, "fit", lambda *_: np.empty(2**60, np.uint8))
     assert "Out of memory" in call("fit t.csv --target y --out m.lgp", 1).stderr
+
+
+def test_several_categorical_targets():
+    TABLE.assign(busy=np.where(TABLE.load > 0.5, "yes", "no")).to_csv("t.csv", index=False)
+    assert "busy: leave-one-out" in call("fit t.csv --target pump,busy --inputs load,y --out m.lgp --loo l.csv").stderr
+    found = pd.read_csv(io.StringIO(call("predict m.lgp t.csv").stdout))
+    assert np.mean(found["pump class"] == TABLE.pump) > 0.9 and "busy p(yes)" in found
+    assert "pump: matern" in call("inspect m.lgp").output

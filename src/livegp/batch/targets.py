@@ -1,5 +1,6 @@
 """Check a model's targets, labels and noise, and put them on the scale that is modelled."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -29,17 +30,23 @@ def check_length(y: Any, rows: int) -> None:
         raise ValueError(f"X has {rows} rows and y has {len(y)}. They must match.")
 
 
-def read_labels(y: Any, rows: int) -> tuple[Any, Any]:
-    """Return the distinct labels in order, and each row's position among them."""
+def label_outputs(y: Any) -> dict[str, Any] | None:
+    """Return each output's labels by name, if `y` holds several. Tuples in a list are labels, not rows."""
+    if isinstance(y, Mapping) or hasattr(y, "columns"):
+        names = list(y if isinstance(y, Mapping) else y.columns)
+        return {str(name): y[name] for name in names} if len(names) > 1 or isinstance(y, Mapping) else None
+    if isinstance(y, list) and y and isinstance(y[0], list | np.ndarray) and len(y[0]) > 1:
+        return {f"y{p}": list(column) for p, column in enumerate(zip(*y, strict=True))}
+    several = isinstance(y, np.ndarray) and y.ndim == 2 and y.shape[1] > 1
+    return {f"y{p}": column for p, column in enumerate(y.T)} if several else None
+
+
+def read_labels(y: Any, rows: int, others: Any = None) -> tuple[Any, Any]:
+    """Return the distinct labels in order, and the position among them of each of `y`, then of any `others`."""
     require_target(y)
-    if np.ma.isMaskedArray(y):
-        y = y.tolist()  # masked entries become None
-    if isinstance(y, list | tuple) and (len(kinds := set(map(type, y))) > 1 or tuple in kinds):
-        mixed = not all(issubclass(kind, Real) for kind in kinds)
-        y = np.fromiter(y, object) if mixed else y  # or NumPy would make text of numbers, and rows of tuples
-    y = np.asarray(y)
-    y = y if y.ndim == 1 else column_or_1d(y, warn=True)
+    y = _label_array(y)
     check_length(y, rows)
+    y = y if others is None else _joined(y, others)
     if y.dtype.kind in "fcOMm" and any(gaps := [is_missing(label) for label in y.tolist()]):
         raise ValueError(f"y holds no label (None or NaN) in row {gaps.index(True)}. Drop such rows.")
     try:
@@ -49,13 +56,31 @@ def read_labels(y: Any, rows: int) -> tuple[Any, Any]:
         classes, codes = np.fromiter(known, object), np.array([known[label] for label in y])
     if y.dtype.kind == "c" or (y.dtype.kind == "f" and not np.isfinite(y).all()):
         raise ValueError("y holds infinite or complex numbers, which cannot be labels. Drop or convert them.")
-    if len(classes) > rows / 2 and any(isinstance(label, float) and label % 1 for label in classes.tolist()):
+    if len(classes) > len(y) / 2 and any(isinstance(label, float) and label % 1 for label in classes.tolist()):
         raise ValueError("Unknown label type: y is continuous. Use GPRegressor, or cut y into classes.")
     if len(classes) == 1:
         raise ValueError(f"y holds one class only, {classes.tolist()[0]!r}. Add rows of at least one other class.")
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"A model takes up to {MOST_CLASSES} classes, got {len(classes):,}. Merge the rare ones.")
     return classes, codes
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Return labels end to end, without NumPy's turning numbers into text."""
+    second = second if isinstance(second, np.ndarray) else _label_array(list(second))
+    if len({isinstance(labels[0], str) for labels in (first, second) if len(labels)}) > 1 and first.dtype != object:
+        raise ValueError(f"Labels such as {first[0]!r} and {second[0]!r} are of different types. Convert them.")
+    return np.concatenate([first, second])
+
+
+def _label_array(y: Any) -> Any:
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()  # masked entries become None
+    if isinstance(y, list | tuple) and (len(kinds := set(map(type, y))) > 1 or tuple in kinds):
+        mixed = not all(issubclass(kind, Real) for kind in kinds)
+        y = np.fromiter(y, object) if mixed else y  # or NumPy would make text of numbers, and rows of tuples
+    y = np.asarray(y)
+    return y if y.ndim == 1 else column_or_1d(y, warn=True)
 
 
 def read_rows(X: Array, y: Any, noise_std: Any, log: bool) -> Data:

@@ -63,10 +63,11 @@ def fit(
         raise ValueError("--noise belongs to a regression of one target. Leave it out.")
     model = kind(**model_arguments(kind, settings | ({"method": method} if method else {})))
     columns = _inputs(table, inputs, categorical, {*names, noise})
-    complete = complete_rows(columns.values()) & np.any([complete_rows([y]) for y in targets.values()], axis=0)
+    labels = targets if kind is livegp.GPClassifier else {}
+    seen = (np.all if labels else np.any)([complete_rows([y]) for y in targets.values()], axis=0)
+    complete = complete_rows(columns.values()) & seen
     if not complete.any():
         raise ValueError(f"No row of {file} has the target and every input. Choose fewer with --inputs.")
-    labels = targets[names[0]]
     X, lines = _typed({name: values[complete] for name, values in columns.items()}), table.lines[complete]
     targets = {name: values[complete] for name, values in targets.items()}
     y = targets if len(names) > 1 else targets[names[0]]
@@ -83,10 +84,10 @@ def fit(
         "Target": ", ".join(names),
         "Inputs": ", ".join(f"{name} ({share:.0%})" for name, share in model.relevance().items()),
         "Unused": listing([name for name in table.names if name not in used]),
-        "Merged": _merged(table, columns | ({} if kind is not livegp.GPClassifier else {names[0]: labels})),
+        "Merged": _merged(table, columns | labels),
         "Rows": f"{len(lines):,}",
         "Skipped": line_list(table.lines[~complete], "with a missing value"),
-        "Method": model.method_,
+        "Method": ", ".join(np.unique(model.method_)),
         **summary(model, left_out, y, lines),
         "Check": " ".join(s.advice for s in model.health() if not s.ok and s.name not in ("outliers", "suspects")),
         "Saved": out,
@@ -96,8 +97,10 @@ def fit(
 
 def _targets(table: WholeTable, names: list[str], task: str | None) -> tuple[Any, dict[str, Any]]:
     """Return the class of model that the targets call for, and their values."""
-    if len(set(names)) < len(names) or (len(names) > 1 and task == "classification"):
-        raise ValueError(f"--target takes different columns, and one only for classification; got {listing(names)}.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"--target takes different columns, got {listing(names)}.")
+    if len(names) > 1 and (task == "classification" or (not task and {*map(table.kind, names)} == {"text"})):
+        return livegp.GPClassifier, {name: _targets(table, [name], "classification")[1][name] for name in names}
     if len(names) > 1 or task == "regression":
         return livegp.MultiOutputGP if len(names) > 1 else livegp.GPRegressor, {n: table.numbers(n) for n in names}
     (name,) = names

@@ -24,6 +24,9 @@ def line_list(lines: Any, what: str) -> str:
 
 def result_columns(model: Any, found: Any, level: float = 0.95) -> dict[str, Any]:
     """Return the columns for a model's `Prediction`, or for a classifier's probabilities."""
+    if isinstance(found, list):  # of several categorical outputs
+        parts = zip(model.outputs_, map(result_columns, model.outputs_.values(), found), strict=True)
+        return {f"{name} {part}": values for name, columns in parts for part, values in columns.items()}
     if not isinstance(found, Prediction):
         chances = {f"p({label})": column for label, column in zip(model.classes_, found.T, strict=True)}
         return {"class": model.classes_[found.argmax(axis=1)], "probability": found.max(axis=1), **chances}

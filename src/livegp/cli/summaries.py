@@ -16,7 +16,15 @@ _BLANKS = ("NA", "N/A", "#N/A", "NAN", "NULL", "?")
 def summary(model: Any, left_out: Any, y: Any, lines: Any) -> dict[str, str]:
     """Return notes by heading. `y` is what the model was fitted to, and `lines` holds the rows' line numbers."""
     if isinstance(model, livegp.GPClassifier):
-        return _classes(model, left_out)
+        if not model.outputs_:
+            return _classes(model, left_out, lines)
+        each = {name: _classes(one, one.loo(), lines) for name, one in model.outputs_.items()}
+        return {
+            heading: ("\n" + " " * 10).join(
+                f"{name}: {notes[heading]}" for name, notes in each.items() if notes[heading]
+            )
+            for heading in next(iter(each.values()))
+        }
     return (_outputs if isinstance(model, livegp.MultiOutputGP) else _regression)(model, left_out, y, lines)
 
 
@@ -52,7 +60,7 @@ def _outputs(model: Any, found: Any, y: dict[str, Any], lines: Any) -> dict[str,
     }
 
 
-def _classes(model: Any, chances: Any) -> dict[str, str]:
+def _classes(model: Any, chances: Any, lines: Any) -> dict[str, str]:
     from livegp.batch.classification.reliability import log_loss
 
     counts, right = np.bincount(model.codes_), np.mean(chances.argmax(axis=1) == model.codes_)
@@ -60,6 +68,7 @@ def _classes(model: Any, chances: Any) -> dict[str, str]:
     return {
         "Classes": ", ".join(f"{label} ({count:,})" for label, count in zip(model.classes_, counts, strict=True)),
         "Scores": f"leave-one-out log loss {log_loss(chances, model.codes_):.3g}, {right:.1%} right",
+        "Suspects": line_list(lines[model.suspects_], "whose label is probably wrong"),
         "Chains": f"R-hat {chains.r_hat:.3f}, about {chains.effective_draws:.0f} effective draws" if chains else "",
         "Note": f"{blank[0]} was taken as a class. If it means no label, add --missing {blank[0]}" if blank else "",
     }

@@ -12,12 +12,18 @@ from livegp.core.checks import whole
 from livegp.plots.axes import labelled
 
 
+def _require_one_output(model: GPClassifier) -> None:
+    if getattr(model, "outputs_", None):
+        raise ValueError(f"Plot one output at a time, such as model.outputs_[{next(iter(model.outputs_))!r}].")
+
+
 def reliability(model: GPClassifier, X: Any = None, y: Any = None, ax: Any = None, bins: int = 10) -> Any:
     """Draw how often probabilities came true, with 95% intervals: on the rows given, or else by leave-one-out.
 
     The probabilities are those of the second class if there are two, and otherwise of each row's likeliest.
     """
     bins = whole("bins", bins, 1, 1000)
+    _require_one_output(model)
     if (X is None) != (y is None):
         raise ValueError("Give both X and y, or neither for leave-one-out.")
     if X is None:
@@ -41,6 +47,7 @@ def reliability(model: GPClassifier, X: Any = None, y: Any = None, ax: Any = Non
 
 def chains(model: GPClassifier, ax: Any = None) -> Any:
     """Draw each chain's log likelihood after ``method="mcmc"``. Chains that have mixed overlap, with no drift."""
+    _require_one_output(model)
     found = getattr(model, "convergence_", None)
     if found is None:
         raise ValueError("This model holds no chains. Fit it with method='mcmc'.")

@@ -36,8 +36,8 @@ def log_loss(proba: Array, codes: Any) -> float:
 
 def examine_classes(proba: Array, codes: Any, classes: Any, converged: bool, chains: Convergence | None) -> Health:
     """Return the signs of a classifier, from its leave-one-out probabilities."""
-    counts = np.bincount(codes)
-    skill = 1 - log_loss(proba, codes) / -np.log(counts / len(codes))[codes].mean()
+    counts = np.bincount(codes, minlength=len(classes))
+    skill = 1 - log_loss(proba, codes) / -np.log(np.minimum(counts[codes] / len(codes), 1 - 1e-12)).mean()
     claimed, observed, count = reliability_curve(proba, codes)
     error, by_chance = np.abs(claimed - observed) @ count, np.sqrt(claimed * (1 - claimed) * count).sum()
     signs = [

@@ -55,8 +55,8 @@ def _proba(means: Array, variances: Array, out: Array) -> None:
 
 
 @compiled(nogil=True)
-def _log_mean(means: Array, variances: Array, codes: Array, out: Array) -> float:
-    table, leader, total = np.empty((means.shape[1], _NODES, 4)), np.empty(_NODES), 0.0
+def _log_mean(means: Array, variances: Array, codes: Array, out: Array, values: Array) -> None:
+    table, leader = np.empty((means.shape[1], _NODES, 4)), np.empty(_NODES)
     for i in range(len(means)):
         mean, own, spread = means[i], codes[i], variances[i] + _NOISE[2, 0]
         mean[own] = max(mean[own], (mean - _WORST_GAP * np.sqrt(spread + spread[own] + _NOISE[2, -1])).max())
@@ -76,8 +76,7 @@ def _log_mean(means: Array, variances: Array, codes: Array, out: Array) -> float
         for c in range(len(mean)):
             out[0, i, c] /= mass
             out[1, i, c] = out[0, i, c] ** 2 - out[1, i, c] / mass
-        total += math.log(step * mass)
-    return total
+        values[i] = math.log(step * mass)
 
 
 def mean_proba(mean: Array, variance: Array) -> Array:
@@ -87,8 +86,8 @@ def mean_proba(mean: Array, variance: Array) -> Array:
     return out.T
 
 
-def log_mean(mean: Array, variance: Array, codes: Array) -> tuple[float, Array, Array]:
-    """Return the sum over rows of ``log E softmax(f)[code]``, its slope in each mean and its negative curvature."""
-    out = np.zeros((2, *mean.T.shape))
-    total = _log_mean(mean.T.copy(), variance.T.copy(), codes, out)
-    return total, out[0].T, out[1].T
+def log_mean(mean: Array, variance: Array, codes: Array) -> tuple[Array, Array, Array]:
+    """Return each row's ``log E softmax(f)[code]``, its slope in each mean and its negative curvature."""
+    out, values = np.zeros((2, *mean.T.shape)), np.empty(len(codes))
+    _log_mean(mean.T.copy(), variance.T.copy(), codes, out, values)
+    return values, out[0].T, out[1].T

@@ -32,6 +32,8 @@ _VARIANCE = 60.0  # of the latent functions at the start: classes are usually we
 _STARTING_ROWS, _CHOOSING_ROWS, _DENSE_ROWS, _SPARSE_ROWS = 250, 650, 2500, 8000
 _SITE_TOLERANCE, _TOLERANCE = (0.02, 2e-5), (0.1, 2e-4)  # nats, and nats per latent value: sites settle first
 _SCREENING = 0.7  # nats; starts differ by far more
+# Hyperparameters beyond the few that all inputs share pick inputs, and flatter leave-one-out by 3 nats each, not 1.
+_SHARED, _OPTIMISM = 4.0, 2.0
 _MOST_ADDITIVE = 40  # inputs; each adds a term with two hyperparameters
 
 
@@ -74,7 +76,8 @@ class ClassProblem:
 
     def score(self, learned: LearnedKernel) -> float:
         """Return the calibrated leave-one-out loss, plus what tuning on the same rows has taken off it."""
-        return calibrate(learned.fit.left_out(), self.labels.codes)[1] + learned.freedom
+        optimism = learned.freedom + _OPTIMISM * max(learned.freedom - _SHARED, 0.0)
+        return calibrate(learned.fit.left_out(), self.labels.codes, robust=self.labels.noise > 0)[2] + optimism
 
 
 def fit_classes(problem: ClassProblem, kernel: Kernel | None, scaling: Scaling, labels: list[Leaf]) -> LearnedKernel:
@@ -91,7 +94,7 @@ def fit_classes(problem: ClassProblem, kernel: Kernel | None, scaling: Scaling, 
     else:
         spec = _specified(kernel or Product.of(*labels) + Constant(), scaling)
         if all(parameter.fixed for parameter in spec.kernel.parameters().values()):
-            return _converged(problem, LearnedKernel(spec, None, 0.0), None)
+            return condition(problem, spec.kernel)
         first, *later = _stages(problem, _CHOOSING_ROWS if spec.tied else _STARTING_ROWS, fine)
         best = min(_widened(first, _first_fit(first, spec)), key=first.score)
     last = first
@@ -105,6 +108,11 @@ def fit_classes(problem: ClassProblem, kernel: Kernel | None, scaling: Scaling, 
         else:
             best = last.learn(best.spec)
     return _converged(problem, best, best.fit.state if last is problem and best.fit else None)
+
+
+def condition(problem: ClassProblem, kernel: Kernel) -> LearnedKernel:
+    """Condition on all rows, under a bound kernel as it stands."""
+    return _converged(problem, LearnedKernel(KernelSpec(kernel), None, 0.0), None)
 
 
 def _stages(problem: ClassProblem, first: int, fine: FineScale | None) -> list[ClassProblem]:

@@ -19,10 +19,11 @@ class Response(NamedTuple):
 
 
 class Softmax(NamedTuple):
-    """The class of each row, as an index below `classes`."""
+    """The class of each row, as an index below `classes`. `log_mean` allows for a share `noise` of random labels."""
 
     codes: Any
     classes: int
+    noise: float = 0.0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -31,7 +32,7 @@ class Softmax(NamedTuple):
 
     def take(self, rows: Any) -> "Softmax":
         """Return the likelihood of some of the rows."""
-        return Softmax(self.codes[rows], self.classes)
+        return self._replace(codes=self.codes[rows])
 
     def indicators(self) -> Array:
         """Return whether each row is of each class that has a latent function, as ``(rows, functions)``."""
@@ -49,8 +50,15 @@ class Softmax(NamedTuple):
     def log_mean(self, mean: Array, variance: Array) -> Response:
         """Return ``log E p(labels | f)`` for independent normal latent values."""
         if self.classes == 2:
-            return self._signed(logistic.log_mean, mean, variance)
-        return Response(*gumbel.log_mean(mean, variance, self.codes))
+            value, slope, curvature = self._signed(logistic.log_mean, mean, variance)
+        else:
+            value, slope, curvature = gumbel.log_mean(mean, variance, self.codes)
+        if not self.noise:
+            return Response(value.sum(), slope, curvature)
+        sound = np.log1p(-self.noise) + value
+        recorded = np.logaddexp(sound, np.log(self.noise / self.classes))
+        trust = np.exp(sound - recorded)  # the chance that the label is no random one
+        return Response(recorded.sum(), trust * slope, trust * (curvature - (1 - trust) * slope**2))
 
     def mean_log(self, mean: Array, variance: Array) -> Response:
         """Return ``E log p(labels | f)`` for independent normal latent values.
@@ -60,7 +68,8 @@ class Softmax(NamedTuple):
         to it in the bound: −2 times the slope in the variance.
         """
         if self.classes == 2:
-            return self._signed(logistic.mean_log, mean, variance)
+            value, slope, curvature = self._signed(logistic.mean_log, mean, variance)
+            return Response(value.sum(), slope, curvature)
         own = self.codes, np.arange(len(self.codes))
         pairwise = logistic.mean_log(mean[own] - mean, variance[own] + variance)
         pairwise[:, *own] = 0.0
@@ -70,10 +79,10 @@ class Softmax(NamedTuple):
         slope[own], curvature[own] = -slope.sum(axis=0), curvature.sum(axis=0)
         return Response(total.sum(), -slope, curvature)
 
-    def _signed(self, average: Callable[[Array, Array], Array], mean: Array, variance: Array) -> Response:
+    def _signed(self, average: Callable[[Array, Array], Array], mean: Array, variance: Array) -> tuple[Array, ...]:
         sign = 2.0 * self.codes - 1
         value, slope, curvature = average(sign * mean, variance)
-        return Response(value.sum(), sign * slope, curvature)
+        return value, sign * slope, curvature
 
 
 def log_proba(f: Array) -> Array:

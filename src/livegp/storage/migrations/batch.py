@@ -16,8 +16,8 @@ def regressor(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def classifier(state: dict[str, Any]) -> dict[str, Any]:
-    """Add the option `likelihood`, and what it learns."""
-    return {"likelihood": "softmax"} | ({"wrong_share_": 0.0} if "columns_" in state else {}) | state
+    """Add the option `likelihood`, what it learns, and several outputs."""
+    return {"likelihood": "softmax"} | ({"wrong_share_": 0.0, "outputs_": {}} if "columns_" in state else {}) | state
 
 
 def multi_output(state: dict[str, Any]) -> dict[str, Any]:
