@@ -1,5 +1,6 @@
 """Helpers for tests that drive the command line."""
 
+import socket
 import subprocess
 import sys
 import time
@@ -49,8 +50,13 @@ def started(command, **options):
                 process.kill()
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def messages():
-    return Path("stderr.txt").read_text(encoding="utf-8")
+    return Path("stderr.txt").read_text(encoding="utf-8") if Path("stderr.txt").exists() else ""
 
 
 def wait_until(condition):

@@ -5,12 +5,11 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
-from commands import livegp, log_lines, messages, started, wait_for_lines, wait_until, write
+from commands import free_port, livegp, log_lines, messages, started, wait_for_lines, wait_until, write
 from machines import linear_plant
 
 from livegp import load
@@ -30,8 +29,7 @@ PAYLOADS = [json.dumps({"t": t, "x": float(x), "y": float(y)}) for t, x, y in (l
 
 class Broker:
     def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.address = f"mqtt://127.0.0.1:{self.port}"
         self.process, self.clients = None, []
 

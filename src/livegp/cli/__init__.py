@@ -8,7 +8,19 @@ from typing import Any
 
 import click
 
-_COMMANDS = ("run", "watch", "accept", "forecast", "evaluate", "fit", "predict", "suggest", "inspect", "example")
+_COMMANDS = (
+    "run",
+    "watch",
+    "accept",
+    "serve",
+    "forecast",
+    "evaluate",
+    "fit",
+    "predict",
+    "suggest",
+    "inspect",
+    "example",
+)
 
 
 class _Commands(click.Group):

@@ -22,14 +22,12 @@ from livegp.cli.run import configure
 from livegp.connectors.outputs import holds_results
 from livegp.runtime.columns import Request
 from livegp.runtime.feeding import Feeder
+from livegp.runtime.forecasts import DEFAULT_STEPS, forecast_columns
 from livegp.runtime.runner import Runner
 from livegp.runtime.state import State
 from livegp.runtime.tally import Tally
 from livegp.storage import is_archive
 from livegp.tables import ReadOptions, read_table, write_table
-from livegp.tables.writer import iso_texts
-
-_DEFAULT_STEPS = 10
 
 
 @command(
@@ -37,7 +35,7 @@ _DEFAULT_STEPS = 10
     "livegp forecast battery.lgp --steps 200 --below 1.4"
 )
 @click.argument("source", required=False)
-@click.option("--steps", type=click.IntRange(1), help=f"How many usual intervals ahead. Default: {_DEFAULT_STEPS}.")
+@click.option("--steps", type=click.IntRange(1), help=f"How many usual intervals ahead. Default: {DEFAULT_STEPS}.")
 @click.option(
     "--above", type=float, metavar="LEVEL", help="Add the probability of having risen above this by each step."
 )
@@ -91,7 +89,7 @@ def forecast(
     inputs = _future_inputs(future, reading.adding(progress.missing), progress) if future else {}
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
     parts = [
-        _forecast(progress, key, steps, inputs.get(key), levels)
+        forecast_columns(progress.columns, key, progress.models.sensors[key], steps, inputs.get(key), levels)
         for key in progress.models.sensors
         if not future or key in inputs
     ]
@@ -111,31 +109,3 @@ def _future_inputs(path: str, reading: ReadOptions, state: State) -> dict[str | 
     for key in set(keys) - set(state.models.sensors):
         raise ValueError(f"{path} has rows for {key!r}, for which there is no model. Remove them.")
     return {key: {name: column[keys == key] for name, column in values.items()} for key in set(keys)}
-
-
-def _forecast(
-    state: State, key: str | None, steps: int | None, inputs: dict[str, np.ndarray] | None, levels: dict[str, float]
-) -> dict[str, np.ndarray]:
-    model = (sensor := state.models.sensors[key]).model
-    if inputs:
-        available = len(next(iter(inputs.values())))
-        if steps and steps > available:
-            raise ValueError(f"--future gives inputs for {available} steps, and --steps asks for {steps}.")
-        steps = steps or available
-        inputs = {
-            name: inputs[name][:steps] for name in (sensor.input_names(state.columns) if state.columns else inputs)
-        }
-    steps = steps or _DEFAULT_STEPS
-    prediction = model.forecast(steps, inputs or None)
-    result: dict[str, np.ndarray] = {"step": np.arange(1, steps + 1)}
-    if not state.columns or state.columns.has_time:
-        result["time"] = prediction.time
-    if state.columns and state.columns.is_zoned:
-        result["time"] = np.char.add(iso_texts(result["time"]), "Z")
-    if key is not None:
-        result["key"] = np.full(steps, key, object)
-    low, high = prediction.interval()
-    result |= {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
-    for direction, level in levels.items():
-        result[f"p_{direction}"] = model.crossing_probability(level, steps, inputs or None, direction)
-    return result

@@ -21,7 +21,7 @@ from livegp.cli.options import (
     table_options,
     tag_options,
 )
-from livegp.cli.services import address_options
+from livegp.cli.services import Services, service_options
 from livegp.connectors import is_url, kind_of
 from livegp.connectors.address import Address
 from livegp.runtime.batch import MAIN
@@ -66,7 +66,7 @@ from livegp.tables.writer import output_format
 @click.option("--follow", is_flag=True, help="Keep reading as the file grows or is rotated.")
 @click.option("--workers", metavar="N", type=click.IntRange(1), help="Processes for a file's keys. Default: all cores.")
 @click.option("--scheduler", metavar="ADDRESS", help="Replay a --key file or Parquet folder on this Dask cluster.")
-@address_options
+@service_options
 @stream_options
 @table_options
 def run(
@@ -85,19 +85,21 @@ def run(
     settings: dict[str, Any],
     reading: ReadOptions,
     request: Request,
+    services: Services,
 ) -> None:
     """Predict each row of a file or live feed, then learn from it.
 
     SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or the address of a
-    service: sqlite:///plant.db, postgresql://host/database or mqtt://host/topic.
+    service: sqlite:///plant.db, postgresql://host/database, opc.tcp://host:4840 or mqtt://host/topic.
     Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z, alarm and event.
     """
-    if not (source or lab):
+    has_source = bool(source or lab)
+    if not (has_source or (services.serve and state)):
         raise click.UsageError("Missing argument 'SOURCE'.")
-    if source == lab:
+    if lab and source == lab:
         raise ValueError("--lab names the SOURCE itself. A target that stands among the inputs needs no --lab.")
-    for path in filter(None, (source, lab)):
-        _check_paths(path, out, events, report, state, follow)
+    for path in [*filter(None, (source, lab))] or [""]:
+        _check_paths(path, out, events, report, state, follow or bool(services.serve))
     # A bar would be torn by results scrolling on the same terminal.
     shows_progress = sys.stderr.isatty() and (out not in (None, "-") or not sys.stdout.isatty())
     tally = (MachineTally if request.is_machine else Tally)(shows_progress)
@@ -106,7 +108,7 @@ def run(
         progress = store.read(source) if store else State()
         configure(progress, engine, settings, state)
         if scheduler:
-            if follow or source == "-" or is_url(source) or is_url(lab):
+            if follow or source == "-" or is_url(source) or is_url(lab) or services.serve:
                 raise ValueError("A cluster replays complete files. A live feed needs one process: omit --scheduler.")
             if not (progress.columns.key if progress.columns else request.key):
                 raise ValueError("A cluster shares out the work by sensor. Name the column of sensors with --key.")
@@ -115,10 +117,15 @@ def run(
             sharing: Workers = ClusterWorkers(stack.enter_context(closing(connect(scheduler))), tally.say)
         else:
             sharing = Workers(workers or (_cores() if progress.models.is_fleet or request.key else 1))
-        outputs = {MAIN: out or "-"} | ({EVENTS: events} if events else {})
-        runner = Runner(progress, store, tally, outputs, report, checkpoint_every, sharing)
-        with closing(tally), _stopping_on_signals(runner) as signals, runner:
-            PlantFeeder(runner, replace(request, has_lab=bool(lab)), reading, overlap, lab=lab).feed(source, follow)
+        outputs = {MAIN: out or ("-" if has_source else None), EVENTS: events}
+        runner = Runner(
+            progress, store, tally, {r: to for r, to in outputs.items() if to}, report, checkpoint_every, sharing
+        )
+        feeder = PlantFeeder(runner, replace(request, has_lab=bool(lab)), reading, overlap, lab=lab)
+        serving = services.attach(feeder, has_source)
+        with closing(tally), _stopping_on_signals(runner) as signals, runner, serving:
+            if has_source:
+                feeder.feed(source, follow)
     if tally.source:
         click.echo(tally.summary(progress), err=True)
     if runner.was_stopped and tally.source and not tally.is_live:

@@ -23,6 +23,7 @@ _RUN_ONLY = {
     "settings",
     "lab",
     "lab_delay",
+    "lab_table",
 }
 
 

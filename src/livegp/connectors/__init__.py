@@ -14,7 +14,7 @@ from livegp.tables.writer import output_format
 
 # By scheme, the module of this package that has its SOURCE and SINK. It is imported when it is needed.
 # Any other scheme is for SQLAlchemy, to which drivers add their own.
-_SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtt"}
+_SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtt", "opc.tcp": "opcua"}
 
 
 def kind_of(address: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,25 @@ from livegp.connectors.protocols import Cursor, Notice, Sink
 from livegp.tables.writer import csv_header, csv_lines, iso_texts, json_lines, output_format, write_table
 
 _NAMES = "kind", "start", "end", "size", "sentence"
+
+
+def event_fields(event: Any, is_zoned: bool) -> dict[str, Any]:
+    """An event as it is written."""
+    times = _shown(event.start, is_zoned), _shown(event.end, is_zoned)
+    return dict(zip(_NAMES, (event.kind, *times, event.size, event.sentence), strict=True))
+
+
+def event_object(key: str | None, event: Any, target: str | None, is_zoned: bool) -> dict[str, Any]:
+    """An event as a service is given it. Its ``id`` is the same whenever it is sent again."""
+    fields, sensors = event_fields(event, is_zoned), list(event.sensors) or list(filter(None, [target]))
+    identity = blake2b(repr((target, key, fields["start"], event.kind)).encode(), digest_size=8).hexdigest()
+    return {"id": identity, "key": key, "sensors": sensors, **fields, "size": float(event.size)}
+
+
+def _shown(time: Any, is_zoned: bool) -> Any:
+    if isinstance(time, datetime):
+        return iso_texts(np.array([time], "datetime64[us]"))[0] + "Z" * is_zoned
+    return int(time) if time is not None and time == int(time) and abs(time) < 2**53 else time
 
 
 class EventList(Sink):
@@ -28,7 +48,7 @@ class EventList(Sink):
     """
 
     def __init__(self, path: str, overwrite: bool, key: str | None, is_zoned: bool) -> None:
-        self._path, self._format, self._zone = path, output_format(path), "Z" * is_zoned
+        self._path, self._format, self._is_zoned = path, output_format(path), is_zoned
         self._names = [*([f"{key}_" if key in _NAMES else key] if key else []), *_NAMES]
         self._header = csv_header(self._names) if self._format == "csv" else b""
         self._file = AppendFile(path, overwrite) if self._format in ("csv", "jsonl") else None
@@ -79,13 +99,8 @@ class EventList(Sink):
         return [(key, event) for (key, _), event in self._lasting.items()]
 
     def _columns(self, events: Iterable[tuple[str | None, Any]]) -> dict[str, list[Any]]:
-        rows = [(key, e.kind, self._shown(e.start), self._shown(e.end), e.size, e.sentence) for key, e in events]
+        rows = [(key, *event_fields(e, self._is_zoned).values()) for key, e in events]
         return {name: [row[place] for row in rows] for place, name in enumerate(self._names, -len(self._names))}
-
-    def _shown(self, time: Any) -> Any:
-        if isinstance(time, datetime):
-            return iso_texts(np.array([time], "datetime64[us]"))[0] + self._zone
-        return int(time) if time is not None and time == int(time) and abs(time) < 2**53 else time
 
     def _lines(self, events: Iterable[tuple[str | None, Any]]) -> bytes:
         columns = self._columns(events)

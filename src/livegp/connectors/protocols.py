@@ -1,5 +1,6 @@
 """What a run asks of the place where its rows come from, and of those where its results go."""
 
+import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,14 @@ Fields = dict[str, Any]  # columns of equal length, by name
 Tick = Callable[[], None]
 
 WAIT_SECONDS = 0.1  # the longest that a source waits between ticks, so that a stop is heeded at once
+
+
+def pause(seconds: float, tick: Tick) -> None:
+    """Wait, and keep ticking."""
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0:
+        tick()
+        time.sleep(min(left, WAIT_SECONDS))
 
 
 class Context(NamedTuple):

@@ -11,6 +11,7 @@ from livegp.tables.rows import Rejection
 
 MAIN = "main"  # the role of the source and of the sink that every run has
 LAB = "lab"  # that of a source of lab results
+POSTED, POSTED_LAB = "posted", "posted lab"  # those of rows that clients post, in no order, and perhaps again
 
 
 @dataclass

@@ -50,6 +50,12 @@ class Feeder:
                     self._read(source, table, stack)
         self._finish()
 
+    def read_once(self, source: Source, table: Table) -> tuple[Columns, Item]:
+        """Read a table of one block, and push nothing. Return the columns that it was read by, and its rows."""
+        self._settle(source, table)
+        self._long: LongReader | None = None
+        return self._columns, next(self._items(table))
+
     def _wanted(self) -> list[str]:
         """The columns that mark a table's header."""
         columns = self.runner.state.columns
@@ -78,7 +84,7 @@ class Feeder:
     def _read(self, source: Source, table: Table, stack: ExitStack) -> None:
         runner, state, tally = self.runner, self.runner.state, self.runner.tally
         self._settle(source, table)
-        self._long: LongReader | None = None
+        self._long = None
         items = self._items(table)
         batch, rejected = first = next(items)  # so that a table is refused before any output is overwritten
         if not (len(batch) or table.is_live or state.models.sensors or (self.role != MAIN and not rejected)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from livegp.runtime.batch import Batch
+from livegp.runtime.batch import POSTED, POSTED_LAB, Batch
 from livegp.runtime.seen import Seen, records
 
 Preview = Callable[[], Iterable[Batch]]  # gives a source's rows from its start, without using them up
@@ -117,6 +117,9 @@ class Ledger:
     def admit(self, batch: Batch, preview: Preview | None = None) -> Batch:
         """Move the bookmark past a source's next rows, and return those that are new."""
         bookmark, rows = self.current(batch.role), records(batch)
+        if batch.role in (POSTED, POSTED_LAB):  # they have no bookmark, and may repeat any row so far
+            same, _, older = self.seen.compare(rows)
+            return batch if batch.t is None else batch.where(~(same | older))
         assert bookmark and bookmark.before
         is_new = np.arange(bookmark.rows, bookmark.rows + len(batch)) >= bookmark.repeats
         if batch.t is not None and bookmark.overlap != "learn":

@@ -1,5 +1,6 @@
 """One key's `Monitor`, which takes the place of a `Sensor` in a run that has no target."""
 
+from copy import deepcopy
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -99,6 +100,11 @@ class Machine(Saveable):
         fields |= {name: getattr(verdict, name) for name in ("alarm", "event", "kind", "judged")}
         fields["updates"] = by_row(self._updates(lasting, np.flatnonzero(verdict.event).tolist()), len(batch))
         return fields | {"score": np.where(judged, verdict.score, np.nan), "learned": ~judged}
+
+    def predict(self, batch: Batch, columns: Columns) -> Fields:
+        """Judge each row as if it were the next, on a copy of the monitor."""
+        fields = joined([deepcopy(self).learn(batch.numbers(row), columns, False) for row in np.c_[: len(batch)]])
+        return {name: fields[name] for name in self.result_names(columns)}
 
     def _updates(self, lasting: list[Any], announcing: list[int]) -> list[Update]:
         """The episodes that these rows announced, after the one that was `lasting` if it has ended or changed."""

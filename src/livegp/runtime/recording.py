@@ -13,6 +13,7 @@ from livegp.runtime.state import State
 from livegp.storage.shelved import Shelved
 
 _CHUNK_ROWS = 1 << 17  # a few megabytes
+_LATEST_ROWS = 500_000  # a year by the minute, in some 20 MB that take a second to draw
 
 
 class _Tracks(Sequence[Track]):
@@ -30,17 +31,21 @@ class _Tracks(Sequence[Track]):
 
 
 class Recording(Sink):
-    """A file of `ROW` records. It continues from its cursor if it can, and otherwise starts empty."""
+    """A file of `ROW` records. It continues from its cursor if it can, and otherwise starts empty.
+
+    Unless it `is_whole`, it is cut down to its latest rows whenever it has twice as many.
+    """
 
     DTYPE = ROW
 
-    def __init__(self, path: str, state: State) -> None:
-        self._file, self._state = AppendFile(path, overwrite=False), state
+    def __init__(self, path: str, state: State, is_whole: bool = True) -> None:
+        self._file, self._state, self._is_whole = AppendFile(path, overwrite=False), state, is_whole
         self._numbers: dict[str | None, int] = {}
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
         mark = cursor and cursor.get("mark")
         self._file.cut(mark.length if mark and mark.fits(self._file.path) else 0)
+        self._is_whole |= bool(cursor and cursor.get("is_whole", True) and self._file.size())  # an earlier --report's
 
     def write(self, results: Results) -> None:
         sensors, fields, batch = self._state.models.sensors, results.details, results.details["batch"]
@@ -54,6 +59,10 @@ class Recording(Sink):
             if batch.t is None:
                 rows["time"][positions] = np.arange(1 - len(positions), 1) + self._state.models.rows(key)
         self._file.write(rows.tobytes())
+        if not self._is_whole and self._file.size() > 2 * (kept := _LATEST_ROWS * self.DTYPE.itemsize):
+            latest = read_bytes(self._file.path, self._file.size() - kept, kept)
+            self._file.cut(0)
+            self._file.write(latest)
 
     def _fill(self, rows: np.ndarray, fields: Fields) -> None:
         rows["y"], rows["mean"], rows["std"] = fields["y"], fields["mean"], fields["std"]
@@ -78,7 +87,7 @@ class Recording(Sink):
         write_report(path, subject, _Tracks(sensors), self)
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
-        return {"mark": self._file.mark()}
+        return {"mark": self._file.mark(), "is_whole": self._is_whole}
 
     def close(self) -> None:
         self._file.close()

@@ -16,7 +16,7 @@ from livegp.connectors.eventlist import EventList
 from livegp.connectors.protocols import Context, Fields, Notice, Results, Sink, Undelivered
 from livegp.online.events.record import SUDDEN
 from livegp.runtime.accepting import answer_request
-from livegp.runtime.batch import LAB, Batch
+from livegp.runtime.batch import LAB, POSTED_LAB, Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.episodes import Episodes
 from livegp.runtime.ledger import Preview
@@ -31,7 +31,7 @@ from livegp.tables.writer import Verbatim
 
 CHECKPOINT_SECONDS = 30.0  # little to redo after a kill, and little wear on a memory card
 _REPORT_SECONDS = 300  # drawing takes seconds, and people look less often than this
-_CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
+CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
 _PASSING_SECONDS, _DELIVERY_SECONDS = 1, 10  # how long a sink may stall a routine checkpoint, and a needed one
 _STOP_SECONDS = 5  # after which a stop gives up the rows in hand, if they can be read again
 _REPORT, EVENTS = "report", "events"
@@ -53,7 +53,7 @@ class _Timer:
             with suppress(*PASSING):
                 self._chore()
                 self.is_wanted = False
-            self._due = began + max(self._seconds, (time.monotonic() - began) / _CHORE_SHARE)
+            self._due = began + max(self._seconds, (time.monotonic() - began) / CHORE_SHARE)
 
 
 class Runner:
@@ -86,12 +86,21 @@ class Runner:
         own_files = [cursor["mark"].path for cursor in state.sinks.values() if cursor.get("mark")]
         path = store.real_path if store else None
         self.context = Context(tally.say, lambda: self._is_stopping, path, state.generation, own_files)
-        self._outputs, self._report, self._sinks, self._stack = outputs, report, dict[str, Sink](), ExitStack()
+        self._outputs, self._report, self._sinks, self._stack = dict(outputs), report, dict[str, Sink](), ExitStack()
+        self._keeps_history = bool(report)
         self._checkpoints = _Timer(checkpoint_seconds, lambda: self.checkpoint(patience=_PASSING_SECONDS))
         self._reports = _Timer(_REPORT_SECONDS, self._draw)
-        self._is_open = self._is_midway = self._is_stopping = self.was_stopped = False
+        self.is_open = self._is_midway = self._is_stopping = self.was_stopped = False
         self._episodes = Episodes(state.feeds)
         self.workers, self._can_reread, self._stop_due = workers or Workers(), False, inf
+
+    def add_sink(self, role: str, output: str | Sink) -> None:
+        """Give the run a further output, before it is open."""
+        self._outputs[role] = output
+
+    def keep_history(self) -> None:
+        """Let `draw` work without a report file. Only the latest results are then kept."""
+        self._keeps_history = True
 
     def __enter__(self) -> Self:
         with self._stack as stack:
@@ -104,7 +113,7 @@ class Runner:
 
     def __exit__(self, kind: type | None, *details: object) -> bool:
         with self.lock, self._stack:
-            if kind in (None, Stopped) and self._is_open and not self._is_midway:
+            if kind in (None, Stopped) and self.is_open and not self._is_midway:
                 self.checkpoint(is_last=True)
                 self._draw()
         return kind is Stopped
@@ -112,15 +121,17 @@ class Runner:
     def open(self) -> None:
         """Open the sinks, once, and learn again what a killed run had in its journal."""
         state, store = self.state, self.store
-        if self._is_open:
+        if self.is_open:
             return
         if not self.columns.tags or self.columns.tags.is_settled:
             state.models.rehearse(self.columns)
         names, outputs = [*self._labels(), *state.models.kind.result_names(self.columns)], dict(self._outputs)
-        if self._report:
+        if self._keeps_history:
             folder = "" if store else self._stack.enter_context(tempfile.TemporaryDirectory(prefix="livegp-"))
             outputs[_REPORT] = (MachineRecording if self.columns.target is None else Recording)(
-                store.companion("history") if store else os.path.join(folder, "history"), state
+                store.companion("history") if store else os.path.join(folder, "history"),
+                state,
+                is_whole=bool(self._report),
             )
         if isinstance(path := outputs.get(EVENTS), str):
             outputs[EVENTS] = EventList(path, not store, self.columns.key, self.columns.is_zoned)
@@ -131,7 +142,7 @@ class Runner:
         for batch in store.recorded(state) if store else ():
             self._hand_out(self._answer(batch, None, Tally(False, is_silent=True)), is_replay=True)
             self.tally.recovered += len(batch)
-        self._is_open = True
+        self.is_open = True
 
     @property
     def columns(self) -> Columns:
@@ -167,7 +178,7 @@ class Runner:
     def finish(self) -> None:
         """Make the steps that a source of tags has reached, now that it has ended."""
         with self.lock:
-            if self._is_open and self.columns.tags:
+            if self.is_open and self.columns.tags:
                 state, self._is_midway = self.state, True
                 steps = state.pivot.finish(self.columns, state.labs, self.tally.values, may_go_on=bool(self.store))
                 self._hand_out(self._results(steps, self.tally), is_replay=False)
@@ -177,14 +188,14 @@ class Runner:
         batch = state.ledger.admit(given, preview) if self.keeps_ledger else given
         state.sources.setdefault(given.role, {}).update(given.cursor or {})
         tally.repeated += len(given) - len(batch)
-        if given.role == LAB:
+        if given.role in (LAB, POSTED_LAB):
             tally.labs += len(batch)
             rows = state.labs.take(batch, self.columns, self._latest(batch.groups()))
         elif batch.tags is not None:
             rows = state.pivot.take(batch, self.columns, state.labs, tally.values, tally.say)
         else:
             rows = batch
-        results = self._results(rows, tally, is_merged=given.role == LAB)
+        results = self._results(rows, tally, is_merged=given.role in (LAB, POSTED_LAB))
         if self.keeps_ledger and len(batch):
             failed = self.workers.failed
             is_done = np.array([key not in failed for key in batch.keys or ()] if failed else [True])
@@ -233,7 +244,7 @@ class Runner:
 
     def learn(self, batch: Batch) -> Fields:
         """Pass new rows through their keys' models."""
-        work = Round(self.state.models, batch, self.columns, bool(self._report), self._heed_stop)
+        work = Round(self.state.models, batch, self.columns, self._keeps_history, self._heed_stop)
         return self.workers.learn(work, self.tally.is_live)
 
     def _heed_stop(self) -> None:
@@ -276,5 +287,12 @@ class Runner:
                 self.store.write(self.state)
 
     def _draw(self) -> None:
-        if self._report and isinstance(recording := self._sinks[_REPORT], Recording):
-            recording.draw(self._report, self.tally.source)
+        if self._report:
+            self.draw(self._report)
+
+    def draw(self, path: str) -> bool:
+        """Write the report. Return False if there is no history to draw it from."""
+        if not isinstance(recording := self._sinks.get(_REPORT), Recording):
+            return False
+        recording.draw(path, self.tally.source)
+        return True

@@ -117,6 +117,13 @@ class Sensor(Saveable):
         fields = joined(parts)
         return fields | {"y": batch.y, "unmatched": fields["unmatched"] | is_lost}
 
+    def predict(self, batch: Batch, columns: Columns) -> Fields:
+        """Predict each row as if it were the next."""
+        X = batch.X if self.inputs is None else batch.X[:, self.inputs]
+        prediction = self.model.predict_many(dict(zip(self.input_names(columns), X.T, strict=True)) or None, batch.t)
+        low, high = prediction.interval()
+        return {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
+
     @staticmethod
     def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no model took."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from livegp.connectors.appendfile import AppendFile, Mark, read_bytes
+from livegp.connectors.eventlist import event_object
 from livegp.connectors.protocols import Cursor
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
@@ -82,6 +83,11 @@ class State:
         else:
             self.models = ModelStore(engine or self.models.engine, dict(settings))
             self.models.new_model()  # so that a wrong option is refused before any input is awaited
+
+    def shown_event(self, key: str | None, event: Any) -> dict[str, Any]:
+        """One of the run's events as a JSON object."""
+        assert self.columns
+        return event_object(key, event, self.columns.target, self.columns.is_zoned)
 
     def loadable(self) -> Any:
         """The model or, with a key column, a dict of them. This is what `livegp.load` returns."""

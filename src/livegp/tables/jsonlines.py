@@ -22,12 +22,24 @@ Fields = dict[str, str]
 def parse_object(text: str) -> Fields | None:
     """The fields of a JSON object, as text; None if `text` is anything else."""
     try:
-        value = _DECODER.decode(text)
-        if not isinstance(value, dict):
-            return None
-        return value if set(map(type, value.values())) <= {str, Numeral} else dict(_flatten(value, ""))
+        return _fields(_DECODER.decode(text))
     except (ValueError, RecursionError):
         return None
+
+
+def parse_objects(data: bytes) -> list[Fields | None]:
+    """As `parse_object`, for one object or each item of an array. The list is empty if `data` is not JSON."""
+    try:
+        value = _DECODER.decode(data.decode("utf-8-sig"))
+        return list(map(_fields, value if isinstance(value, list) else [value]))
+    except (ValueError, RecursionError):
+        return []
+
+
+def _fields(value: Any) -> Fields | None:
+    if not isinstance(value, dict):
+        return None
+    return value if set(map(type, value.values())) <= {str, Numeral} else dict(_flatten(value, ""))
 
 
 def _flatten(value: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:

@@ -71,8 +71,13 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
 
 def json_lines(columns: Columns) -> bytes:
     """One object per row, with null for NaN."""
-    values = [_plain_values(column) for column in columns.values()]
-    return b"".join(orjson.dumps(dict(zip(columns, row, strict=True))) + b"\n" for row in zip(*values, strict=True))
+    return b"".join(orjson.dumps(row) + b"\n" for row in plain_rows(columns))
+
+
+def plain_rows(columns: Columns, rows: Sequence[int] | None = None) -> list[dict[str, Any]]:
+    """All rows, or those at some positions, as dicts of Python's own values."""
+    values = [_plain_values(column if rows is None else [column[row] for row in rows]) for column in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def write_table(path: str | os.PathLike[str] | None, columns: Columns) -> None:

@@ -1,14 +1,13 @@
 """A connection that waits out outages, and that keeps credentials out of every message."""
 
 import os
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from livegp.connectors.address import split_options, sqlite_file
-from livegp.connectors.protocols import WAIT_SECONDS, Context, Tick
+from livegp.connectors.protocols import Context, Tick, pause
 
 T = TypeVar("T")
 
@@ -67,11 +66,3 @@ class Database:
         """The schema, if any, and the name of a table given as ``name`` or ``schema.name``."""
         schema, _, name = table.partition(".")
         return (schema, name) if name and schema in sa.inspect(connection).get_schema_names() else (None, table)
-
-
-def pause(seconds: float, tick: Tick) -> None:
-    """Wait, and keep ticking."""
-    until = time.monotonic() + seconds
-    while (left := until - time.monotonic()) > 0:
-        tick()
-        time.sleep(min(left, WAIT_SECONDS))

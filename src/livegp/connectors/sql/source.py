@@ -16,8 +16,8 @@ import orjson
 import sqlalchemy as sa
 
 from livegp.connectors.address import sqlite_file
-from livegp.connectors.protocols import Source, Tick
-from livegp.connectors.sql.database import Database, pause
+from livegp.connectors.protocols import Source, Tick, pause
+from livegp.connectors.sql.database import Database
 from livegp.connectors.sql.window import Window
 from livegp.core.arrays import Array
 from livegp.tables import ReadOptions, Table, TableError

@@ -1,0 +1,1 @@
+"""A run's live page, JSON API and metrics, over HTTP."""
