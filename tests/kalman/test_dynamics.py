@@ -80,9 +80,10 @@ def test_planned_inputs_pass_through_the_dynamics(soft_sensor):
 
 
 def test_chunks_and_saving_change_nothing(monkeypatch):
-    monkeypatch.setattr(constants, "MOST_VALUES", 1024)  # so that old rows are dropped too
-    table, labels, t, _ = with_late_labels(*plant(700, inputs=2))
-    t += 0.7 * ~np.isnan(labels) * (np.arange(len(t)) % 3 == 0) * 40  # some labels come before their inputs
+    monkeypatch.setattr(constants, "MOST_VALUES", 2048)  # so that old rows are dropped too
+    table, labels, t, _ = with_late_labels(*plant(1500, inputs=2))
+    order = np.argsort(np.arange(len(t)) - 40 * (~np.isnan(labels) & (t % 3 == 0) & (t > 99)), kind="stable")
+    table, labels, t = table[order], labels[order], t[order]  # some labels come before their inputs
     model, ones = StreamGP(), []
     for row in range(len(t)):
         ones.append(model.learn_one(table[row], labels[row], t[row]))

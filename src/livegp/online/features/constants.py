@@ -37,7 +37,16 @@ SHAPE_VARIANCES = (1.0, 0.03, 0.005, 0.001)  # prior, of Hermite polynomials of 
 SHAPE_REACH = 3.0  # deviations, beyond which only the straight line goes on
 MOST_CURVED = 16  # with more inputs than this, their present values enter as straight lines alone
 NOISE_ORDER, NOISE_DOF = 2, 8  # of the autoregression and the Student-t that describe the residuals; measured
+NOISE_STEPS = 3  # of fitting those and the weights in turn
 LEAST_NOISE = 1e-4  # so that exact data leave the normal equations their digits
+
+# A change of the dynamics
+FEWEST_MISFITS, MISFIT_RATIO, MISFIT_NATS = (
+    4,
+    1.5,
+    8.0,
+)  # a stretch of errors that chance gives once in a hundred searches
+MENDED = 1.4  # new responses must cut those errors by this, and leave them within this of the earlier ones
 
 # When to look
 SPARSE_ROWS = 4  # rows per label from which the inputs, and not the last label, carry the estimate

@@ -1,212 +1,49 @@
-"""Find the responses that the labels support: screen a grid, refine the best, and keep what pays for itself."""
+"""Identify the inputs' dynamics from the labels, and notice when they have changed."""
 
-import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.scaling import center_and_spread, standardized
 from livegp.online.features import constants as tuned
-from livegp.online.features.regression import Fit, Noise, shapes
-from livegp.online.features.responses import Response, response_at, through_lag
-
-_SHAPES = len(tuned.SHAPE_VARIANCES)
-_MEAN_SIZE = 10.0  # the constant's prior deviation, wide enough for residuals that wander
+from livegp.online.features.responses import Response
+from livegp.online.features.search import Labels, Search
 
 
-class Labels(NamedTuple):
-    """Readings in time order, with the errors that the filter made on them."""
+class Identified(NamedTuple):
+    """The responses; how many of the latest labels fit the known ones badly, or 0; and whether new ones explain that."""
 
-    t: Array
-    y: Array
-    errors: Array
-
-
-def _complete(X: Array) -> Array:
-    """Return standardised inputs, with the last known value in place of a missing one."""
-    X, missing = standardized(X), np.isnan(X)
-    if missing.any():
-        latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(X))[:, None]))
-        X = np.nan_to_num(np.take_along_axis(X, latest, axis=0))
-    return X
+    responses: list[Response]
+    misfits: int = 0
+    changed: bool = False
 
 
-class Search:
-    """One search. It measures time in steps from the first row, and everything else in standard deviations."""
-
-    def __init__(self, times: Array, X: Array, labels: Labels, step: float) -> None:
-        self.times, self.X, self.t = (times - times[0]) / step, _complete(X), (labels.t - times[0]) / step
-        center, spread = center_and_spread(labels.y)
-        self.y, self.errors = (labels.y - center) / spread, labels.errors / spread
-        present = self.X[self._rows(0.0)]
-        curved = shapes(present)[:, : None if X.shape[1] <= tuned.MOST_CURVED else X.shape[1]]
-        self.present = np.column_stack([np.full(len(present), _MEAN_SIZE), curved])
-        self.longest = (
-            min(tuned.LONGEST_DEAD_TIME, tuned.DEAD_TIME_SHARE * self.times[-1]),
-            min(tuned.LONGEST_LAG, tuned.LAG_SHARE * self.times[-1]),
-        )
-        self.cost = tuned.COST_PER_LABEL * len(self.y)
-        self._columns: dict[Response, Array] = {}
-        self._use(Noise.white(len(self.y)))
-
-    def _rows(self, dead_time: float) -> Array:
-        """Return the row nearest to so long before each label."""
-        return np.searchsorted(self._midpoints, self.t - dead_time)
-
-    @cached_property
-    def _midpoints(self) -> Array:
-        return (self.times[1:] + self.times[:-1]) / 2
-
-    def _use(self, noise: Noise) -> None:
-        self.noise, self._white, self._white_y = noise, noise.whiten(self.present), noise.whiten(self.y)
-
-    def _shapes(self, response: Response) -> Array:
-        if response not in self._columns:
-            series = response_at(self.times, self.X, response, np.maximum(self.t, response.dead_time))
-            series -= series.mean()
-            self._columns[response] = shapes(series / (np.sqrt(series @ series / len(series)) + 1e-12))
-        return self._columns[response]
-
-    def fit(self, responses: list[Response], *more: Array) -> Fit:
-        """Fit the labels by the present inputs, `responses`, and `more` columns that are already white."""
-        columns = np.column_stack([self._white, *(self.noise.whiten(self._shapes(r)) for r in responses), *more])
-        return Fit.of(columns, self._white_y, self.noise.variance)
-
-    def adapt(self, responses: list[Response], steps: int) -> None:
-        """Fit the noise to what `responses` leave."""
-        columns = np.hstack([self.present, *map(self._shapes, responses)])
-        for _ in range(steps):
-            self._use(Noise.of(self.y - columns @ self.fit(responses).weights, self.noise.weights))
-
-    def beside_filter(self, responses: list[Response]) -> Fit:
-        """Fit with the filter's own prediction as a column, so that nothing gains by a curve that it already knows."""
-        return self.fit(responses, self._white_y - self.noise.weights * self.errors[tuned.NOISE_ORDER :])
-
-    def _gains(self, fit: Fit, lagged: Array, dead_time: float) -> Array:
-        """Return how much each column of `lagged` would help after a dead time, as a line and as a parabola."""
-        z = lagged[self._rows(dead_time)]
-        both = self.noise.whiten(np.hstack([z, np.minimum(z * z, tuned.SHAPE_REACH**2)]))
-        return fit.gains(both).reshape(2, -1).max(axis=0)
-
-    def _echoes(self, fit: Fit) -> Array:
-        """Return each input's best pure dead time, in rows. An input that jumps about shows at that one alone."""
-        size = 1 << int(len(self.X) + self.longest[0]).bit_length()
-        pulses = np.bincount(self._rows(0.0)[tuned.NOISE_ORDER :], fit.residuals * self.noise.weights, size)
-        spectra = np.fft.rfft(np.diff(self.X.T, prepend=self.X.T[:, :1]), size).conj() * np.fft.rfft(pulses)
-        return np.abs(np.fft.irfft(spectra)[:, : int(self.longest[0]) + 1]).argmax(axis=1)
-
-    @cached_property
-    def _lags(self) -> list[float]:
-        return [lag for lag in tuned.LAGS if lag <= self.longest[1]]
-
-    @cached_property
-    def _dictionary(self) -> Array:
-        return np.hstack([through_lag(self.times, self.X, lag) for lag in self._lags], dtype=np.float32)
-
-    def screen(self, responses: list[Response]) -> list[Response]:
-        """Return the most promising new response of each of a few inputs, best first."""
-        fit, inputs = self.beside_filter(responses), self.X.shape[1]
-        dead_times = [dead_time for dead_time in tuned.DEAD_TIMES if dead_time <= self.longest[0]]
-        gains = np.array([self._gains(fit, self._dictionary, dead_time) for dead_time in dead_times])
-        gains, found = gains.reshape(-1, inputs), []
-        for j, echo in enumerate(self._echoes(fit).tolist()):
-            if sum(response.input == j for response in responses) < tuned.MOST_PER_INPUT:
-                dead_time, lag = divmod(int(gains[:, j].argmax()), len(self._lags))
-                on_grid = float(gains[:, j].max()), Response(j, dead_times[dead_time], self._lags[lag])
-                found.append(max(on_grid, (float(self._gains(fit, self.X[:, [j]], echo)[0]), Response(j, echo, 0.0))))
-        least = 2 * self.price(responses) / len(self.y)
-        return [response for gain, response in sorted(found, reverse=True)[: tuned.FINALISTS] if gain > least]
-
-    def price(self, responses: list[Response]) -> float:
-        """Return the nats that one more response must gain."""
-        return max(tuned.FURTHER_COST if responses else tuned.FIRST_COST, self.cost)
-
-    def zoom(self, fit: Fit, response: Response) -> Response:
-        """Return the best response on a finer grid around one."""
-        j, dead_time, lag = response
-        lags = sorted({min(share * max(lag, 1.0), self.longest[1]) for share in tuned.ZOOM_LAGS})
-        lagged = np.hstack([through_lag(self.times, self.X[:, [j]], lag) for lag in lags])
-        around = dead_time + np.linspace(-1, 1, tuned.ZOOM_DEAD_TIMES) * (1 + dead_time / 4 + lag / 2)
-        dead_times = np.unique(np.clip(np.round(around), 0, self.longest[0]))
-        gains = np.array([self._gains(fit, lagged, dead_time) for dead_time in dead_times])
-        best = np.unravel_index(gains.argmax(), gains.shape)
-        return Response(j, float(dead_times[best[0]]), lags[best[1]])
-
-    def _moved(self, response: Response, move: Array) -> Response:
-        """Return a response after a move in its dead time and its lag, in units of the move that can be trusted."""
-        j, dead_time, lag = response
-        dead_time, lag = dead_time + move[0] * (1 + (dead_time + lag) / 4), (1 + lag) * np.exp(move[1] / 2) - 1
-        return Response(j, min(max(dead_time, 0.0), self.longest[0]), min(max(lag, 0.0), self.longest[1]))
-
-    def refine(self, responses: list[Response]) -> list[Response]:
-        """Return `responses` after a few Gauss-Newton steps on all their dead times and lags."""
-        fit, first = self.fit(responses), self.present.shape[1]
-        for _ in range(tuned.REFINEMENTS if responses else 0):
-            slopes = np.column_stack(
-                [
-                    (self._shapes(self._moved(response, nudge)) - self._shapes(response)) @ weights / tuned.NUDGE
-                    for response, weights in zip(responses, fit.weights[first:].reshape(-1, _SHAPES), strict=True)
-                    for nudge in tuned.NUDGE * np.eye(2)
-                ]
-            )
-            slopes = self.noise.whiten(slopes)
-            pinned = (np.ravel([response[1:] for response in responses]) == 0) & (fit.residuals @ slopes < 0)
-            moves = self.fit(responses, slopes * ~pinned).weights[-slopes.shape[1] :].reshape(-1, 2).clip(-2, 2)
-            for share in 1.0, 1 / 3:
-                tried = [self._moved(*pair) for pair in zip(responses, share * moves, strict=True)]
-                if (gain := (other := self.fit(tried)).log_evidence - fit.log_evidence) > 0:
-                    responses, fit = tried, other
-                    break
-            if gain < tuned.SETTLED_NATS:
-                break
-        return responses
-
-    def prune(self, responses: list[Response]) -> list[Response]:
-        """Drop responses, the weakest first, until each of the rest pays for its keep."""
-        responses = [response for response in responses if response.dead_time + response.lag > tuned.INSTANT]
-        while responses:
-            others = [responses[:k] + responses[k + 1 :] for k in range(len(responses))]
-            scores = [self.score(rest, self.fit(rest)) for rest in others]
-            weakest = int(np.argmax(scores))
-            rest, score = others[weakest], scores[weakest]
-            if any(response.input == responses[weakest].input for response in rest):  # one may do the work of two
-                rest = self.refine(rest)
-                score = self.score(rest, self.fit(rest))
-            if self.score(responses, self.fit(responses)) - score > max(tuned.KEEP_COST, self.cost / 2):
-                break
-            responses = rest
-        return responses
-
-    @staticmethod
-    def score(responses: list[Response], fit: Fit) -> float:
-        """Return the log evidence, with a prior against long responses: those can mimic any slow drift."""
-        lengths = sum(math.log1p((dead_time + lag) / tuned.USUAL_LENGTH) for _, dead_time, lag in responses)
-        repeats = len(responses) - len({response.input for response in responses})
-        return fit.log_evidence - tuned.LENGTH_COST * lengths - tuned.REPEAT_COST * repeats
-
-    def grow(self, responses: list[Response]) -> list[Response]:
-        """Add what one screening finds, as far as it pays."""
-        fit = self.beside_filter(responses)
-        for candidate in self.screen(responses)[: tuned.MOST_RESPONSES - len(responses)]:
-            tried = [*responses, self.zoom(fit, candidate)]
-            if self.score(tried, self.beside_filter(tried)) - self.score(responses, fit) > self.price(responses):
-                responses = self.refine(tried)
-                self.adapt(responses, 1)
-                fit = self.beside_filter(responses)
-        return responses
+def _misfits(misses: Array) -> int:
+    """Return the length of the last stretch in which `misses` are far larger than before, or 0."""
+    count, sums = len(misses), np.cumsum(misses + tuned.LEAST_NOISE * misses.mean() + 1e-300)
+    old = np.arange(tuned.FEWEST_LABELS, count - tuned.FEWEST_MISFITS)
+    before, after = sums[old - 1] / old, (sums[-1] - sums[old - 1]) / (count - old)
+    gains = count * np.log(sums[-1] / count) - old * np.log(before) - (count - old) * np.log(after)  # if Laplace
+    gains *= after > tuned.MISFIT_RATIO * before
+    return int(count - old[gains.argmax()]) if gains.max(initial=0.0) > tuned.MISFIT_NATS else 0
 
 
-def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Response]) -> list[Response]:
-    """Return the responses to inputs `X` at `times` that explain `labels`, starting from the `known` ones."""
-    first = max(int(np.searchsorted(times, labels.t[0])) - tuned.REACH, 0)
-    search = Search(times[first:], X[first:], labels, step)
-    responses = [Response(j, dead_time / step, lag / step) for j, dead_time, lag in known]
-    search.adapt(responses, 3)
-    responses = search.refine(responses)
-    for _ in range(tuned.ROUNDS):
-        before, responses = responses, search.grow(responses)
-        if responses == before:
-            break
-    return sorted(Response(j, dead_time * step, lag * step) for j, dead_time, lag in search.prune(responses))
+def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Response]) -> Identified:
+    """Find the responses to inputs `X` at `times` that explain `labels`, starting from the `known` ones.
+
+    The dynamics have changed if other responses fit the latest labels about as well as the known ones fitted the rest.
+    """
+
+    def scaled(responses: list[Response], factor: float) -> list[Response]:
+        return sorted(Response(j, dead_time * factor, lag * factor) for j, dead_time, lag in responses)
+
+    start = scaled(known, 1 / step)
+    search = Search(times, X, labels, step, start)
+    misses = search.misses(start)
+    if (misfits := _misfits(misses)) >= tuned.FEWEST_LABELS:
+        latest = Search(times, X, Labels(*(values[-misfits:] for values in labels)), step, start)
+        refitted, found = latest.misses(start).mean(), latest.improve(start)
+        latest.adapt(found, 1)
+        if latest.misses(found).mean() < min(refitted / tuned.MENDED, tuned.MENDED * misses[:-misfits].mean()):
+            return Identified(scaled(found, step), misfits, changed=True)
+    return Identified(scaled(search.improve(start), step), misfits)

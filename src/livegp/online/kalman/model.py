@@ -226,8 +226,8 @@ class StreamGP(StreamingModel):
         if not (self._dynamics and history.inputs.size and schedule.may_search(rows, refit.change_point >= 0)):
             return False
         with one_thread():
-            found = searched(history, refit, rows)
-        schedule.searched(rows, rows - refit.memory.first, self._is_sparse())
+            found, telling = searched(history, refit, rows)
+        schedule.searched(rows, telling, self._is_sparse())
         if found is not history:
             self._use(rewired(self._engine, refit, found, refit.scaling.names[: history.inputs.shape[1]]))
         return found is not history

@@ -15,7 +15,8 @@ from livegp.online.faults.inputs import new_ranges, track
 from livegp.online.features import constants as tuned
 from livegp.online.features.calendar import depends_on_inputs, phases
 from livegp.online.features.history import History
-from livegp.online.features.identification import Labels, identify
+from livegp.online.features.identification import identify
+from livegp.online.features.search import Labels
 from livegp.online.features.responses import response_at
 from livegp.online.features.upkeep import covers, responses_of, rows_of, with_responses
 from livegp.online.kalman.engine import Engine, new_draft
@@ -24,23 +25,29 @@ from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.learning.refit import Refit
 
 
-def searched(history: History, refit: Refit, stop: int) -> History:
-    """Return the history with the responses and phases that the latest labels support; itself if they are the same."""
+def searched(history: History, refit: Refit, stop: int) -> tuple[History, int]:
+    """Return the history with the responses and phases that the latest labels support; itself if they are the same.
+
+    Also return how many labels speak of the present dynamics. If those have changed, earlier labels are forgotten.
+    """
     rows, known = learned(refit.memory.rows(stop, stop - RING)), responses_of(history)
     rows = rows[covers(history, rows[:, NUMBER], rows[:, TIME])][-tuned.MOST_LABELS :]
     rows = rows[np.argsort(rows[:, TIME], kind="stable")]
     if len(rows) < tuned.FEWEST_LABELS or not np.ptp(rows[:, Y]) or not np.ptp(rows[:, TIME]):
-        return history
+        return history, len(rows)
     labels, inputs = Labels(rows[:, TIME], rows[:, Y], rows[:, ERROR]), rows[:, INPUTS:][:, : history.inputs.shape[1]]
-    responses = identify(*rows_of(history), labels, float(history.cursor["step"][0]), known)
+    responses, misfits, changed = identify(*rows_of(history), labels, float(history.cursor["step"][0]), known)
+    telling = misfits or stop - refit.memory.first
+    if changed:
+        refit.memory.first = int(rows[-misfits:, NUMBER].min())
     periods = [
         period
         for period in dict.fromkeys([*history.periods.tolist(), *(s.period for s in refit.seasons if not s.doubt)])
         if depends_on_inputs(period, labels.t, inputs, labels.y, period in history.periods)
     ]
     if responses == known and periods == history.periods.tolist():
-        return history
-    return with_responses(history, responses)._replace(periods=np.array(periods, float))
+        return history, telling
+    return with_responses(history, responses)._replace(periods=np.array(periods, float)), telling
 
 
 def _keys(history: History) -> list[Any]:

@@ -38,13 +38,13 @@ class Schedule:
         """Whether a refit at `rows` should look for the inputs' dynamics."""
         return rows >= self.search or changed
 
-    def searched(self, rows: int, remembered: int, sparse: bool) -> None:
-        """Plan the next search. Where labels are `sparse` each is precious, and refits come sooner for it."""
-        self.search = rows + min(
-            int(remembered * ((SPARSE_GROWTH if sparse else DENSE_GROWTH) - 1)), MOST_LABELS * (1 if sparse else 32)
-        )
+    def searched(self, rows: int, telling: int, sparse: bool) -> None:
+        """Plan the next search, for when the labels that are `telling` have grown. `sparse` ones bring refits sooner."""
         if sparse:
-            self.regular = min(self.regular, max(self.search, rows + tuned.CHANGE_DELAY))
+            self.search = rows + max(int((SPARSE_GROWTH - 1) * min(telling, MOST_LABELS)), tuned.CHANGE_DELAY)
+            self.regular = min(self.regular, self.search)
+        else:
+            self.search = rows + min(int((DENSE_GROWTH - 1) * telling), tuned.LONGEST_WAIT)
 
     def can_spare(self, rows: int) -> bool:
         """Whether there is credit for a change point that is not urgent."""

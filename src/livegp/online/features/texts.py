@@ -1,0 +1,116 @@
+"""Inputs that are text, such as a grade or a mode. Each label but a column's first gets a column of zeros and ones.
+
+The second label takes the text's own place, and later ones are added at the end, in the order that they appear.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.checks import is_missing
+from livegp.core.spelling import label_key
+from livegp.online.features.columns import MOST_INPUTS, Inputs, as_named
+
+MOST_LABELS = 32  # per column. Each costs a length scale; those that come later count as missing
+
+
+def _columns(data: Any, one: bool) -> dict[Any, Any]:
+    """Return `one` row, or a table, by column name or position. A row's columns are its values."""
+    named = as_named(dict(data.items()) if one and hasattr(data, "iloc") else data)
+    if named is not None:
+        return dict(named)
+    if not one and isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return {name: [row.get(name) for row in data] for name in data[0]}
+    table = np.asarray(data, object)
+    return dict(enumerate(table.reshape(-1) if one else table.reshape(len(table), -1).T))
+
+
+def _holds_text(values: Any) -> bool:
+    kind = getattr(getattr(values, "dtype", None), "kind", "O")
+    return kind in "OUT" and any(isinstance(value, str) for value in np.asarray(values, object).flat)
+
+
+def inputs_of(data: Any, one: bool) -> Inputs:
+    """Describe the inputs of `one` row, or of a table. A column that holds any text is a column of labels."""
+    columns = _columns(data, one) if data is not None and np.ndim(data) + one or as_named(data) else {}
+    if not (texts := tuple(j for j, values in enumerate(columns.values()) if _holds_text(values))):
+        return Inputs.of_row(data) if one else Inputs.of_table(data)
+    plain = Inputs(len(columns), None if list(columns) == list(range(len(columns))) else tuple(columns))
+    return TextInputs(plain.count, plain.names, plain, texts)
+
+
+@dataclass(frozen=True)
+class TextInputs(Inputs):
+    """`count` is that of the columns of numbers that they become."""
+
+    plain: Inputs = Inputs(0)  # noqa: RUF009
+    texts: tuple[int, ...] = ()  # the positions of the text columns
+    labels: tuple[tuple[int, str], ...] = ()  # each position and label, in the order that they appeared
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def _layout(self) -> tuple[dict[tuple[int, str], int], list[int], Array]:
+        """Each label's number within its input; and each column's input, and the number that it marks."""
+        numbers, owners, marks = {}, list(range(self.plain.count)), [1] * self.plain.count
+        for j, label in self.labels:
+            numbers[j, label] = number = sum(owner == j for owner, _ in numbers)
+            if number > 1:
+                owners.append(j)
+                marks.append(number)
+        return numbers, owners, np.array(marks)
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        return tuple(self.plain.keys[j] for j in self._layout[1])
+
+    def _labels(self, data: Any, one: bool) -> tuple[dict[Any, Any], dict[int, list[str | None]]]:
+        """Return the columns of `data`, and by position the labels in each text column."""
+        columns, found = _columns(data, one), {}
+        keys = self.plain.keys if self.plain.keys[0] in columns else list(columns)
+        for j in self.texts:
+            if j < len(keys) and keys[j] in columns:  # if not, the check of the numbers will say what is amiss
+                values = np.asarray(columns[keys[j]], object).ravel().tolist()
+                spelt = {value: None if is_missing(value) else label_key(value) or None for value in set(values)}
+                found[j] = [spelt.get(value) for value in values]
+        return dict(zip(keys, map(columns.get, keys), strict=True)) | columns, found
+
+    def _encoded(self, data: Any, one: bool, rows: int | None) -> Array:
+        (columns, found), (numbers, owners, marks) = self._labels(data, one), self._layout
+        keys = list(columns)
+        for j, labels in found.items():
+            columns[keys[j]] = [numbers.get((j, label), np.nan) for label in labels]  # type: ignore[arg-type]
+        if list(columns) == list(range(len(columns))):
+            data = np.column_stack([np.ravel(np.asarray(values, object)) for values in columns.values()])
+        else:
+            data = {name: np.ravel(values) for name, values in columns.items()}
+        table = self.plain.table(data, rows)[:, owners]
+        marked = np.isin(owners, self.texts) & ~np.isnan(table)
+        return np.ascontiguousarray(np.where(marked, table == marks, table))
+
+    def row(self, x: Any) -> Array:
+        return self._encoded(x, True, 1)[0]
+
+    def table(self, X: Any, rows: int | None) -> Array:
+        return self._encoded(X, False, rows)
+
+    def stages(self, data: Any, one: bool) -> list[tuple[int, Inputs]]:
+        firsts = {
+            (labels.index(label), j, label)
+            for j, labels in self._labels(data, one)[1].items()
+            for label in list(dict.fromkeys(labels))[: 2 * MOST_LABELS]
+            if label is not None and (j, label) not in self._layout[0]
+        }
+        inputs, stages = self, {}
+        for row, j, label in sorted(firsts):
+            known = sum(owner == j for owner, _ in inputs.labels)
+            if known < MOST_LABELS and inputs.count < MOST_INPUTS:
+                stages[row] = inputs = replace(
+                    inputs, count=inputs.count + (known > 1), labels=(*inputs.labels, (j, label))
+                )
+        return list(stages.items())
