@@ -21,7 +21,7 @@ def test_clocks_may_be_offset(offset, late):
         prediction = model.learn_one(x, y, t)
         errors += [] if x is None else [prediction.mean - 2 * x]
     assert np.std(errors[100:]) < 0.05
-    assert model.forecast(1).time == pytest.approx([600 * 600], abs=1 if late else 400)
+    assert model.forecast(1).time == [600 * 600]
 
 
 def test_scores_judge_the_published_estimate():

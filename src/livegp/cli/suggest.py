@@ -12,13 +12,14 @@ from livegp.cli.config import parse_yaml
 from livegp.cli.options import check_outputs, command, out_option, table_options
 from livegp.cli.rows import line_list
 from livegp.core.checks import is_number
+from livegp.core.spelling import fold
 from livegp.optimize import Optimizer, Real, Trial
 from livegp.optimize.dimensions import Choice, Dimension
 from livegp.optimize.observations import exclusions
 from livegp.optimize.optimizer import MOST_PENDING
 from livegp.optimize.spacefile import Problem, read_problem
 from livegp.tables import ReadOptions, TableError, WholeTable, read_table, write_table
-from livegp.tables.names import fold, listing
+from livegp.tables.names import listing
 from livegp.tables.whole import NoRows
 
 _MOST_BYTES = 1 << 20

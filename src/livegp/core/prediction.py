@@ -1,10 +1,11 @@
 """What every model returns: the distribution of a new observation, and what learning made of the reading."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from livegp.core.arrays import Array
 from livegp.core.distribution import Distribution, Joined, StudentT, take
 
 # One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
@@ -12,6 +13,13 @@ MOMENTS = ("mean", "std", "latent_std", "dof")
 FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event", "bad_inputs")
 _KINDS = dict.fromkeys((*MOMENTS, "z"), "f8") | {"bad_inputs": "i8"}
 RESULT = np.dtype([(name, _KINDS.get(name, "?")) for name in FIELDS], align=True)
+
+
+class Gradient(NamedTuple):
+    """The slopes of a prediction's `mean` and `std` in each input, both of shape ``(rows, inputs)``."""
+
+    mean: Array
+    std: Array
 
 
 class Prediction:

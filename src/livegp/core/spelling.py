@@ -1,7 +1,13 @@
 """Help with misspelt names."""
 
 import difflib
+import unicodedata
 from collections.abc import Collection
+
+
+def fold(name: str) -> str:
+    """A form in which letter case, spacing and Unicode spelling make no difference."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def nearest(name: str, known: Collection[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from math import isnan, nan
 from time import perf_counter
 from typing import Any, ClassVar, Self
@@ -23,7 +24,9 @@ from livegp.online.events.log import EventLog
 from livegp.online.events.record import Event, Update
 from livegp.online.features.columns import Inputs
 from livegp.online.features.condition import NO_INPUTS, all_in_words, in_words
+from livegp.online.features.texts import inputs_of
 from livegp.online.forecasting.interface import Forecasting
+from livegp.online.reasons import Explaining
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
 from livegp.online.signs import pace_sign, path_sign, row_signs
 from livegp.online.trends import Pace, Paths
@@ -34,7 +37,7 @@ _UNMATCHED = (
 )
 
 
-class StreamingModel(Forecasting):
+class StreamingModel(Forecasting, Explaining):
     """Learns one row at a time, in constant time and memory. A call learns all of its rows or none.
 
     A row passes from the user's columns to the engine, and its reading through the likelihood, if there is one.
@@ -85,7 +88,16 @@ class StreamingModel(Forecasting):
     def _catch_up(self) -> None:
         """Do whatever work is still due before the next row."""
 
+    def _check_inputs(self, inputs: Inputs) -> None:
+        """Raise unless the engine can take these `inputs`, which hold text."""
+        raise ValueError(f"{type(self).__name__} takes only numbers as inputs. Use StreamGP, or encode the text.")
+
+    def _widen(self) -> None:
+        """Take on the columns that have just been added to the inputs, as zeros in all earlier rows."""
+
     def _begin(self, inputs: Inputs, dated: bool) -> None:
+        if inputs.texts:
+            self._check_inputs(inputs)
         self._start(inputs, dated)
         self._inputs, self._clock.dated = inputs, dated
         self._events = EventLog(inputs.count > 0, dated)
@@ -130,7 +142,7 @@ class StreamingModel(Forecasting):
         """
         with self._lock:
             time, dated = self._clock.read_one(t)
-            inputs = self._inputs or Inputs.of_row(x)
+            inputs = self._inputs or inputs_of(x, True)
             row, model = inputs.row(x), self if self._inputs else self._started(inputs, dated)
             latent = model._predict_row(row, time)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
@@ -142,7 +154,7 @@ class StreamingModel(Forecasting):
 
     def _query(self, X: Any, t: Any) -> tuple[Any, Array, Array]:
         """Return a started model, and the inputs and times to predict."""
-        inputs = self._inputs or Inputs.of_table(X)
+        inputs = self._inputs or inputs_of(X, False)
         table = inputs.table(X, len(t) if np.ndim(t) else None)
         if np.ndim(t):
             times, dated = self._clock.read(t, len(table))
@@ -165,15 +177,17 @@ class StreamingModel(Forecasting):
             This reading's known error, used in place of the learned noise.
         """
         with self._lock:
-            inputs, clock, given = self._inputs or Inputs.of_row(x), self._clock, t is not None
+            inputs, clock, given = self._inputs or inputs_of(x, True), self._clock, t is not None
+            if inputs.texts and x is not None and inputs.stages(x, True):
+                return self._learn_new_label(x, y, t, noise_std)
             row = np.full(inputs.count, nan) if x is None and given and inputs.count else inputs.row(x)
             target = one_number(y, "y")
             noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
             time, dated = clock.read_one(t)
             if self._likelihood is not None:
                 target, noise = self._likelihood.to_latent(target, noise)
-            late = given and inputs.count and clock.latest is not None and time <= clock.latest
-            if self._inputs is None or (late and isnan(row[0])) or (given and clock.stray(time) is not None):
+            blank = inputs.count and isnan(row[0]) and isnan(row[-1])
+            if self._inputs is None or (given and (blank or clock.stray(time) is not None)):
                 rows = row[None], *np.array([[target], [time], [noise]])
                 return self._observed(self._one(self._learn_rows(self._learn, inputs, dated, given, *rows).item()))
             # Holding signals off would add half to a row's cost, so an interrupted row is finished afterwards.
@@ -193,15 +207,31 @@ class StreamingModel(Forecasting):
             self._pace.add(1, perf_counter() - began)
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
+    def _learn_new_label(self, x: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
+        """Learn one row whose text is new, as a table of one row."""
+        X = (
+            x
+            if hasattr(x, "columns")
+            else [dict(x.items())]
+            if hasattr(x, "items")
+            else np.asarray(x, object).reshape(1, -1)
+        )
+        return self.learn_many(X, [one_number(y, "y")], None if t is None else [t], noise_std)[0]
+
     def learn_many(self, X: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
         """Learn rows in order, with exactly the results of a loop of `learn_one`, as arrays."""
         return self._learn_with(self._learn, X, y, t, noise_std)
 
     def _learn_with(self, learn: Any, X: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
         """Check many rows and pass them to `learn`, a function like `_learn`."""
-        inputs, targets = self._inputs or Inputs.of_table(X), vector(y, "y")
+        inputs, targets = self._inputs or inputs_of(X, False), vector(y, "y")
         labels_alone = X is None and t is not None and inputs.count
-        table = np.full((len(targets), inputs.count), nan) if labels_alone else inputs.table(X, len(targets))
+        stages = [] if X is None else inputs.stages(X, False)
+        last = stages[-1][1] if stages else inputs
+        table = np.full((len(targets), inputs.count), nan) if labels_alone else last.table(X, len(targets))
+        if stages:
+            self._check_inputs(last)
+            learn = partial(self._learn_in_stages, learn, stages)
         noise = noise_variances(noise_std, len(targets))
         times, dated = self._clock.read(t, len(targets))
         if self._likelihood is not None:
@@ -212,16 +242,25 @@ class StreamingModel(Forecasting):
         latent.bad_inputs = self._named(latent.bad_inputs)
         return self._observed(latent)
 
+    def _learn_in_stages(self, learn: Any, stages: list[tuple[int, Inputs]], X: Array, *rest: Array) -> Array:
+        """Pass rows to `learn`, and take on other inputs at the row of each stage. `X` has the last one's columns."""
+        results, begin = [], 0
+        for end, inputs in [*stages, (len(X), None)]:
+            assert self._inputs is not None
+            table = np.ascontiguousarray(X[begin:end, : self._inputs.count])
+            results.append(learn(table, *(values[begin:end] for values in rest)))
+            if inputs is not None:
+                before, self._inputs, begin = self._inputs, inputs, end
+                if inputs.count > before.count:
+                    self._widen()
+        return np.concatenate(results, dtype=RESULT)
+
     def _learn_rows(
         self, learn: Any, inputs: Inputs, dated: bool, given: bool, X: Array, y: Array, t: Array, noise: Array
     ) -> Array:
         """Learn checked rows, all or none. `given` says that the user gave the times."""
         clock, doubted = replace(self._clock, dated=dated, gaps=list(self._clock.gaps)), []
-        timed = np.arange(len(t))
-        if given and inputs.count and (alone := np.isnan(X).all(axis=1) & ~np.isnan(y)).any():
-            # A late label on its own says nothing of the rows' clock.
-            latest = np.maximum.accumulate(np.append(-np.inf if clock.latest is None else clock.latest, t))
-            timed = timed[~alone | (t > latest[:-1])]
+        timed = self._on_clock(X, y, t) if given and inputs.count else np.arange(len(t))
         for index, stray in (clock.advance(t[timed], given) if len(timed) else {}).items():
             clock.warn_of(stray, is_doubted := stray == t[timed[index]])
             doubted += [timed[index]] if is_doubted else []
@@ -238,6 +277,21 @@ class StreamingModel(Forecasting):
             self._pace.add(len(y), perf_counter() - began)
             self._clock = clock
         return results
+
+    def _awaits_labels(self) -> bool:
+        """Whether the latest row of inputs came without its label."""
+        return False
+
+    def _on_clock(self, X: Array, y: Array, t: Array) -> Array:
+        """Return the rows whose times are the stream's: all but labels that come on their own, by another clock."""
+        rows, blank, labelled = np.arange(len(t)), np.isnan(X).all(axis=1), ~np.isnan(y)
+        if not (blank & labelled).any():
+            return rows
+        awaited = np.append(~labelled, self._inputs is not None and self._awaits_labels())
+        alone = blank & labelled & awaited[np.maximum.accumulate(np.where(blank, -1, rows))]
+        start = -np.inf if self._clock.latest is None else self._clock.latest
+        late = t <= np.maximum.accumulate(np.append(start, np.where(alone, -np.inf, t)))[:-1]
+        return rows[~(alone | (blank & labelled & late))]
 
     @contextmanager
     def _undone_if_stopped(self) -> Iterator[None]:

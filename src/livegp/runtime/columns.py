@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.spelling import fold
 from livegp.runtime.batch import Batch
 from livegp.tables import Table, TableError
-from livegp.tables.names import clean, fold, listing, split_list
+from livegp.tables.names import clean, listing, split_list
 from livegp.tables.options import quoted
 
 ANY_NUMBER = "<number>"  # the field that a watch awaits

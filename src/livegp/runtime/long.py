@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from livegp.core.arrays import LARGEST, Array
+from livegp.core.spelling import fold
 from livegp.runtime.batch import Batch, Item
 from livegp.runtime.columns import Columns
 from livegp.runtime.reading import BatchReader
 from livegp.runtime.tags import BAD, GOOD, settle, tag_code
 from livegp.tables import Table, TableError
-from livegp.tables.names import clean, fold, listing
+from livegp.tables.names import clean, listing
 from livegp.tables.numbers import is_missing
 from livegp.tables.options import quoted
 from livegp.tables.rows import Rejection, Rows

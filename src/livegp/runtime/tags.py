@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.spelling import fold
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.labs import Labs
 from livegp.runtime.pivot import TARGET, VALUE, Grid, step_of
 from livegp.runtime.seen import key_code
 from livegp.tables import TableError
-from livegp.tables.names import fold, listing
+from livegp.tables.names import listing
 
 GOOD, BAD = -1.0, -2.0  # qualities that speak for themselves. Any other is good if it is the commonest
 

@@ -87,6 +87,7 @@ HOMES = {
     "online.Inputs": "online.features.columns:Inputs",
     "online.Paths": "online.trends:Paths",
     "online.Scores": "online.scores:Scores",
+    "online.TextInputs": "online.features.texts:TextInputs",
     "online.Waiting": "online.features.waiting:Waiting",
     "optimize.Belief": "optimize.surrogates:Selection",
     "optimize.Best": "optimize.trials:Best",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.tables.names import fold
+from livegp.core.spelling import fold
 from livegp.tables.numbers import Problems, is_number
 from livegp.tables.options import TableError, quoted
 from livegp.tables.rows import Rows

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from livegp.core.spelling import fold
 from livegp.tables.layout import Layout, Record, filled_width, is_comment, is_value, uncommented
-from livegp.tables.names import fold, without_unit
+from livegp.tables.names import without_unit
 from livegp.tables.numbers import is_missing
 
 _PROBED_ROWS = 25  # enough for a clear majority

@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from livegp.core.spelling import fold
 from livegp.tables.layout import is_comment
-from livegp.tables.names import fold
 from livegp.tables.numbers import Numeral
 from livegp.tables.options import TableError
 from livegp.tables.rows import MAX_COLUMNS, SAMPLE_LINES, Contents, Rows

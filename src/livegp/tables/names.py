@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from livegp.core.spelling import fold
 from livegp.tables.options import TableError, quoted
 
 _UNIT = re.compile(r"\s*[(\[,/].*", re.DOTALL)
@@ -15,11 +16,6 @@ _LISTED = 12  # names that fit in two lines of a message
 def clean(name: str) -> str:
     """`name` on one line, without padding or control characters."""
     return " ".join(unicodedata.normalize("NFC", _CONTROL.sub(" ", name)).split())
-
-
-def fold(name: str) -> str:
-    """A form in which letter case, spacing and Unicode spelling make no difference."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def without_unit(name: str) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.spelling import fold
 from livegp.tables.clock import TimeReader
-from livegp.tables.names import clean, fold, split_list
+from livegp.tables.names import clean, split_list
 from livegp.tables.numbers import Problems
 from livegp.tables.opening import open_table
 from livegp.tables.options import ReadOptions, TableError, quoted

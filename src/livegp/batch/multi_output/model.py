@@ -20,12 +20,12 @@ from livegp.batch.base import (
 from livegp.batch.inputs import is_one_row
 from livegp.batch.multi_output.outputs import MOST_MODELLED, Readout, read_outputs
 from livegp.batch.regression.diagnosis import judged, regression_signs
-from livegp.batch.regression.model import MOST_DRAWS, GPRegressor, Gradient, OutlierWarning, warn_of_outliers
+from livegp.batch.regression.model import MOST_DRAWS, GPRegressor, OutlierWarning, warn_of_outliers
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, whole
 from livegp.core.health import Health
 from livegp.core.parameters import Parameter
-from livegp.core.prediction import Prediction
+from livegp.core.prediction import Gradient, Prediction
 from livegp.core.progress import progress, stage
 from livegp.inference.outliers import far
 from livegp.inference.outputs.search import (

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -17,7 +17,7 @@ from livegp.batch.targets import read_rows
 from livegp.core.arrays import Array
 from livegp.core.checks import noise_variances, whole
 from livegp.core.health import Health
-from livegp.core.prediction import Prediction
+from livegp.core.prediction import Gradient, Prediction
 from livegp.inference.exact import Data
 from livegp.inference.large.rows import sampled
 from livegp.inference.large.table import VALIDATION_ROWS
@@ -41,13 +41,6 @@ def warn_of_outliers(where: list[str]) -> None:
     if where:
         message = f"Left out as gross outliers, counting from 0: {listed(where)}. To keep them, pass outliers='keep'."
         warnings.warn(message, OutlierWarning, stacklevel=3)
-
-
-class Gradient(NamedTuple):
-    """The slopes of a prediction's `mean` and `std` in each input, both of shape ``(rows, inputs)``."""
-
-    mean: Array
-    std: Array
 
 
 class GPRegressor(RegressorMixin, TableModel):

@@ -19,6 +19,7 @@ from livegp.online.enkf.options import Options
 from livegp.online.enkf.paths import joint_prediction
 from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
+from livegp.online.reasons import TYPICAL_ROWS
 
 MOST_SAMPLE_ROWS = 5_000
 _MOST_CELLS = 10_000_000  # members times inducing points
@@ -149,6 +150,13 @@ class EnKFGP(StreamingModel):
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         return Prediction(*self._filter.predict(new_row(x, t))[0].item()[: len(MOMENTS)])
+
+    def _typical(self) -> tuple[Array, float, float]:
+        ranges = self._filter.ranges
+        size = TYPICAL_ROWS * ranges["seen"].any(), len(ranges)
+        draws = np.random.default_rng(self.random_state).standard_normal(size)
+        rows = np.clip(ranges["center"] + draws * np.sqrt(ranges["variance"]), ranges["low"], ranges["high"])
+        return rows, float(self._filter.detector["variance"][0]), self._clock.latest or 0.0
 
     def _covariance(self, X: Array, t: Array) -> Array:
         members, residual, noise = joint_prediction(self._filter, X, t)

@@ -24,7 +24,10 @@ def depends_on_inputs(period: float, t: Array, X: Array, y: Array, known: bool) 
     """
     X, y = np.nan_to_num(standardized(X)), standardized(y)
     waves = phases(period / np.arange(1, tuned.GATED_HARMONICS + 1), t)
-    additive, noise = np.column_stack([np.ones(len(y)), waves, shapes(X)]), Noise.white(len(y))
+    additive, noise = (
+        np.column_stack([np.ones(len(y)), waves, shapes(X, tuned.PRESENT_BENDS * (X.shape[1] <= tuned.MOST_CURVED))]),
+        Noise.white(len(y)),
+    )
     fit = Fit.of(noise.whiten(additive), noise.whiten(y), noise.variance)
     # The input whose products with the waves best match what is left.
     gains = fit.gains(noise.whiten((X[:, :, None] * waves[:, None]).reshape(len(y), -1)))

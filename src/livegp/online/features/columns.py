@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import hypot
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ MOST_INPUTS = 256  # a refit learns a length scale for each, from a few hundred 
 _NO_INPUTS = np.empty(0)
 
 
-def _as_named(data: Any) -> Mapping[Any, Any] | None:
+def as_named(data: Any) -> Mapping[Any, Any] | None:
     """Return a dict, a frame or a pandas row by column name, and None for data without names."""
     if isinstance(data, Mapping):
         return data
@@ -31,6 +31,7 @@ class Inputs:
 
     count: int
     names: tuple[Any, ...] | None = None
+    texts: ClassVar[tuple[int, ...]] = ()  # the positions of inputs that are text
 
     def __post_init__(self) -> None:
         if self.count > MOST_INPUTS:
@@ -46,12 +47,12 @@ class Inputs:
     @property
     def column_names(self) -> tuple[str, ...]:
         """The same, for a sentence."""
-        return tuple(str(key) if self.names else f"x[{key}]" for key in self.keys)
+        return tuple(str(key) if isinstance(key, str) else f"x[{key}]" for key in self.keys)
 
     @classmethod
     def of_row(cls, x: Any) -> "Inputs":
         """Describe the inputs of one row."""
-        named = _as_named(dict(x.items()) if hasattr(x, "iloc") else x)
+        named = as_named(dict(x.items()) if hasattr(x, "iloc") else x)
         if named is not None:
             return cls(len(named), tuple(named))
         return cls(0 if x is None else numbers(x, "x").size)
@@ -59,7 +60,7 @@ class Inputs:
     @classmethod
     def of_table(cls, X: Any) -> "Inputs":
         """Describe the inputs of many rows. A flat array is one input."""
-        named = _as_named(X)
+        named = as_named(X)
         if named is not None or X is None or (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
             return cls.of_row(X[0] if isinstance(X, list | tuple) else named)
         shape = numbers(X, "X").shape
@@ -82,7 +83,7 @@ class Inputs:
                     return np.array(x, float)
         except (KeyError, TypeError, OverflowError):
             pass  # the full check below names the cause
-        named = _as_named(dict(x.items()) if hasattr(x, "iloc") else x)
+        named = as_named(dict(x.items()) if hasattr(x, "iloc") else x)
         array = _NO_INPUTS if x is None else numbers(x, "x") if named is None else self._by_name(named)
         if array.size != self.count or (array.ndim > 1 and array.shape[-1] != self.count):
             raise ValueError(
@@ -93,7 +94,7 @@ class Inputs:
 
     def table(self, X: Any, rows: int | None) -> Array:
         """Return many rows as ``(rows, count)`` floats. `rows` is the length of the target or times, if known."""
-        named = _as_named(X)
+        named = as_named(X)
         if X is None or (named is not None and not named):
             if rows is None:
                 raise ValueError("Give X, or t for a model whose only input is time.")
@@ -111,6 +112,10 @@ class Inputs:
         if rows is not None and len(array) != rows:
             raise ValueError(f"X has {len(array)} rows, but there are {rows} targets, times or steps. They must match.")
         return array
+
+    def stages(self, data: Any, one: bool) -> list[tuple[int, "Inputs"]]:
+        """Return the rows of `data`, or of `one` row, that change the columns, each with the inputs from there on."""
+        return []
 
     def _by_name(self, named: Mapping[Any, Any]) -> Array:
         if self.names is None and named:

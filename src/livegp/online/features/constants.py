@@ -33,7 +33,8 @@ SETTLED_NATS = 0.3  # a step that gains less is the last
 NUDGE = 0.02  # of a trusted move, for finite differences
 
 # The regression that judges them, on standardised columns
-SHAPE_VARIANCES = (1.0, 0.03, 0.005, 0.001)  # prior, of Hermite polynomials of degree 1 to 4
+BENDS, PRESENT_BENDS = 7, 4  # half waves across a response's range, and across an input's own
+BEND_SIZE, BEND_DECAY = 1.0, 0.5  # the prior deviation of the k-th is the first times the second to the k; measured
 SHAPE_REACH = 3.0  # deviations, beyond which only the straight line goes on
 MOST_CURVED = 16  # with more inputs than this, their present values enter as straight lines alone
 NOISE_ORDER, NOISE_DOF = 2, 8  # of the autoregression and the Student-t that describe the residuals; measured

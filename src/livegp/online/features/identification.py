@@ -11,7 +11,7 @@ from livegp.online.features.search import Labels, Search
 
 
 class Identified(NamedTuple):
-    """The responses; how many of the latest labels fit the known ones badly, or 0; and whether new ones explain that."""
+    """The responses; how many of the latest labels fit the known ones badly, or 0; and whether new ones fit those."""
 
     responses: list[Response]
     misfits: int = 0
@@ -35,7 +35,7 @@ def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Re
     """
 
     def scaled(responses: list[Response], factor: float) -> list[Response]:
-        return sorted(Response(j, dead_time * factor, lag * factor) for j, dead_time, lag in responses)
+        return [Response(j, dead * factor, lag * factor) for j, dead, lag in sorted(responses, key=lambda r: r.input)]
 
     start = scaled(known, 1 / step)
     search = Search(times, X, labels, step, start)

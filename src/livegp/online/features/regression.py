@@ -15,13 +15,16 @@ from livegp.online.features import constants as tuned
 _ORDER = tuned.NOISE_ORDER
 
 
-def shapes(z: Array) -> Array:
-    """Return the straight line and the bends of standardised columns `z`, scaled so that their weights are N(0, 1)."""
+def shapes(z: Array, bends: int) -> Array:
+    """Return standardised columns `z`, and so many cosines of each, scaled so that their weights are N(0, 1)."""
     z = z.reshape(len(z), -1)
-    u = np.clip(z, -tuned.SHAPE_REACH, tuned.SHAPE_REACH)
-    square = u * u
-    hermite = z, (square - 1) / 2**0.5, u * (square - 3) / 6**0.5, (square * (square - 6) + 3) / 24**0.5
-    return np.hstack([column * size**0.5 for column, size in zip(hermite, tuned.SHAPE_VARIANCES, strict=True)])
+    waves = [
+        np.ones_like(z),
+        np.sin(np.clip(z, -tuned.SHAPE_REACH, tuned.SHAPE_REACH) * (np.pi / 2 / tuned.SHAPE_REACH)),
+    ]
+    while len(waves) <= bends:  # Chebyshev's recurrence gives the higher ones
+        waves.append(2 * waves[1] * waves[-1] - waves[-2])
+    return np.hstack([z, *(waves[k] * (tuned.BEND_SIZE * tuned.BEND_DECAY**k) for k in range(1, bends + 1))])
 
 
 class Noise(NamedTuple):

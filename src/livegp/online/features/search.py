@@ -12,7 +12,6 @@ from livegp.online.features import constants as tuned
 from livegp.online.features.regression import Fit, Noise, shapes
 from livegp.online.features.responses import Response, response_at, through_lag
 
-_SHAPES = len(tuned.SHAPE_VARIANCES)
 _MEAN_SIZE = 10.0  # the constant's prior deviation, wide enough for residuals that wander
 
 
@@ -42,7 +41,7 @@ class Search:
         self.times, self.X, self.t = (times - times[0]) / step, _complete(X), (labels.t - times[0]) / step
         self.y, self.errors = (labels.y - center) / self._spread, labels.errors / self._spread
         present = self.X[self._rows(0.0)]
-        curved = shapes(present)[:, : None if X.shape[1] <= tuned.MOST_CURVED else X.shape[1]]
+        curved = shapes(present, tuned.PRESENT_BENDS * (X.shape[1] <= tuned.MOST_CURVED))
         self.present = np.column_stack([np.full(len(present), _MEAN_SIZE), curved])
         self.longest = (
             min(tuned.LONGEST_DEAD_TIME, tuned.DEAD_TIME_SHARE * self.times[-1]),
@@ -64,21 +63,26 @@ class Search:
     def _use(self, noise: Noise) -> None:
         self.noise, self._white, self._white_y = noise, noise.whiten(self.present), noise.whiten(self.y)
 
+    def _blocks(self, responses: list[Response]) -> list[Array]:
+        """Return each response's columns. Only an input's first has bends, or a copy would gain by its curve."""
+        inputs = [response.input for response in responses]
+        return [self._shapes(r)[:, : 1 if r.input in inputs[:k] else None] for k, r in enumerate(responses)]
+
     def _shapes(self, response: Response) -> Array:
         if response not in self._columns:
             series = response_at(self.times, self.X, response, np.maximum(self.t, response.dead_time))
             series -= series.mean()
-            self._columns[response] = shapes(series / (np.sqrt(series @ series / len(series)) + 1e-12))
+            self._columns[response] = shapes(series / (np.sqrt(series @ series / len(series)) + 1e-12), tuned.BENDS)
         return self._columns[response]
 
     def fit(self, responses: list[Response], *more: Array) -> Fit:
         """Fit the labels by the present inputs, `responses`, and `more` columns that are already white."""
-        columns = np.column_stack([self._white, *(self.noise.whiten(self._shapes(r)) for r in responses), *more])
+        columns = np.column_stack([self._white, *map(self.noise.whiten, self._blocks(responses)), *more])
         return Fit.of(columns, self._white_y, self.noise.variance)
 
     def adapt(self, responses: list[Response], steps: int) -> None:
         """Fit the noise to what `responses` leave."""
-        columns = np.hstack([self.present, *map(self._shapes, responses)])
+        columns = np.hstack([self.present, *self._blocks(responses)])
         for _ in range(steps):
             self._use(Noise.of(self.y - columns @ self.fit(responses).weights, self.noise.weights))
 
@@ -144,16 +148,17 @@ class Search:
 
     def refine(self, responses: list[Response]) -> list[Response]:
         """Return `responses` after a few Gauss-Newton steps on all their dead times and lags."""
-        fit, first = self.fit(responses), self.present.shape[1]
+        fit = self.fit(responses)
+        starts = np.cumsum([self.present.shape[1], *(block.shape[1] for block in self._blocks(responses))])
         for _ in range(tuned.REFINEMENTS if responses else 0):
             slopes = np.column_stack(
                 [
-                    (self._shapes(self._moved(response, nudge)) - self._shapes(response)) @ weights / tuned.NUDGE
-                    for response, weights in zip(responses, fit.weights[first:].reshape(-1, _SHAPES), strict=True)
+                    (self._shapes(self._moved(response, nudge)) - self._shapes(response))[:, : len(weights)] @ weights
+                    for response, weights in zip(responses, np.split(fit.weights, starts)[1:-1], strict=True)
                     for nudge in tuned.NUDGE * np.eye(2)
                 ]
             )
-            slopes = self.noise.whiten(slopes)
+            slopes = self.noise.whiten(slopes / tuned.NUDGE)
             pinned = (np.ravel([response[1:] for response in responses]) == 0) & (fit.residuals @ slopes < 0)
             moves = self.fit(responses, slopes * ~pinned).weights[-slopes.shape[1] :].reshape(-1, 2).clip(-2, 2)
             for share in 1.0, 1 / 3:

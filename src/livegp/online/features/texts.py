@@ -4,7 +4,7 @@ The second label takes the text's own place, and later ones are added at the end
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.checks import is_missing
-from livegp.core.spelling import label_key
+from livegp.core.spelling import fold
 from livegp.online.features.columns import MOST_INPUTS, Inputs, as_named
 
 MOST_LABELS = 32  # per column. Each costs a length scale; those that come later count as missing
@@ -26,7 +26,12 @@ def _columns(data: Any, one: bool) -> dict[Any, Any]:
     if not one and isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return {name: [row.get(name) for row in data] for name in data[0]}
     table = np.asarray(data, object)
-    return dict(enumerate(table.reshape(-1) if one else table.reshape(len(table), -1).T))
+    return dict(enumerate(table.reshape(-1) if one else table.T if table.ndim == 2 else [table]))
+
+
+def _label(value: Any) -> str:
+    """Return a value as a label, in which letter case makes no difference, and 3.0 is 3."""
+    return "" if is_missing(value) else fold(str(value).removesuffix(".0" if isinstance(value, float) else ""))
 
 
 def _holds_text(values: Any) -> bool:
@@ -36,7 +41,7 @@ def _holds_text(values: Any) -> bool:
 
 def inputs_of(data: Any, one: bool) -> Inputs:
     """Describe the inputs of `one` row, or of a table. A column that holds any text is a column of labels."""
-    columns = _columns(data, one) if data is not None and np.ndim(data) + one or as_named(data) else {}
+    columns = {} if getattr(getattr(data, "dtype", None), "kind", "O") in "fiub" else _columns(data, one)
     if not (texts := tuple(j for j, values in enumerate(columns.values()) if _holds_text(values))):
         return Inputs.of_row(data) if one else Inputs.of_table(data)
     plain = Inputs(len(columns), None if list(columns) == list(range(len(columns))) else tuple(columns))
@@ -48,11 +53,11 @@ class TextInputs(Inputs):
     """`count` is that of the columns of numbers that they become."""
 
     plain: Inputs = Inputs(0)  # noqa: RUF009
-    texts: tuple[int, ...] = ()  # the positions of the text columns
+    positions: tuple[int, ...] = ()  # of the text columns
     labels: tuple[tuple[int, str], ...] = ()  # each position and label, in the order that they appeared
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _layout(self) -> tuple[dict[tuple[int, str], int], list[int], Array]:
@@ -69,26 +74,28 @@ class TextInputs(Inputs):
     def keys(self) -> tuple[Any, ...]:
         return tuple(self.plain.keys[j] for j in self._layout[1])
 
-    def _labels(self, data: Any, one: bool) -> tuple[dict[Any, Any], dict[int, list[str | None]]]:
-        """Return the columns of `data`, and by position the labels in each text column."""
-        columns, found = _columns(data, one), {}
-        keys = self.plain.keys if self.plain.keys[0] in columns else list(columns)
+    @property
+    def texts(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.positions
+
+    def _labels(self, columns: dict[Any, Any]) -> dict[tuple[int, Any], list[str]]:
+        """Return the labels in each text column, by its position and its key among `columns`. Missing is empty."""
+        found = {}
         for j in self.texts:
-            if j < len(keys) and keys[j] in columns:  # if not, the check of the numbers will say what is amiss
-                values = np.asarray(columns[keys[j]], object).ravel().tolist()
-                spelt = {value: None if is_missing(value) else label_key(value) or None for value in set(values)}
-                found[j] = [spelt.get(value) for value in values]
-        return dict(zip(keys, map(columns.get, keys), strict=True)) | columns, found
+            key = self.plain.keys[j] if self.plain.keys[j] in columns else j
+            if key in columns:  # if not, the check of the numbers will say what is amiss
+                values = np.asarray(columns[key], object).ravel().tolist()
+                spelt = {value: _label(value) for value in set(values)}
+                found[j, key] = [spelt[value] for value in values]
+        return found
 
     def _encoded(self, data: Any, one: bool, rows: int | None) -> Array:
-        (columns, found), (numbers, owners, marks) = self._labels(data, one), self._layout
-        keys = list(columns)
-        for j, labels in found.items():
-            columns[keys[j]] = [numbers.get((j, label), np.nan) for label in labels]  # type: ignore[arg-type]
-        if list(columns) == list(range(len(columns))):
-            data = np.column_stack([np.ravel(np.asarray(values, object)) for values in columns.values()])
-        else:
-            data = {name: np.ravel(values) for name, values in columns.items()}
+        columns, (numbers, owners, marks) = _columns(data, one), self._layout
+        for (j, key), labels in self._labels(columns).items():
+            columns[key] = [numbers.get((j, label), np.nan) for label in labels]
+        data = {key: np.ravel(values) for key, values in columns.items()}
+        if list(data) == list(range(len(data))):
+            data = np.column_stack(list(data.values()))
         table = self.plain.table(data, rows)[:, owners]
         marked = np.isin(owners, self.texts) & ~np.isnan(table)
         return np.ascontiguousarray(np.where(marked, table == marks, table))
@@ -102,9 +109,9 @@ class TextInputs(Inputs):
     def stages(self, data: Any, one: bool) -> list[tuple[int, Inputs]]:
         firsts = {
             (labels.index(label), j, label)
-            for j, labels in self._labels(data, one)[1].items()
+            for (j, _), labels in self._labels(_columns(data, one)).items()
             for label in list(dict.fromkeys(labels))[: 2 * MOST_LABELS]
-            if label is not None and (j, label) not in self._layout[0]
+            if label and (j, label) not in self._layout[0]
         }
         inputs, stages = self, {}
         for row, j, label in sorted(firsts):

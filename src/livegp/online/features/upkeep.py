@@ -49,6 +49,13 @@ def with_room(history: History, oldest: float) -> History:
     return history._replace(**arrays)
 
 
+def with_inputs(history: History, count: int) -> History:
+    """Return the history with `count` inputs, of which the new ones were zero so far."""
+    more = count - history.inputs.shape[1]
+    runs = np.append(history.runs, np.zeros(more, history.runs.dtype))
+    return history._replace(runs=runs, inputs=np.pad(history.inputs, ((0, 0), (0, more))))
+
+
 def with_responses(history: History, responses: Sequence[Response]) -> History:
     """Return the history with these responses, computed over all of its rows."""
     (times, X), records = rows_of(history), np.zeros(len(responses), RESPONSE)

@@ -11,6 +11,7 @@ from livegp.core.checks import check_choice, one_number, whole
 from livegp.core.prediction import Prediction
 from livegp.online.clock import Clock
 from livegp.online.features.columns import Inputs
+from livegp.online.features.texts import inputs_of
 from livegp.online.locking import Locked
 
 MOST_STEPS = 1_000_000  # of a forecast: some seconds of work
@@ -41,7 +42,7 @@ class Forecasting(Locked, ABC):
 
     def _future(self, steps: int, X: Any, most: int) -> tuple[Self, Array, Array]:
         steps = whole("steps", steps, 1, most)
-        inputs = self._inputs or Inputs.of_table(X)
+        inputs = self._inputs or inputs_of(X, False)
         table = np.full((steps, inputs.count), nan) if X is None else inputs.table(X, steps)
         if self._clock.doubted is not None:
             self._clock.warn_of(self._clock.doubted, True)

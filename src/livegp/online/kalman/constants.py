@@ -64,6 +64,7 @@ MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter
 FINE_STRUCTURE, FINER_SCALES = 0.6, (3, 12, 50, 200)  # neighbours' share of the errors' variance; a factor of 4 apart
 STALE_ROWS = 50.0  # of age, for which an old row's residual variance counts once more as noise
 KNOWN_NOISE_ROWS = 256  # recent rows whose given noise stands for the next row's
+RECALIBRATE = 128  # rows under which new columns restart the calibration, as they can cut the errors tenfold
 
 # Calibration by horizon
 HORIZONS = (1.0, 2.5, 6.0, 20.0, 60.0)  # in usual intervals between labels, a factor of about 3 apart

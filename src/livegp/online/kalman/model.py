@@ -17,12 +17,12 @@ from livegp.core.threads import one_thread
 from livegp.kernels import Kernel
 from livegp.numerics.pinned import Pinned
 from livegp.online.base import StreamingModel
-from livegp.online.buffer import TIME
+from livegp.online.buffer import ERROR, HELD, INPUTS, NOISE, TIME, Y, learned
 from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
 from livegp.online.features.constants import SPARSE_ROWS
 from livegp.online.features.responses import Delay
-from livegp.online.features.upkeep import along_path, responses_of, with_room
+from livegp.online.features.upkeep import along_path, responses_of, with_inputs, with_room
 from livegp.online.features.waiting import Waiting
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman import loop
@@ -40,11 +40,16 @@ from livegp.online.kalman.learning.rewiring import rewired, searched
 from livegp.online.kalman.learning.schedule import Schedule
 from livegp.online.kalman.learning.terms import Extent, total
 from livegp.online.kalman.options import as_list, read_period, read_recipe
+from livegp.online.reasons import TYPICAL_ROWS
 from livegp.online.signs import matching_sign
 
 _NEVER = 2**62
 _OWN_PARTS = "status", "ranges", "history", "filter", "corrector"
 _CHUNK = 1 << 14  # rows between chances for Python to see Ctrl-C
+
+
+def _unit_scaling(inputs: Inputs) -> Scaling:
+    return Scaling(np.zeros(inputs.count + 1), np.ones(inputs.count + 1), (*inputs.keys, "time"))
 
 
 class StreamGP(StreamingModel):
@@ -132,7 +137,7 @@ class StreamGP(StreamingModel):
         return named_values(self._terms, self._refit.derived) if self._inputs and self._engine.status["rows"][0] else {}
 
     def delays(self) -> dict[Any, list[Delay]]:
-        """Return, for each input that acts through them, its dead times and lags, the shortest dead time first.
+        """Return, for each input that acts through them, its dead times and lags, the main pair first.
 
         They are in the units of `t`, which are rows if no times are given, and are `timedelta` objects for dates.
         """
@@ -169,7 +174,7 @@ class StreamGP(StreamingModel):
             raise ValueError(
                 "Without inputs, kernel and time_kernel are both over time. Pass their sum as one of them."
             )
-        scaling = Scaling(np.zeros(count + 1), np.ones(count + 1), (*(inputs.names or range(count)), "time"))
+        scaling = _unit_scaling(inputs)
         learner = Learner(recipe.terms(Extent(scaling, 1.0, 1.0, 1.0), []))
         filter = build_filter(learner.terms, scaling, 0.0, InducingSet.empty(count), recipe.copies)
         self._refit = Refit(
@@ -181,6 +186,63 @@ class StreamGP(StreamingModel):
         self._use(
             new_engine(recipe, not learner.free(), self._detector, self._scorecard, self._refit.memory.ring, filter)
         )
+
+    def _check_inputs(self, inputs: Inputs) -> None:
+        if self._recipe.kernel is not None or np.ndim(self._recipe.inducing):
+            raise ValueError(
+                f"Input {inputs.keys[inputs.texts[0]]!r} is text, which needs the default kernel and inducing points. "
+                "Leave those options out, or give the labels as numbers."
+            )
+
+    def _widen(self) -> None:
+        assert self._inputs is not None
+        history, rows = with_inputs(self._engine.history, self._inputs.count), int(self._engine.status["rows"][0])
+        if rows:
+            self._use(rewired(self._engine, self._refit, history, self._inputs.keys))
+            self._advance(rows, at_once=True)
+        else:
+            waiting = self._waiting
+            self._start(self._inputs, bool(self._clock.dated))
+            self._use(self._engine._replace(history=history))
+            self._waiting = waiting
+
+    def _owners(self) -> list[Any]:
+        keys, history = super()._owners(), self._engine.history
+        return [*keys, *(keys[j] for j in history.responses["input"]), *[None] * (2 * len(history.periods))]
+
+    def _typical(self) -> tuple[Array, float, float]:
+        stop = int(self._engine.status["rows"][0])
+        rows = learned(self._refit.memory.rows(stop, stop - TYPICAL_ROWS))
+        columns = np.where(np.isnan(rows[:, INPUTS:]), self._engine.ranges["center"], rows[:, INPUTS:])
+        return columns, float(rows[:, Y].var()) if len(rows) else 0.0, float(self._engine.filter.clocks[0, NOW_TIME])
+
+    def _columns(self, X: Array, t: Array) -> Array:
+        columns = np.empty((len(t), len(self._engine.ranges)))
+        for row, x, time in zip(columns, X, t.tolist(), strict=True):
+            self._predict_row(x, time)
+            row[:] = self._engine.live.inputs
+        return columns
+
+    def _function(self, columns: Array, t: Array) -> Array:
+        plain = self._engine._replace(status=self._engine.status.copy(), live=new_draft(self._engine.filter))
+        plain.status["adaptive"], nothing, out = False, np.full(len(t), nan), np.empty(len(t), RESULT)
+        loop.run_rows(Pinned(plain), columns, nothing, t, nothing, False, out, 0, len(t))
+        return out
+
+    def gain_over_time(self) -> float:
+        """Return the share by which the inputs cut the error of a model that has only the time; NaN while unknown.
+
+        Each of the latest 2,048 readings is predicted from those before it, and the mean absolute errors compared.
+        """
+        stop = int(self._engine.status["rows"][0]) if self._inputs and self._inputs.count else 0
+        if stop < tuned.EARLY // 2:
+            return nan
+        rows, alone = self._engine.ring.take(np.arange(max(stop - RING, 0), stop), axis=0, mode="wrap"), StreamGP()
+        alone._begin(Inputs(0), bool(self._clock.dated))
+        alone._learn(np.empty((len(rows), 0)), rows[:, Y].copy(), rows[:, TIME].copy(), rows[:, NOISE].copy())
+        judged = np.flatnonzero(rows[: alone._engine.status["rows"][0], HELD] == 0)[len(rows) // 4 :]
+        errors, without = (np.abs(ring[judged, ERROR]).sum() for ring in (rows, alone._engine.ring))
+        return float(1 - errors / without) if without else nan
 
     def _use(self, engine: Engine) -> None:
         self._engine, self._pinned = engine, Pinned(engine)
@@ -215,6 +277,11 @@ class StreamGP(StreamingModel):
                 refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
         self._advance(rows, at_once=rows <= tuned.EARLY or self._is_sparse())
 
+    def _awaits_labels(self) -> bool:
+        history = self._engine.history
+        count = int(history.cursor["count"][0])
+        return count > 0 and not history.entries["labelled"][count - 1]
+
     def _is_sparse(self) -> bool:
         """Whether many rows of inputs come between two labels."""
         cursor = self._engine.history.cursor[0]
@@ -229,7 +296,7 @@ class StreamGP(StreamingModel):
             found, telling = searched(history, refit, rows)
         schedule.searched(rows, telling, self._is_sparse())
         if found is not history:
-            self._use(rewired(self._engine, refit, found, refit.scaling.names[: history.inputs.shape[1]]))
+            self._use(rewired(self._engine, refit, found, self._inputs.keys))
         return found is not history
 
     def _advance(self, rows: int, at_once: bool) -> None:
@@ -280,11 +347,11 @@ class StreamGP(StreamingModel):
     def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
         # The call and the append both happen in C, so no signal handler can come between them.
         stepped += starmap(self._run_row, ((self._pinned, x, y, t, noise, True),))
-        mean, std, latent_std, dof, z, alarm, shift, learned, bad, due = stepped[0]
+        mean, std, latent_std, dof, z, alarm, shift, taken, bad, due = stepped[0]
         if due:
             with Uninterrupted():
                 self._work()
-        return Prediction(mean, std, latent_std, dof, z, alarm, shift, learned, False, self._named(bad) if bad else "")
+        return Prediction(mean, std, latent_std, dof, z, alarm, shift, taken, False, self._named(bad) if bad else "")
 
     def _catch_up(self) -> None:
         self._work()

@@ -161,6 +161,7 @@ class Refit:
             (earlier := Learner(self.earlier_terms)).adopt(terms, True, sources)
             self.earlier_terms = earlier.terms
         widened = sources is not None and bool((sources < 0).any())
+        self.struck |= widened and stop - self.memory.first < tuned.RECALIBRATE
         if self.change_point >= 0:
             self.learner.forget()
         many = self.scaling.center.size > tuned.MANY_INPUTS + 1

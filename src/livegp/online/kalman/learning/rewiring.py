@@ -16,8 +16,8 @@ from livegp.online.features import constants as tuned
 from livegp.online.features.calendar import depends_on_inputs, phases
 from livegp.online.features.history import History
 from livegp.online.features.identification import identify
-from livegp.online.features.search import Labels
 from livegp.online.features.responses import response_at
+from livegp.online.features.search import Labels
 from livegp.online.features.upkeep import covers, responses_of, rows_of, with_responses
 from livegp.online.kalman.engine import Engine, new_draft
 from livegp.online.kalman.filter.build import InducingSet, build_filter

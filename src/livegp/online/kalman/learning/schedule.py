@@ -39,7 +39,7 @@ class Schedule:
         return rows >= self.search or changed
 
     def searched(self, rows: int, telling: int, sparse: bool) -> None:
-        """Plan the next search, for when the labels that are `telling` have grown. `sparse` ones bring refits sooner."""
+        """Plan the next search, once the `telling` labels have grown. `sparse` ones bring refits sooner."""
         if sparse:
             self.search = rows + max(int((SPARSE_GROWTH - 1) * min(telling, MOST_LABELS)), tuned.CHANGE_DELAY)
             self.regular = min(self.regular, self.search)
