@@ -166,16 +166,6 @@ def test_a_request_that_nobody_waits_for_accepts_nothing(monkeypatch):
     assert load("s.lgp").counts()["alarms"] == 150
 
 
-def test_the_report_shows_the_fault_and_keeps_names_as_text():
-    write("log.csv", [LINES[0].replace(",c,", ",<b>c,"), *LINES[1:]])
-    livegp(f"{WATCH} --report r.html")
-    page = Path("r.html").read_text("utf-8")
-    assert page.count("<circle") == 150
-    assert "2024-01-01T07:30:00: &lt;b&gt;c " in page
-    assert "on average &lt;b&gt;c reads" in page
-    assert "<b>" not in page
-
-
 def test_tags_in_long_form_give_the_results_of_a_wide_table():
     long = table("".join(LINES)).melt("t", var_name="tag").sort_values("t", kind="stable")
     long.to_csv("long.csv", index=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, isnan
 from typing import Any
 
 
@@ -30,6 +30,10 @@ class Sign:
     def __post_init__(self) -> None:
         object.__setattr__(self, "value", float(self.value))
         object.__setattr__(self, "ok", bool(self.ok))
+
+
+def _verdict(sign: Sign) -> str:
+    return "CHECK" if not sign.ok else "n/a" if isnan(sign.value) else "ok"
 
 
 class Health:
@@ -64,7 +68,7 @@ class Health:
     def __repr__(self) -> str:
         width = max(map(len, self._signs), default=0)
         return "\n".join(
-            f"{'ok' if s.ok else 'CHECK':5}  {s.name:{width}}  {f'{s.value:.3g}' if isfinite(s.value) else '-':>9}  "
+            f"{_verdict(s):5}  {s.name:{width}}  {f'{s.value:.3g}' if isfinite(s.value) else '-':>9}  "
             f"{s.advice}".rstrip()
             for s in self
         )

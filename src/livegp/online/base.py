@@ -28,7 +28,7 @@ from livegp.online.features.texts import inputs_of
 from livegp.online.forecasting.interface import Forecasting
 from livegp.online.reasons import Explaining
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
-from livegp.online.signs import pace_sign, path_sign, row_signs
+from livegp.online.signs import pace_sign, path_sign, row_signs, sensor_sign
 from livegp.online.trends import Pace, Paths
 
 _UNMATCHED = (
@@ -320,4 +320,5 @@ class StreamingModel(Forecasting, Explaining):
     def health(self) -> Health:
         """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
         rows = Health(row_signs(recent_rows(self._scorecard)))
-        return Health([*rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
+        sensor = sensor_sign(self.events(), int(self._scorecard["rows"][0]))
+        return Health([sensor, *rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])

@@ -1,14 +1,16 @@
 """The health of a streaming model, judged on its latest rows. Limits widen by sampling error when rows are few."""
 
+from collections.abc import Sequence
 from math import nan, sqrt
 
 import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.health import Sign
-from livegp.online.trends import Pace, Paths
+from livegp.online.events.record import Event
+from livegp.online.trends import FEWEST_CALLS, FEWEST_TIMED, Pace, Paths
 
-_FEWEST = 50  # rows, below which sampling error is wider than every limit
+FEWEST_ROWS = 50  # below which sampling error is wider than every limit
 _SIGMAS = 3  # standard errors by which limits widen, so that chance alone rarely passes one
 _SPIKE, _MOST_SPIKES = 6.0, 0.05  # |z| that noise does not reach, and the share of such rows that a sensor explains
 _BIAS = 0.15  # mean of z, which adds about 1% to the error
@@ -23,6 +25,10 @@ _PINNED, _FROZEN, _UNSETTLED = 0.05, 0.1, np.log(10)  # in logarithms: within 5%
 _SLOWED = 2  # times the earlier cost of a row, beyond the noise of timing
 _UNMATCHED, _WAITING = 0.001, 2  # of the labels, as one outage in a long life explains; and labels just ahead
 _EARLY = "Too few rows to tell yet."
+_UNFITTED = f"Not judged until the model in its present form has been refitted {_FEWEST_SNAPSHOTS} times."
+_UNTIMED = (
+    f"Not timed: that takes {FEWEST_CALLS} calls of a similar size in one process, with {FEWEST_TIMED:,} rows in all."
+)
 _ROW_SIGNS = (
     "residual_mean",
     "residual_sd",
@@ -40,9 +46,19 @@ def _sign(name: str, value: float, healthy: str, *faults: tuple[bool, str]) -> S
     return Sign(name, value, advice is None, advice or healthy)
 
 
+def sensor_sign(events: Sequence[Event], readings: int) -> Sign:
+    """Judge whether readings still come and still change. The value is how long they have not, in the units of time."""
+    for event in events:
+        if event.end is None and event.kind in ("silent", "stuck"):
+            return Sign("sensor", event.size, False, f"{event.sentence} Check the sensor and its feed.")
+    if readings < FEWEST_ROWS:
+        return Sign("sensor", nan, True, _EARLY)
+    return Sign("sensor", 0.0, True, "The sensor is neither silent nor stuck.")
+
+
 def row_signs(recent: Array) -> list[Sign]:
     """Judge the rows from `livegp.online.scores.recent_rows`."""
-    if recent.shape[1] < _FEWEST:
+    if recent.shape[1] < FEWEST_ROWS:
         return [Sign(name, nan, True, _EARLY) for name in _ROW_SIGNS]
     z, covered, gain, novelty = recent
     ordinary = np.abs(z) < _SPIKE
@@ -141,7 +157,8 @@ def path_sign(paths: Paths, calibrated: bool) -> Sign:
     The value is the largest factor by which one moved lately.
     """
     if len(paths.values) < _FEWEST_SNAPSHOTS:
-        return Sign("hyperparameters", nan, True, _EARLY if paths.names or not paths.values else "All are fixed.")
+        is_fixed = bool(paths.values) and not paths.names
+        return Sign("hyperparameters", 1.0 if is_fixed else nan, True, "All are fixed." if is_fixed else _UNFITTED)
     values = np.array(paths.values)
     late = values[-len(values) // 2 :]
     moved, level = np.ptp(late, axis=0), np.median(late, axis=0)
@@ -174,7 +191,7 @@ def pace_sign(pace: Pace) -> Sign:
     return _sign(
         "time_per_step",
         growth,
-        _EARLY if np.isnan(growth) else "The time per row is flat.",
+        _UNTIMED if np.isnan(growth) else "The time per row is flat.",
         (growth > _SLOWED, "Rows take longer than they did. Check the machine's load, or use fewer inducing points."),
     )
 

@@ -13,6 +13,7 @@ _SNAPSHOTS = 16  # refits remembered, of which the later half is judged
 _BLOCK_ROWS = 256  # timed together at first: about a millisecond, well above the timer's noise
 _BLOCKS = 64  # at this many, neighbours merge
 _FEWEST_BLOCKS = 4  # per quarter, so that one of them is likely to have run undisturbed
+FEWEST_CALLS, FEWEST_TIMED = 4 * _FEWEST_BLOCKS, 4 * _FEWEST_BLOCKS * _BLOCK_ROWS
 
 
 @dataclass
@@ -33,39 +34,45 @@ class Paths:
         self.values.append(theta[flat.free])
 
 
-class Pace:
-    """Seconds per row over the life of this process. It is never saved and never affects a result."""
+class _Timings:
+    """Seconds per row of calls that are alike in size, in blocks."""
 
     def __init__(self) -> None:
-        self._size = 0
-        self._restart()
-
-    def _restart(self) -> None:
-        self._blocks: list[float] = []
+        self.blocks: list[float] = []
         self._block_rows, self._rows, self._seconds = _BLOCK_ROWS, 0, 0.0
 
     def add(self, rows: int, seconds: float) -> None:
-        """Note a call that learned `rows` rows."""
-        if not rows <= 2 * self._size <= 4 * rows:  # calls of different sizes differ in cost per row
-            self._size = rows
-            self._restart()
         self._rows += rows
         self._seconds += seconds
         if self._rows >= self._block_rows:
-            self._blocks.append(self._seconds / self._rows)
-            self._block_rows, self._rows, self._seconds = max(self._block_rows, rows), 0, 0.0
-            if len(self._blocks) == _BLOCKS:
-                self._blocks = list(map(min, self._blocks[::2], self._blocks[1::2]))
-                self._block_rows *= 2
+            self.blocks.append(self._seconds / self._rows)
+            self._rows, self._seconds = 0, 0.0
+            if len(self.blocks) == _BLOCKS:
+                self.blocks = list(map(min, self.blocks[::2], self.blocks[1::2]))
+                self._block_rows = 2 * max(self._block_rows, rows)
+
+
+class Pace:
+    """Seconds per row over the life of this process. It is never saved and never affects a result.
+
+    Calls of different sizes differ in cost per row, so each doubling of the size is timed apart.
+    """
+
+    def __init__(self) -> None:
+        self._timings: dict[int, _Timings] = {}  # the latest used is the last
+
+    def add(self, rows: int, seconds: float) -> None:
+        """Note a call that learned `rows` rows."""
+        size = rows.bit_length()
+        timings = self._timings[size] = self._timings.pop(size, None) or _Timings()
+        timings.add(rows, seconds)
 
     def growth(self) -> float:
-        """Return the time per row in the last quarter of the rows over that in the second, or NaN if they are few.
+        """Return the time per row in the last quarter of the calls over that in the second, or NaN if they are few.
 
         The first quarter holds start-up. The quickest block stands for each, since other programs only add time.
         """
-        quarter = len(self._blocks) // 4
-        return (
-            min(self._blocks[-quarter:]) / min(self._blocks[quarter : 2 * quarter])
-            if quarter >= _FEWEST_BLOCKS
-            else nan
-        )
+        for timings in reversed(self._timings.values()):
+            if (quarter := len(timings.blocks) // 4) >= _FEWEST_BLOCKS:
+                return min(timings.blocks[-quarter:]) / min(timings.blocks[quarter : 2 * quarter])
+        return nan

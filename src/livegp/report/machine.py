@@ -1,127 +1,89 @@
-"""The report on watched machines: each one's score over time, its events, its sensors and its health."""
+"""The report on watched machines: each one's score and events, and its sensors by their part in them."""
 
-import html
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from importlib.resources import files
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from livegp.report.page import MOST_SENSORS
-from livegp.report.records import ALARM, MACHINE_ROW, Subject
-from livegp.storage import atomic_write
+from livegp.core.arrays import Array
+from livegp.core.health import Health
+from livegp.report.overview import Overview, Survey
+from livegp.report.page import MOST_CHARTED, listed_events, write_page
+from livegp.report.records import SCORE, Subject, Track, Units
+from livegp.report.trace import Trace, groups
 
-_WIDTH, _HEIGHT = 1000, 200  # of a chart, which draws one row for each unit of width
-_DECADES = -1.0, 2.0  # the scores that it spans, as powers of ten
-
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{title} · livegp report</title>
-<style>{style} th {{ text-align: left; padding-right: 14px; }} svg {{ width: 100%; font-size: 11px; }}</style>
-<h1>{title}</h1>
-<p>{about}</p>
-{sections}
-</html>
-"""
+_MOST_TRACES = 1000  # of all machines' sensors
+_LARGEST_PART = 1e3  # of one row, so that one wild reading does not rank the sensors
+_FEW_EVENTS = 3  # so many may be long faults, where more that fill the rows with alarms suggest a poor reference
+_RANKED = 10  # sensors named for each event
 
 
-def write_machine_report(
-    path: str, subject: Subject, monitors: Mapping[str | None, Any], history: Iterable[np.ndarray]
-) -> None:
-    """Write the page, atomically. `history` gives arrays of `MACHINE_ROW` records."""
-    keys, models = list(monitors), list(monitors.values())
-    shown = sorted(range(len(keys)), key=lambda number: -models[number].counts()["alarms"])[:MOST_SENSORS]
-    peaks = {number: np.empty(0, MACHINE_ROW) for number in shown}
+class _Machine:
+    """Gathers a machine's charts, and each sensor's part in each event."""
+
+    def __init__(self, track: Track, events: list[dict[str, Any]], counts: Array, total: int, tick: float) -> None:
+        self._track, self._events, self._tick = track, events, tick
+        self._traces = [Trace(int(count), total) for count in counts]  # the score's is the last
+        self._starts = np.array([event["start"] for event in events])
+        self._sums = np.zeros((3, len(counts), len(events)))  # squared parts, errors, and rows with an error
+
+    def add(self, rows: np.ndarray) -> None:
+        for channel, own in groups(rows["channel"]):
+            self._traces[channel].add(rows[own])
+        event = self._starts.searchsorted(rows["time"] / self._tick, "right") - 1
+        inside = (rows["part"] > 0) & (event >= 0)
+        rows, error = rows[inside], (rows["y"] - rows["mean"])[inside]
+        terms = np.minimum(rows["part"], _LARGEST_PART) ** 2, np.nan_to_num(error), ~np.isnan(error)
+        for sums, term in zip(self._sums, terms, strict=True):
+            np.add.at(sums, (rows["channel"], event[inside]), term)
+
+    def details(self, names: list[str]) -> dict[str, Any]:
+        monitor, health = self._track.model, self._track.model.health()
+        parts, errors, counts = self._sums[:, :SCORE].transpose(0, 2, 1)
+        shares, errors = np.nan_to_num(parts / parts.sum(axis=1, keepdims=True)), errors / counts
+        for event, share, error in zip(self._events, shares, errors, strict=True):
+            first = [j for j in (-share).argsort(kind="stable")[:_RANKED].tolist() if share[j]]
+            event["parts"] = [(j, round(float(share[j]), 4), float(error[j])) for j in first]
+        learned = {name if isinstance(name, str) else names[name]: own for name, own in monitor.sensors().items()}
+        sensors = [
+            {"name": name, "series": trace.packed(self._tick), "learned": name in learned and learned[name]._asdict()}
+            for name, trace in zip(names, self._traces, strict=False)
+        ]
+        return {
+            "series": self._traces[SCORE].packed(self._tick),
+            "sensors": sensors,
+            "events": self._events,
+            "counts": monitor.counts(),
+            "trust": _verdict(monitor.counts(), health),
+            "health": health.to_dict(),
+        }
+
+
+@np.errstate(all="ignore")  # a figure that has no rows behind it is NaN, and is shown as a dash
+def write_machine_report(path: str, subject: Subject, units: Units, history: Iterable[np.ndarray]) -> None:
+    """Write the page. `history` gives arrays of `MACHINE_ROW` records, and is read twice."""
+    survey, counts = Survey(len(units.keys)), np.zeros((len(units.keys), len(subject.inputs) + 1), int)
     for rows in history:
-        for number in shown:
-            own = rows[(rows["sensor"] == number) & ~np.isnan(rows["score"])]
-            peaks[number] = _peaks(np.concatenate([peaks[number], own]))
-    partial = f" · the {len(shown)} of {len(keys):,} machines with most alarms" * (len(shown) < len(keys))
-    page = _PAGE.format(
-        title=html.escape(subject.source if "://" in subject.source else os.path.basename(subject.source)),
-        style=(files("livegp.report") / "page.css").read_text("utf-8"),
-        about=f"{len(subject.inputs):,} sensors, judged against their healthy rows{partial}",
-        sections="\n".join(_section(keys[number], models[number], peaks[number], subject) for number in shown),
-    )
-    with atomic_write(path) as file:
-        file.write(page.encode())
+        survey.add(rows[rows["channel"] == SCORE])
+        np.add.at(counts, (rows["unit"], rows["channel"]), 1)
+    overview = Overview(survey, units, subject)
+    shown, machines = overview.order[: np.clip(_MOST_TRACES // counts.shape[1], 1, MOST_CHARTED)].tolist(), {}
+    for n in shown:
+        events = listed_events(track := units.track(n), overview.silences.get(n), subject)
+        machines[n] = _Machine(track, events, counts[n], int(counts[shown].sum()), subject.tick)
+    for rows in history:
+        overview.add(rows[rows["channel"] == SCORE])
+        for n, own in groups(rows["unit"]):
+            if n in machines:
+                machines[n].add(rows[own])
+    write_page(path, subject, overview, [machine.details(subject.inputs) for machine in machines.values()])
 
 
-def time_text(time: Any) -> str:
-    """A date or number, a whole one without its decimal point."""
-    return str(time).removesuffix(".0")
-
-
-def _peaks(rows: np.ndarray) -> np.ndarray:
-    """For each unit of a chart's width, its alarm or else its highest score, so that thinning hides no event."""
-    if not len(rows):
-        return rows
-    columns = np.round(_across(rows["time"]))
-    order = np.lexsort([rows["score"], rows["flags"] & ALARM, columns])
-    return rows[order[np.append(np.diff(columns[order]) > 0, True)]]
-
-
-def _across(times: np.ndarray) -> np.ndarray:
-    return _WIDTH * (times - times.min()) / (np.ptp(times) or 1.0)
-
-
-def _down(score: Any) -> Any:
-    return np.interp(np.log10(np.maximum(score, 1e-30)), _DECADES, (_HEIGHT, 0))
-
-
-def _chart(rows: np.ndarray, subject: Subject) -> str:
-    if not len(rows):
-        return "<p>No judged rows have been recorded.</p>"
-    times = rows["time"].astype(np.int64).astype("M8[us]").astype("M8[s]") if subject.is_dated else rows["time"]
-    x, y, marks = _across(rows["time"]), _down(rows["score"]), []
-    for i in np.flatnonzero(rows["flags"] & ALARM):
-        ranked = zip(rows["ranked"][i], rows["contribution"][i], strict=True)
-        hint = ", ".join(f"{subject.inputs[place]} {part:.3g}" for place, part in ranked if place >= 0)
-        title = f"<title>{time_text(times[i])}: {html.escape(hint)}</title>"
-        marks.append(f'<circle cx="{x[i]:.0f}" cy="{y[i]:.0f}" r="3" fill="#d62839">{title}</circle>')
-    for score in 10.0 ** np.arange(_DECADES[0], _DECADES[1] + 1):
-        level, colour = _down(score), "#d62839" if score == 1 else "#e3e8ee"
-        marks.append(f'<path d="M0 {level:.0f}H{_WIDTH}" stroke="{colour}"/>')
-        marks.append(f'<text x="-8" y="{level + 4:.0f}" text-anchor="end">{score:g}</text>')
-    points = " ".join(f"{a:.0f},{b:.0f}" for a, b in zip(x, y, strict=True))
-    return (
-        f'<svg viewBox="-40 -10 {_WIDTH + 50} {_HEIGHT + 32}" role="img" aria-label="The score over time">'
-        f'<polyline points="{points}" fill="none" stroke="#1668c7"/>{"".join(marks)}'
-        f'<text y="{_HEIGHT + 18}">{time_text(times[0])}</text>'
-        f'<text x="{_WIDTH}" y="{_HEIGHT + 18}" text-anchor="end">{time_text(times[-1])}</text></svg>'
-    )
-
-
-def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
-        return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
-
-    body = line("th", headings) + "".join(line("td", row) for row in rows)
-    return f"<h2>{title}</h2>" + (f"<table>{body}</table>" if rows else "<p>None.</p>")
-
-
-def _section(key: str | None, monitor: Any, rows: np.ndarray, subject: Subject) -> str:
-    counts = monitor.counts()
-    events = [
-        (time_text(e.start), "not over" if e.end is None else time_text(e.end), e.kind, e.size, e.sentence)
-        for e in reversed(monitor.events())
-    ]
-    sensors = [
-        (name, s.model, s.low, s.high, s.std, s.smallest_bias, ", ".join(map(str, s.reads)))
-        for name, s in monitor.sensors().items()
-    ]
-    health = [("ok" if sign.ok else "check", sign.name, sign.value, sign.advice) for sign in monitor.health()]
-    return (
-        f"<section>{'' if key is None else f'<h1>{html.escape(key)}</h1>'}"
-        f"<p>{counts['reference']:,} healthy rows, {counts['judged']:,} judged, {counts['alarms']:,} with an alarm</p>"
-        f"<h2>Score <small>1 is the limit; point at an alarm for its sensors</small></h2>{_chart(rows, subject)}"
-        + _table("Events", ("Start", "End", "Kind", "Highest score", "What happened"), events)
-        + _table("Sensors", ("Name", "Model", "Low", "High", "Deviation", "Smallest bias", "Estimated from"), sensors)
-        + _table("Health", ("", "Sign", "Value", "Advice"), health)
-        + "</section>"
-    )
+def _verdict(counts: dict[str, int], health: Health) -> tuple[str, str]:
+    """Return ``"yes"``, ``"care"`` or ``"early"``, and why. A faulty sensor is a finding, and no cause for doubt."""
+    if "coverage" not in health or np.isnan(coverage := health["coverage"].value):
+        return "early", "Too few rows have been judged to check the bands."
+    facts = f"It learned from {counts['reference']:,} healthy rows. Since then the 95% bands have held {coverage:.1%}."
+    findings = ["suspect_sensors", *["alarm_share"] * (counts["events"] <= _FEW_EVENTS)]
+    doubts = [sign.advice for sign in health if not sign.ok and sign.name not in findings]
+    return "care" if doubts else "yes", " ".join([facts, *doubts[:1]])

@@ -53,9 +53,15 @@ class Machine(Saveable):
         """The columns of a table of results. A sensor that is taken up later goes last, so old files can go on."""
         return ["score", "alarm", "event", "kind", *RANKS, *(() if columns.is_brief else _own_names(columns))]
 
-    def note(self) -> list[float]:
-        """What is known of it without loading it: `rows`."""
-        return [self.rows]
+    def lasting(self) -> list[list[str]]:
+        """The kind and sentence of the episode that is not over, and of any lapse in the watch."""
+        present = [[event.kind, event.sentence] for event in self.model.events()[-1:] if event.end is None]
+        blind = [["unreliable", s.advice] for s in self.model.health() if s.name == "silent_sensors" and not s.ok]
+        return [["unwatched", self.refusal]] if self.refusal else present + blind
+
+    def note(self) -> list[Any]:
+        """What is known of it without loading it: `rows` and `lasting`."""
+        return [self.rows, self.lasting()]
 
     def rehearse(self, columns: Columns) -> None:
         """Raise if the monitor is unfit for `columns`."""

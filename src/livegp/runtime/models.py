@@ -88,6 +88,10 @@ class ModelStore:
         """How many rows a key has had, which costs no loading."""
         return int(self.sensors.awake[key].rows if key in self.sensors.awake else self.sensors.note(key)[0])
 
+    def lasting(self, key: str | None) -> list[list[str]]:
+        """The kind and sentence of what is amiss with a key now, which costs no loading."""
+        return self.sensors.awake[key].lasting() if key in self.sensors.awake else self.sensors.note(key)[-1]
+
     def new_sensor(self) -> Any:
         """What feeds an untrained model."""
         return self.kind(self.new_model())

@@ -6,28 +6,16 @@ from typing import Any
 import numpy as np
 
 from livegp.connectors.appendfile import AppendFile, read_bytes
-from livegp.connectors.protocols import Cursor, Fields, Results, Sink
-from livegp.report.page import write_report
-from livegp.report.records import ALARM, ROW, SHIFT, Subject, Track
+from livegp.connectors.protocols import Cursor, Results, Sink
+from livegp.numerics.sentinels import is_sentinel
+from livegp.report.records import ALARM, EVENT, FAULT_CODE, FIRST_ROW, ROW, SHIFT, Subject, Track, Units, from_first
+from livegp.report.sensor import write_report
+from livegp.runtime.columns import Columns
+from livegp.runtime.offsets import utc_offsets
 from livegp.runtime.state import State
-from livegp.storage.shelved import Shelved
 
 _CHUNK_ROWS = 1 << 17  # a few megabytes
 _LATEST_ROWS = 500_000  # a year by the minute, in some 20 MB that take a second to draw
-
-
-class _Tracks(Sequence[Track]):
-    """Loads only the sensors that a page shows."""
-
-    def __init__(self, sensors: Shelved) -> None:
-        self._sensors, self._keys = sensors, list(sensors)
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    def __getitem__(self, number: Any) -> Any:
-        sensor = self._sensors[key := self._keys[number]]
-        return Track(key, sensor.model, sensor.current_hyperparameters(), sensor.snapshots)
 
 
 class Recording(Sink):
@@ -41,53 +29,76 @@ class Recording(Sink):
     def __init__(self, path: str, state: State, is_whole: bool = True) -> None:
         self._file, self._state, self._is_whole = AppendFile(path, overwrite=False), state, is_whole
         self._numbers: dict[str | None, int] = {}
+        self._first_bytes = 0  # at the file's start, in the layout of `FIRST_ROW`
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
         mark = cursor and cursor.get("mark")
         self._file.cut(mark.length if mark and mark.fits(self._file.path) else 0)
         self._is_whole |= bool(cursor and cursor.get("is_whole", True) and self._file.size())  # an earlier --report's
+        self._first_bytes = min((cursor or {}).get("first_bytes", self._file.size()), self._file.size())
 
     def write(self, results: Results) -> None:
-        sensors, fields, batch = self._state.models.sensors, results.details, results.details["batch"]
+        sensors, batch = self._state.models.sensors, results.details["batch"]
         if len(self._numbers) != len(sensors):
             self._numbers = {key: number for number, key in enumerate(sensors)}
-        rows = np.empty(len(batch), self.DTYPE)
-        rows["time"] = batch.float_times()
-        self._fill(rows, fields)
+        rows = np.zeros(len(batch), self.DTYPE)
+        rows["time"], rows["offset"] = batch.float_times(), utc_offsets(batch, self._columns)
         for key, positions in batch.groups().items():
-            rows["sensor"][positions] = self._numbers[key]
+            rows["unit"][positions] = self._numbers[key]
             if batch.t is None:
                 rows["time"][positions] = np.arange(1 - len(positions), 1) + self._state.models.rows(key)
-        self._file.write(rows.tobytes())
+        self._file.write(self._filled(rows, results).tobytes())
         if not self._is_whole and self._file.size() > 2 * (kept := _LATEST_ROWS * self.DTYPE.itemsize):
             latest = read_bytes(self._file.path, self._file.size() - kept, kept)
             self._file.cut(0)
             self._file.write(latest)
 
-    def _fill(self, rows: np.ndarray, fields: Fields) -> None:
-        rows["y"], rows["mean"], rows["std"] = fields["y"], fields["mean"], fields["std"]
-        rows["reach"], rows["dof"] = (fields["high"] - fields["mean"]) / fields["std"], np.minimum(fields["dof"], 1e15)
-        rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"]
+    def _filled(self, rows: np.ndarray, results: Results) -> np.ndarray:
+        fields = results.details
+        y, mean, std = rows["y"], rows["mean"], rows["std"] = fields["y"], fields["mean"], fields["std"]
+        with np.errstate(all="ignore"):  # a bounded target may be predicted with certainty
+            rows["below"], rows["above"] = (mean - fields["low"]) / std, (fields["high"] - mean) / std
+        rows["dof"] = np.minimum(fields["dof"], 1e15)
+        rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"] + EVENT * fields["event"]
+        refused = np.flatnonzero(fields["alarm"] & ~fields["learned"] & ~np.isnan(y)).tolist()
+        rows["flags"][[row for row in refused if is_sentinel(y[row])]] |= FAULT_CODE
+        return rows
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """Yield all records, a bounded number at a time."""
-        size = _CHUNK_ROWS * self.DTYPE.itemsize
-        for start in range(0, self._file.size(), size):
-            yield np.frombuffer(read_bytes(self._file.path, start, size), self.DTYPE)
+        yield from map(from_first, self._chunks(FIRST_ROW, 0, self._first_bytes))
+        yield from self._chunks(self.DTYPE, self._first_bytes, self._file.size())
+
+    def _chunks(self, dtype: np.dtype, start: int, end: int) -> Iterator[np.ndarray]:
+        size = _CHUNK_ROWS * dtype.itemsize
+        for place in range(start, end, size):
+            yield np.frombuffer(read_bytes(self._file.path, place, min(size, end - place)), dtype)
+
+    @property
+    def _columns(self) -> Columns:
+        assert self._state.columns is not None
+        return self._state.columns
 
     def draw(self, path: str, source: str) -> None:
         """Write the report on all that is recorded."""
-        columns = self._state.columns
-        assert columns is not None
-        names = columns.target or "", columns.inputs, columns.time, columns.key
-        self._write_page(path, Subject(source, *names, bool(columns.is_dated)))
+        columns, models, keys = self._columns, self._state.models, list(self._state.models.sensors)
+        names = columns.target, columns.inputs, columns.time, columns.key
+        subject = Subject(source, *names, bool(columns.is_dated), columns.is_zoned, columns.has_time, columns.lab_delay)
+        silences = {key: [feed.silence] for key, feed in self._state.feeds.items() if feed.silence}
+        lasting = [[*models.lasting(key), *((e.kind, e.sentence) for e in silences.get(key, ()))] for key in keys]
+        units = Units(
+            keys, lasting, lambda n: self._track(models.sensors[keys[n]])._replace(events=silences.get(keys[n], ()))
+        )
+        self._write_page(path, subject, units)
 
-    def _write_page(self, path: str, subject: Subject) -> None:
-        sensors = self._state.models.sensors
-        write_report(path, subject, _Tracks(sensors), self)
+    def _track(self, sensor: Any) -> Track:
+        return Track(sensor.model, sensor.input_names(self._columns), sensor.snapshots)
+
+    def _write_page(self, path: str, subject: Subject, units: Units) -> None:
+        write_report(path, subject, units, self)
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
-        return {"mark": self._file.mark(), "is_whole": self._is_whole}
+        return {"mark": self._file.mark(), "first_bytes": self._first_bytes, "is_whole": self._is_whole}
 
     def close(self) -> None:
         self._file.close()

@@ -135,10 +135,14 @@ class Sensor(Saveable):
             | dict.fromkeys(("alarm", "event", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
         )
 
-    def note(self) -> list[float]:
-        """What is known of it without loading it: `rows`, then the readings scored, RMSE, CRPS and coverage."""
+    def lasting(self) -> list[list[str]]:
+        """The kind and sentence of each episode that is not over."""
+        return [[event.kind, event.sentence] for event in self.model.events() if event.end is None]
+
+    def note(self) -> list[Any]:
+        """What is known of it without loading it: `rows`, the readings scored, RMSE, CRPS, coverage, and `lasting`."""
         scores = self.model.scores()
-        return [self.rows, scores.rows, scores.rmse, scores.crps, scores.coverage]
+        return [self.rows, scores.rows, scores.rmse, scores.crps, scores.coverage, self.lasting()]
 
     def input_names(self, columns: Columns) -> list[str]:
         """The names of this key's inputs."""

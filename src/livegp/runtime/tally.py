@@ -211,7 +211,7 @@ class Tally:
 
     def _findings(self, state: "State") -> list[tuple[str, str]]:
         lines = []
-        rows, rmse, crps, coverage = pooled(state.models.sensors.note(key)[1:] for key in state.models.sensors)
+        rows, rmse, crps, coverage = pooled(state.models.sensors.note(key)[1:-1] for key in state.models.sensors)
         if rows:
             span = " (earlier runs included)" if state.results > self._answered else ""
             lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from livegp.connectors.protocols import Fields, Notice, Results
+from livegp.connectors.protocols import Notice, Results
 from livegp.online.events.record import ABSENT
-from livegp.report.machine import time_text, write_machine_report
-from livegp.report.records import ALARM, EVENT, MACHINE_ROW, Subject
+from livegp.report.machine import write_machine_report
+from livegp.report.records import ALARM, EVENT, MACHINE_ROW, NORMAL_REACH, SCORE, Subject, Track, Units
 from livegp.runtime.columns import Columns
-from livegp.runtime.machine import RANKS
 from livegp.runtime.recording import Recording
 from livegp.runtime.state import State
 from livegp.runtime.tally import Tally
@@ -19,6 +18,9 @@ from livegp.tables.names import listing
 from livegp.tables.options import quoted
 
 _MOST_LISTED = 10  # lines under one heading
+_FULL_ROWS = 20_000  # the first, which are all recorded with their sensors
+_CALM_SCORE, _CALM_SENSORS = 0.8, 4  # later rows below this score are thinned to so many sensors' records a row
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, in whatever rhythm the machines take turns
 
 
 class MachineTally(Tally):
@@ -68,8 +70,8 @@ class MachineTally(Tally):
 
 def described(event: Any) -> str:
     """An event in one line."""
-    end = ", and not over" if event.end is None else f" to {time_text(event.end)}"
-    return f"From {time_text(event.start)}{end}. {event.sentence}"
+    start, end = (str(time).removesuffix(".0") for time in (event.start, event.end))
+    return f"From {start}{', and not over' if event.end is None else f' to {end}'}. {event.sentence}"
 
 
 def _lines(texts: list[str]) -> str:
@@ -78,20 +80,29 @@ def _lines(texts: list[str]) -> str:
 
 
 class MachineRecording(Recording):
-    """A file of `MACHINE_ROW` records."""
+    """A file of `MACHINE_ROW` records: every score, and the sensors of all rows but some of the calm ones."""
 
     DTYPE = MACHINE_ROW
 
-    def _fill(self, rows: np.ndarray, fields: Fields) -> None:
-        assert self._state.columns is not None
-        rows["score"], rows["flags"] = fields["score"], ALARM * fields["alarm"] + EVENT * fields["event"]
-        rows["ranked"], rows["contribution"] = -1, np.nan
-        places = {name: place for place, name in enumerate(self._state.columns.inputs)}
-        for rank, column in enumerate(RANKS):
-            for name in set(fields[column]) - {""}:
-                own = fields[column] == name
-                rows["ranked"][own, rank] = places[name]
-                rows["contribution"][own, rank] = fields[f"{name}_contribution"][own]
+    def _filled(self, rows: np.ndarray, results: Results) -> np.ndarray:
+        fields, names, number = results.details, self._columns.inputs, results.first + 1 + np.arange(len(rows))
+        rows["y"], rows["std"], rows["channel"] = fields["score"], 1.0, SCORE
+        rows["flags"] = ALARM * fields["alarm"] + EVENT * fields["event"]
+        share = np.maximum(_CALM_SENSORS / len(names), _FULL_ROWS / number)
+        kept = np.flatnonzero(fields["alarm"] | (fields["score"] > _CALM_SCORE) | (number * _GOLDEN % 1 < share))
+        own = np.repeat(rows[kept, None], len(names), axis=1)
+        expected, high, part = (
+            np.array([fields[f"{name}_{kind}"][kept] for name in names]).T
+            for kind in ("expected", "high", "contribution")
+        )
+        own["y"], own["mean"], own["channel"] = fields["batch"].X[kept], expected, np.arange(len(names))
+        with np.errstate(over="ignore"):
+            own["std"], own["part"] = (high - expected) / NORMAL_REACH, np.where(own["flags"] & ALARM, part, 0.0)
+        own["flags"] = ALARM * (own["part"] > 1)
+        return np.concatenate([rows, own.ravel()])
 
-    def _write_page(self, path: str, subject: Subject) -> None:
-        write_machine_report(path, subject, {key: m.model for key, m in self._state.models.sensors.items()}, self)
+    def _track(self, sensor: Any) -> Track:
+        return Track(sensor.model)
+
+    def _write_page(self, path: str, subject: Subject, units: Units) -> None:
+        write_machine_report(path, subject, units, self)

@@ -1,17 +1,14 @@
-"use strict";
 // Axes and marks on a canvas. Long series are drawn as one extent per pixel column, so cost does not grow with ink.
 
-const MARGIN = { left: 62, right: 14, top: 8, bottom: 22 };
-const DAY = 864e5;
+const MARGIN = { left: 58, right: 12, top: 8, bottom: 22 };
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const short = (value, digits = 4) => {
-  if (!Number.isFinite(value)) return "–";
-  const rounded = Number(value.toPrecision(digits));
-  const size = Math.abs(rounded);
-  return size && (size < 1e-4 || (size >= 1e7 && digits < 8)) ? rounded.toExponential() : String(rounded);
-};
-const isoTime = (time) => new Date(time).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+const palette = getComputedStyle(document.documentElement);
+const colour = (name) => palette.getPropertyValue(`--${name}`);
+
+function padded(low, high, margin) {
+  const room = (high - low) * margin || Math.abs(high) * 1e-3 || 1;
+  return [low - room, high + room];
+}
 
 function multiples(low, high, step) {
   const first = Math.ceil(low / step);
@@ -55,6 +52,16 @@ function dateTicks(low, high, count) {
   return multiples(low, high, step).map((time) => [time, isoTime(time).slice(start, end)]);
 }
 
+// Ticks at round times of the data's own clock.
+function localTicks(low, high, count, offsetAt) {
+  const ahead = offsetAt(low) * MINUTE;
+  return dateTicks(low + ahead, high + ahead, count).flatMap(([local, label]) => {
+    const offset = offsetAt(local - ahead);
+    const time = local - offset * MINUTE;
+    return offsetAt(time) === offset && time >= low && time <= high ? [[time, label]] : []; // summer time skips an hour
+  });
+}
+
 // The first index at which the sorted `values` reach `target`.
 function search(values, target) {
   let [low, high] = [0, values.length];
@@ -67,8 +74,9 @@ function search(values, target) {
 }
 
 class Chart {
-  // Clears `canvas` and draws axes for the ranges `x` and `y`. `shade` is a range of y to mark as healthy.
-  constructor(canvas, { x, y, isDated = false, isLog = false, shade = null }) {
+  // Clears `canvas` and draws axes for the ranges `x` and `y`. `shade` is a range of y to mark as healthy, and `spans`
+  // are [colour, start, end] in x. With `offsetAt`, which gives the minutes ahead of UTC, x is the page's time.
+  constructor(canvas, { x, y, offsetAt = null, isLog = false, shade = null, spans = [] }) {
     const ratio = window.devicePixelRatio || 1;
     [canvas.width, canvas.height] = [canvas.clientWidth * ratio, canvas.clientHeight * ratio];
     const pen = (this.pen = canvas.getContext("2d"));
@@ -81,15 +89,17 @@ class Chart {
     const [bottom, top] = y.map(warp);
     Object.assign(this, { range: x, width, height });
     this.x = (value) => MARGIN.left + (width * (value - x[0])) / (x[1] - x[0]);
-    this.y = (value) => MARGIN.top + height * Math.max(-1, Math.min(2, (top - warp(value)) / (top - bottom)));
+    this.y = (value) => MARGIN.top + height * clamp((top - warp(value)) / (top - bottom), -1, 2);
     if (shade) this.box("healthy", MARGIN.left, width, this.inside(shade[1]), this.inside(shade[0]));
+    for (const [name, start, end] of spans) this.column(name, start, end);
     pen.textAlign = "right";
     for (const [value, label] of yTicks) {
       this.box("rule", MARGIN.left, width, this.y(value), this.y(value));
       this.label(label, MARGIN.left - 6, this.y(value) + 4, MARGIN.left - 6);
     }
     pen.textAlign = "center";
-    for (const [value, label] of (isDated ? dateTicks : numberTicks)(...x, Math.max(2, width / 85))) {
+    const ticks = offsetAt && report.isDated ? localTicks : numberTicks;
+    for (const [value, label] of ticks(...x, Math.max(3, width / 85), offsetAt)) {
       this.box("rule", this.x(value), 1, MARGIN.top, MARGIN.top + height);
       const half = pen.measureText(label).width / 2;
       this.label(label, Math.min(this.x(value), canvas.clientWidth - half), MARGIN.top + height + 15);
@@ -104,7 +114,7 @@ class Chart {
 
   // The pixel of `value`, or of the nearer edge if it is off the chart.
   inside(value) {
-    return Math.max(MARGIN.top, Math.min(MARGIN.top + this.height, this.y(value)));
+    return clamp(this.y(value), MARGIN.top, MARGIN.top + this.height);
   }
 
   label(text, x, y, widest) {
@@ -117,42 +127,61 @@ class Chart {
     this.pen.fillRect(left, top, width, Math.max(1, bottom - top));
   }
 
+  // The chart's whole height between two times, and wide enough to see.
+  column(name, start, end = start) {
+    if (end < this.range[0] || start > this.range[1]) return;
+    const [left, right] = [start, end].map((time) => this.x(clamp(time, ...this.range)));
+    const margin = name === "shift" ? 0.5 : 2;
+    this.box(name, left - margin, right - left + 2 * margin, MARGIN.top, MARGIN.top + this.height);
+  }
+
   trace(points) {
     this.pen.beginPath();
     for (const [x, y] of points) this.pen.lineTo(this.x(x), this.y(y));
   }
 
-  line(style, points, width = 1.3) {
+  line(name, points, width = 1.3) {
     this.trace(points);
-    Object.assign(this.pen, { strokeStyle: style, lineWidth: width, lineJoin: "bevel" });
+    Object.assign(this.pen, { strokeStyle: colour(name), lineWidth: width, lineJoin: "bevel" });
     this.pen.stroke();
   }
 
   // [time, least, greatest] of `low` and `high` over each pixel column, or of each row where they are few.
-  extents(time, low, high = low) {
+  // They come in runs, which end where there is no value for longer than `gap`.
+  extents({ time, gap }, low, high = low) {
     const first = Math.max(0, search(time, this.range[0]) - 1);
     const last = Math.min(time.length, search(time, this.range[1]) + 1);
     const pixel = last - first > 3 * this.width ? (this.range[1] - this.range[0]) / this.width : 0;
-    const found = [];
-    for (let row = first; row < last; ) {
+    const runs = [];
+    for (let row = first, before = -Infinity; row < last; ) {
       const start = time[row];
       let [least, greatest] = [Infinity, -Infinity];
       do {
         if (low[row] < least) least = low[row];
         if (high[row] > greatest) greatest = high[row];
       } while (++row < last && time[row] < start + pixel);
-      if (least <= greatest) found.push([start, least, greatest]);
+      if (least > greatest) continue;
+      if (start - before > gap) runs.push([]);
+      runs.at(-1).push([start, least, greatest]);
+      before = time[row - 1];
     }
-    return found;
+    return runs;
   }
 
-  band(name, extents) {
-    this.trace([...extents.map(([t, low]) => [t, low]), ...extents.map(([t, , high]) => [t, high]).reverse()]);
+  band(name, runs) {
     this.pen.fillStyle = colour(name);
-    this.pen.fill();
+    for (const run of runs) {
+      this.trace([...run.map(([t, low]) => [t, low]), ...run.map(([t, , high]) => [t, high]).reverse()]);
+      this.pen.fill();
+    }
   }
 
-  dots(name, extents) {
+  curve(name, runs) {
+    for (const run of runs) this.line(name, run.flatMap(([t, low, high]) => [[t, low], [t, high]]), 1);
+  }
+
+  dots(name, runs) {
+    const extents = runs.flat();
     const size = extents.length > this.width / 2 ? 1.5 : 3;
     this.pen.fillStyle = colour(name);
     for (const [time, low, high] of extents) {
@@ -162,17 +191,17 @@ class Chart {
     this.pen.globalAlpha = 1;
   }
 
-  // Discs at `points`, each spot once. One that is off the chart stands at its edge.
-  discs(name, points) {
+  // Discs at some `rows` of a series, each spot once. One that is off the chart stands at its edge.
+  discs(name, rows, time, values) {
     const drawn = new Set();
     this.pen.fillStyle = colour(name);
-    for (const [time, value] of points) {
-      const [x, y] = [this.x(time), this.inside(value)];
+    for (const row of rows) {
+      const [x, y] = [this.x(time[row]), this.inside(values[row])];
       const spot = (x >> 1) * 4096 + (y >> 1);
       if (drawn.has(spot)) continue;
       drawn.add(spot);
       this.pen.beginPath();
-      this.pen.arc(x, y, 3.5, 0, 2 * Math.PI);
+      this.pen.arc(x, y, rows.length > this.width / 4 ? 2 : 3.5, 0, 2 * Math.PI);
       this.pen.fill();
     }
   }
