@@ -10,6 +10,7 @@ import pandas as pd
 from commands import livegp
 
 RUN = "run log.csv --time t --target y --report r.html"
+_PAUSE = "if (i > 3000) throw Error('It never held.'); await new Promise((done) => setTimeout(done, 10));"
 
 
 def series(count=1500, level=1e9, seed=0):
@@ -22,7 +23,7 @@ def series(count=1500, level=1e9, seed=0):
 def run(frame, command=RUN):
     """Run on a frame, and return the results."""
     frame.to_csv("log.csv", index=False)
-    return pd.read_csv(io.StringIO(livegp(command).stdout), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(livegp(command).stdout))
 
 
 def block(name):
@@ -33,6 +34,11 @@ def block(name):
 def answers(page):
     """The headline of each answer, by its question."""
     return dict(zip(*(page.locator(f".answer {tag}").all_inner_texts() for tag in ("h2", "strong")), strict=True))
+
+
+def until(page, condition):
+    """Wait for a condition. Playwright's own way evaluates text, which the page's policy forbids."""
+    page.evaluate(f"async () => {{ for (let i = 0; !({condition}); i++) {{ {_PAUSE} }} }}")
 
 
 def drawn(page):

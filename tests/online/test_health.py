@@ -27,7 +27,7 @@ def test_a_sound_model_is_healthy_despite_a_few_spikes(engine):
     assert model.health().ok
     found = model.learn_many(X, y)
     assert model.health().ok, model.health()
-    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 9 + (engine is StreamGP)
+    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 10 + (engine is StreamGP)
     scored = (ROWS >= 3) & (y != -999)
     assert model.scores().crps == pytest.approx(found.crps(y)[scored].mean(), rel=1e-3)
     assert model.scores().nlpd == pytest.approx(-found.logpdf(y)[scored].mean(), rel=1e-3)
@@ -88,3 +88,22 @@ def test_time_per_step(power, ok, monkeypatch):
     for rows in np.split(np.tile(ROWS, 2), 80):
         model.learn_many(X[rows], Y[rows])
     assert model.health()["time_per_step"].ok == ok
+
+
+def test_time_per_step_is_judged_among_calls_of_mixed_sizes():
+    model = StreamGP()
+    for rows in np.split(np.arange(6000), np.cumsum([290, 10] * 19)):
+        model.learn_many(None, NOISE[rows % len(NOISE)])
+    assert model.health()["time_per_step"].value > 0
+
+
+@pytest.mark.parametrize(("reading", "advice"), [(np.nan, "No reading has come"), (0.05, "stuck at 0.05")])
+def test_a_dead_or_stuck_sensor_is_a_fault_until_it_recovers(reading, advice):
+    model = StreamGP()
+    model.learn_many(None, NOISE[:8])
+    assert "ok" not in str(model.health()).split()
+    model.learn_many(None, np.append(NOISE[8:500], [reading] * 100))
+    assert not model.health().ok
+    assert advice in model.health()["sensor"].advice
+    model.learn_many(None, NOISE[500:600])
+    assert model.health()["sensor"].ok

@@ -3,7 +3,7 @@
 from contextlib import chdir
 
 import pytest
-from reports import drawn, run, series
+from reports import drawn, run, series, until
 
 ALARM_SPOTS = """timeline.series.alarms.map((i) => {
   const [{ time, y }, chart] = [timeline.series, timeline.charts[0]];
@@ -22,6 +22,10 @@ def corner(page):
     page.locator("#upper-chart").scroll_into_view_if_needed()
     box = page.locator("#upper-chart").bounding_box()
     return box["x"], box["y"]
+
+
+def highest_alarm(page):
+    return min(page.evaluate(ALARM_SPOTS), key=lambda spot: spot[1])
 
 
 def touch(page, *strokes):
@@ -45,7 +49,7 @@ def test_pointing_near_an_alarm_reads_that_alarm(path, open_report):
 
 def test_dragging_zooms_and_next_alarm_goes_on_from_the_view(path, open_report):
     page = open_report(path)
-    (left, top), whole, (x, _, moment) = corner(page), drawn(page), page.evaluate(ALARM_SPOTS)[-1]
+    (left, top), whole, (x, _, moment) = corner(page), drawn(page), highest_alarm(page)
     page.mouse.move(left + x - 30, top + 100)
     page.mouse.down()
     page.mouse.move(left + x - 10, top + 100)
@@ -67,10 +71,10 @@ def test_keys_and_sideways_scrolling_move_the_view_and_a_reload_keeps_it(path, o
     whole = drawn(page)[1]
     page.hover("#upper-chart")
     page.mouse.wheel(0, -500)
-    page.wait_for_function("!timeline.isWhole")
+    until(page, "!timeline.isWhole")
     start, span = drawn(page)
     page.mouse.wheel(100, 5)
-    page.wait_for_function(f"timeline.view[0] > {start}")
+    until(page, f"timeline.view[0] > {start}")
     start, same = drawn(page)
     assert same == pytest.approx(span) and span < whole / 2
     page.keyboard.press("ArrowLeft")
@@ -78,7 +82,7 @@ def test_keys_and_sideways_scrolling_move_the_view_and_a_reload_keeps_it(path, o
     page.keyboard.press("+")
     view = drawn(page)
     assert view[1] == pytest.approx(span / 2)
-    page.wait_for_function("address().get('from') === String(timeline.view[0])")
+    until(page, "address().get('from') === String(timeline.view[0])")
     page.reload()
     page.wait_for_selector("body[data-shown]")
     assert drawn(page) == pytest.approx(view, rel=1e-9)
@@ -86,7 +90,7 @@ def test_keys_and_sideways_scrolling_move_the_view_and_a_reload_keeps_it(path, o
 
 def test_on_a_phone_a_tap_reads_a_pinch_zooms_and_a_swipe_moves(path, open_report):
     page = open_report(path, on_phone=True)
-    (left, top), whole, (x, y, moment) = corner(page), drawn(page), page.evaluate(ALARM_SPOTS)[-1]
+    (left, top), whole, (x, y, moment) = corner(page), drawn(page), highest_alarm(page)
     page.touchscreen.tap(left + x - 4, top + y + 4)
     assert drawn(page) == pytest.approx(whole, rel=1e-12)
     assert page.inner_text("#readout strong") == moment
@@ -103,7 +107,7 @@ def test_on_a_phone_the_page_scrolls_over_the_chart_and_fits_the_screen(path, op
     page = open_report(path, on_phone=True)
     (_, top), whole, scrolled = corner(page), drawn(page), page.evaluate("scrollY")
     touch(page, [(200, top + 220), (215, top + 20)])
-    page.wait_for_function(f"scrollY > {scrolled + 100}")
+    until(page, f"scrollY > {scrolled + 100}")
     assert drawn(page) == pytest.approx(whole, rel=1e-12)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("#health td.long").first.bounding_box()["width"] > 300

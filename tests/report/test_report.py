@@ -26,14 +26,16 @@ def test_the_page_shows_the_run(open_report):
     rows, page = run(series()), open_report()
     pd.testing.assert_frame_equal(rows, run(series(), RUN.removesuffix(" --report r.html")))
     shown = {name: np.array(page.evaluate(f"[...timeline.series.{name}]")) for name in ("y", "mean", "low", "high")}
-    np.testing.assert_array_equal(shown["y"], rows.y)
+    np.testing.assert_array_equal(shown["y"], series().y)
     for name in "mean", "low", "high":
         np.testing.assert_allclose(shown[name][3:], rows[name][3:], rtol=0, atol=1e-4)
         assert np.isnan(shown[name][:3]).all()  # the first is 0, and would draw a plunge
     assert answers(page) == {"What happened?": "3 events", "Which inputs matter?": "Only time", TRUST: "Yes"}
     assert f"1,500 readings, {rows.alarm.sum()} with an alarm" in page.inner_text("#answers")
-    assert f"Latest reading {rows.y.iloc[-1]}," in page.inner_text("#banner")
-    assert page.evaluate(COUNT_PIXELS, BAND) > 300
+    assert f"Latest reading {series().y.iloc[-1]}," in page.inner_text("#banner")
+    page.click("#next")
+    drawn(page)
+    assert page.evaluate(COUNT_PIXELS, BAND) > 500
     assert page.evaluate(COUNT_PIXELS, ALARM) > 10
     assert "coverage" in page.inner_text("#health")
     page.click("summary")
@@ -72,9 +74,7 @@ def test_an_event_is_shown_when_clicked_and_a_standing_alarm_has_its_reason(open
     frame.loc[1499, "y"] = 30_123
     run(frame)
     page = open_report()
-    assert page.inner_text("#banner").startswith(
-        "Alarm. The latest reading is far from its prediction. A reading spiked"
-    )
+    assert page.inner_text("#banner").startswith("Alarm. The latest reading is far from its prediction.")
     page.click("#events button:has-text('spiked down')")
     assert drawn(page)[1] < 250 * 60_000
     readout = page.inner_text("#readout")
@@ -119,7 +119,7 @@ def test_zoned_times_are_shown_on_their_own_clock(given, open_report):
         run(series(800).assign(t=times.tz_localize(None)), f"{RUN} --time-zone Europe/Berlin")
     page = open_report()
     assert page.inner_text("#about").endswith("times in UTC+01:00 and UTC+02:00")
-    starts = page.locator("#events small").all_inner_texts()
+    starts = [text.partition(" ·")[0] for text in page.locator("#events small").all_inner_texts()]
     assert starts == ["2024-03-31 05:00 UTC+02:00", "2024-03-31 00:40 UTC+01:00", "2024-03-30 21:20 UTC+01:00"]
     ticks = page.evaluate("localTicks(...timeline.view, 14, timeline.series.offsetAt)")
     local = pd.to_datetime([time for time, _ in ticks], unit="ms", utc=True).tz_convert("Europe/Berlin")
