@@ -33,7 +33,7 @@ def machine(rows=900):
 
 
 def listed(page):
-    return [tuple(row.locator("td").all_inner_texts()[:2]) for row in page.locator("#units tbody tr").all()]
+    return [tuple(row.locator("td").all_inner_texts()[:2]) for row in page.locator("#units tbody tr").all()[:5]]
 
 
 def test_a_fleet_is_ranked_by_state_and_back_returns_to_it(open_report):
@@ -65,13 +65,14 @@ def test_ten_thousand_sensors_are_all_listed_and_few_models_are_loaded(open_repo
     rows, loaded = np.ones(10_000 * 60, ROW), []
     rows["time"], rows["unit"] = np.divmod(np.arange(len(rows)), 10_000)
     rows["flags"] = 0
+    rows["unit"][rows["unit"] == 42] = 43  # as when a live page's rows have been cut down to the latest
     lasting = [[("stuck", "It is stuck.")] * (n == 7777) for n in range(10_000)]
     model = StreamGP()
     units = Units([f"s{n}" for n in range(10_000)], lasting, lambda n: loaded.append(n) or Track(model))
     write_report("r.html", Subject("log.csv", "y", [], ["t"], "id"), units, np.split(rows, 6))
     assert len(loaded) == MOST_CHARTED
     page = open_report(on_phone=True)
-    assert page.inner_text("#units td.name") == "s7777"
+    assert listed(page)[:2] == [("Silent", "s42"), ("Stuck", "s7777")]
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.fill("#find", "S9999")

@@ -67,7 +67,8 @@ def write_machine_report(path: str, subject: Subject, units: Units, history: Ite
         survey.add(rows[rows["channel"] == SCORE])
         np.add.at(counts, (rows["unit"], rows["channel"]), 1)
     overview = Overview(survey, units, subject)
-    shown, machines = overview.order[: np.clip(_MOST_TRACES // counts.shape[1], 1, MOST_CHARTED)].tolist(), {}
+    places = overview.charted(min(_MOST_TRACES // counts.shape[1] or 1, MOST_CHARTED))
+    shown, machines = list(places), {}
     for n in shown:
         events = listed_events(track := units.track(n), overview.silences.get(n), subject)
         machines[n] = _Machine(track, events, counts[n], int(counts[shown].sum()), subject.tick)
@@ -76,7 +77,7 @@ def write_machine_report(path: str, subject: Subject, units: Units, history: Ite
         for n, own in groups(rows["unit"]):
             if n in machines:
                 machines[n].add(rows[own])
-    write_page(path, subject, overview, [machine.details(subject.inputs) for machine in machines.values()])
+    write_page(path, subject, overview, [machines[n].details(subject.inputs) | {"place": places[n]} for n in shown])
 
 
 def _verdict(counts: dict[str, int], health: Health) -> tuple[str, str]:

@@ -98,12 +98,13 @@ class Overview:
         self.states, self._reasons = [state for state, _ in verdicts], [reason for _, reason in verdicts]
         ranks = np.array([STATES.index(state) for state in self.states], int)
         self.order = np.lexsort([-survey.alarms / np.maximum(survey.rows, 1), -survey.events, ranks])
-        self.order = self.order[survey.rows[self.order] > 0]
+        self.order = self.order if survey.rows.any() else self.order[:0]
         self.span = np.fmin.reduce(survey.first_time, initial=np.inf), np.fmax.reduce(survey.end, initial=-np.inf)
         self._cells = np.zeros((3, len(ranks) * _STRIP_CELLS))  # readings, their sum, and events
 
     def _absence(self, n: int, lasting: dict[str, str]) -> tuple[str, str] | None:
         reason = self.silences[n].sentence if n in self.silences else lasting.get("silent")
+        reason = reason or "None of the recorded rows is from it." * (not self._survey.rows[n])
         return ("silent", reason) if reason else None
 
     def _sensor_state(self, n: int, lasting: dict[str, str]) -> tuple[str, str]:
@@ -129,6 +130,11 @@ class Overview:
             state = first if first in _LAPSES else "alarm" if self._survey.is_alarmed[n] else "event"
             return state, " ".join(lasting.values())
         return ("ok", "") if self._survey.readings[n] else ("early", "Healthy rows are still being gathered.")
+
+    def charted(self, most: int) -> dict[int, int]:
+        """The worst units that have rows, each with its place in `order`."""
+        places = np.flatnonzero(self._survey.rows[self.order])[:most]
+        return dict(zip(self.order[places].tolist(), places.tolist(), strict=True))
 
     def add(self, rows: np.ndarray) -> None:
         """Take all rows once more, for each unit's trend line."""

@@ -36,7 +36,7 @@ def listed_events(track: Track, silence: Event | None, subject: Subject) -> list
 
 
 def write_page(path: str, subject: Subject, overview: Overview, charted: Sequence[dict[str, Any]]) -> None:
-    """Write the page, atomically. `charted` has the details of the overview's first units."""
+    """Write the page, atomically. `charted` has the details of some units, each with its ``place``."""
     source = subject.source if "://" in subject.source else os.path.basename(subject.source)
     title = subject.target or source
     report = overview.table() | {
@@ -48,10 +48,10 @@ def write_page(path: str, subject: Subject, overview: Overview, charted: Sequenc
         "isDated": subject.is_dated,
         "isZoned": subject.is_zoned,
         "span": [float(time) / subject.tick for time in overview.span],
-        "events": [unit.pop("events") for unit in charted],
+        "events": {str(unit["place"]): unit.pop("events") for unit in charted},
     }
     # Each unit is parsed only when it is opened. With no "<" in it, no name in the data can end its element.
-    blocks = {"report": report} | {f"unit-{place}": unit for place, unit in enumerate(charted)}
+    blocks = {"report": report} | {f"unit-{unit['place']}": unit for unit in charted}
     texts = {name: orjson.dumps(block).decode().replace("<", "\\u003c") for name, block in blocks.items()}
     assets = files("livegp.report") / "assets"
     page = Template((assets / "page.html").read_text("utf-8")).substitute(

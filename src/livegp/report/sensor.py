@@ -24,7 +24,7 @@ def write_report(path: str, subject: Subject, units: Units, history: Iterable[np
     for rows, last in with_last_readings(history, count, subject.delay):
         survey.score(rows, last)
     overview = Overview(survey, units, subject)
-    shown = overview.order[:MOST_CHARTED].tolist()
+    shown = list(places := overview.charted(MOST_CHARTED))
     traces = {n: Trace(int(survey.rows[n]), int(survey.rows[shown].sum())) for n in shown}
     samples = {
         n: Sample(int(survey.scored[n]), int(traces[n].stride * survey.scored[n] / survey.rows[n]) or 1) for n in shown
@@ -43,6 +43,7 @@ def write_report(path: str, subject: Subject, units: Units, history: Iterable[np
         health = track.model.health()
         charted.append(
             {
+                "place": places[n],
                 "model": type(track.model).__name__,
                 "series": traces[n].packed(subject.tick),
                 "events": listed_events(track, overview.silences.get(n), subject),

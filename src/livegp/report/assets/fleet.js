@@ -4,8 +4,12 @@ const PAGE_ROWS = 50;
 const FLEET_EVENTS = 30;
 const noun = report.isMachine ? "machine" : "sensor";
 const strips = atob(report.strips);
-const isCharted = (place) => place < report.events.length;
+const charted = Object.keys(report.events).map(Number); // places in the ranking
+const isCharted = (place) => place in report.events;
+const areAllCharted = charted.length === report.columns.key.length;
 const linkTo = (place, more = {}) => `#${new URLSearchParams({ key: report.columns.key[place], ...more })}`;
+
+const linkedName = ({ place, key }) => (isCharted(place) ? element("a", { href: linkTo(place) }, key) : key);
 
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -26,14 +30,13 @@ function trendLine(place) {
 }
 
 function fleetColumns() {
-  const name = ({ place, key }) => (isCharted(place) ? element("a", { href: linkTo(place) }, key) : key);
   const scores = [
     ["Error ÷ baseline", "number", ({ errorRatio }) => errorRatio?.toFixed(2) ?? "–"],
     ["In band", "number", ({ coverage }) => percent(coverage)],
   ];
   return [
     ["State", "tight", ({ state }) => badge(...STATES[state])],
-    [report.keyName, "name", name],
+    [report.keyName, "name", linkedName],
     ["Trend", "tight", ({ place }) => trendLine(place)],
     ["Why", "long", ({ reason }) => reason],
     [report.isMachine ? "Score" : "Latest", "number", ({ latest }) => (report.isMachine ? short(latest, 3) : exact(latest))],
@@ -47,14 +50,14 @@ function listUnits(length = PAGE_ROWS) {
   const { key, state } = report.columns;
   const [text, wanted] = [(address().get("find") ?? "").trim().toLowerCase(), address().get("state") ?? ""];
   const places = [...key.keys()].filter((p) => (!wanted || state[p] === wanted) && key[p].toLowerCase().includes(text));
-  const units = places.slice(0, length).map((place) => ({ place, ...summaryAt(place) }));
+  const units = places.slice(0, length).map(summaryAt);
   fillTable("units", fleetColumns(), units).forEach((row, k) => {
     if (!isCharted(units[k].place)) return;
     row.className = "opens";
     row.onclick = (event) => event.target.href || location.assign(linkTo(units[k].place));
   });
   for (const button of byId("states").children) button.setAttribute("aria-pressed", button.value === wanted);
-  const limit = isCharted(key.length - 1) ? "" : ` The worst ${report.events.length} have a page of charts.`;
+  const limit = areAllCharted ? "" : ` The worst ${charted.length} have a page of charts.`;
   byId("listed").textContent = `${count(units.length)} of ${counted(places.length, noun)}, the worst first.${limit}`;
   byId("more").hidden = units.length === places.length;
   byId("more").onclick = () => listUnits(2 * length);
@@ -62,13 +65,13 @@ function listUnits(length = PAGE_ROWS) {
 
 function listFleetEvents() {
   const { key, offset } = report.columns;
-  const all = report.events.flatMap((events, place) => events.map((event) => ({ ...event, place })));
+  const all = charted.flatMap((place) => report.events[place].map((event) => ({ ...event, place })));
   const items = all.sort((a, b) => b.start - a.start).slice(0, FLEET_EVENTS).map((event) => {
     const parts = [strong(key[event.place]), " ", ...eventParts(event, moment(event.start, offset[event.place]))];
     return element("li", {}, element("a", { href: linkTo(event.place, { event: event.start }) }, ...parts));
   });
   byId("fleet-events").replaceChildren(...(items.length ? items : [element("li", {}, "None.")]));
-  byId("fleet-scope").textContent = isCharted(key.length - 1) ? "" : `of the worst ${report.events.length}`;
+  byId("fleet-scope").textContent = areAllCharted ? "" : `of the worst ${charted.length}`;
 }
 
 function showFleetBanner(counts) {
@@ -78,7 +81,7 @@ function showFleetBanner(counts) {
   const amiss = size - counts.get("ok") - early;
   if (amiss) {
     const heading = `${count(amiss)} of ${counted(size, noun)} need${amiss > 1 ? "" : "s"} a look.`;
-    showBanner(tone, strong(heading), " The worst is ", element("a", { href: linkTo(0) }, worst.key), `. ${worst.reason}`);
+    showBanner(tone, strong(heading), " The worst is ", linkedName(worst), `. ${worst.reason}`);
   } else if (early) showBanner(tone, strong(`${label}.`), ` ${capital(counted(early, noun))} cannot be judged yet.`);
   else showBanner(tone, strong(`${label}.`), ` Nothing is amiss now with any of ${counted(size, noun)}.`);
 }

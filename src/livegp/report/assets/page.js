@@ -26,8 +26,9 @@ function redraw() {
 function showWay(place) {
   byId("way").hidden = report.keyName === null || place < 0;
   Object.assign(byId("to-fleet"), { href: fleetAddress, textContent: `← All ${counted(report.columns.key.length, noun)}` });
-  for (const [id, other] of [["worse", place - 1], ["better", place + 1]]) {
-    if (other >= 0 && isCharted(other)) byId(id).href = linkTo(other);
+  for (const [id, step] of Object.entries({ worse: -1, better: 1 })) {
+    const other = charted[charted.indexOf(place) + step];
+    if (isCharted(other)) byId(id).href = linkTo(other);
     else byId(id).removeAttribute("href");
   }
 }
@@ -52,7 +53,7 @@ async function route() {
 
 function start() {
   document.body.classList.toggle("machine", report.isMachine);
-  if (!report.events.length) {
+  if (!charted.length) {
     byId("title").textContent = report.title;
     showBanner("neutral", "There are no new rows to show.");
     return;

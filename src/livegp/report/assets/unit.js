@@ -13,7 +13,9 @@ const STATES = {
 const TRUST = { yes: ["Yes", "good"], care: ["With care", "care"], no: ["Not now", "bad"], early: ["Too early to tell", "neutral"] };
 const FIRST_RANKED = 12; // inputs or sensors, after which the rest are shown on request
 
-const summaryAt = (place) => Object.fromEntries(Object.entries(report.columns).map(([name, all]) => [name, all[place]]));
+function summaryAt(place) {
+  return { place, ...Object.fromEntries(Object.entries(report.columns).map(([name, all]) => [name, all[place]])) };
+}
 
 const sourceInWords = report.source === report.title ? [] : [report.source];
 
