@@ -265,3 +265,46 @@ def test_a_watch_that_is_killed_goes_on_with_the_same_verdicts(broker):
             broker.publish(payloads[part])
             wait_for_lines("o.csv", 1 + part.stop)
     assert Path("o.csv").read_text() == whole
+
+
+def test_one_topic_per_tag_and_one_for_the_lab_survive_a_kill(broker):
+    broker.start()
+    feeds = f"{broker.address}/plant/+ --lab {broker.address}/lab"
+    command = f"run {feeds} --time t --tag topic --value value --every 1 --inputs plant/a,plant/b --target y"
+    client = broker.client()
+
+    def send(times):
+        for t in times:
+            for topic, at in ("plant/a", t - 0.5), ("plant/b", t - 0.25):
+                client.publish(topic, json.dumps({"t": at, "value": t % 7}), qos=1).wait_for_publish(30)
+
+    with started(f"{command} --state s --out o.csv"):
+        listening()
+        send(range(20))
+        wait_until(lambda: messages().count("Listening") == 2)
+        wait_for_lines("o.csv", 19)
+    broker.publish([json.dumps({"t": t, "value": 2 * (t % 7)}) for t in range(15)], "lab")
+    send(range(20, 30))
+    with started(f"{command} --state s --out o.csv") as process:
+        wait_for_lines("o.csv", 1 + 28 + 15)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 0, messages()
+    rows = [line.split(",") for line in Path("o.csv").read_text().splitlines()[1:]]
+    assert [int(row[0]) for row in rows if not row[1]] == list(range(28))
+    assert [int(row[0]) for row in rows if row[1]] == list(range(15))
+    assert load("s").predict_one({"plant/a": 3, "plant/b": 3}).mean == pytest.approx(6, abs=0.5)
+
+
+def test_bare_numbers_on_one_topic_per_tag_take_the_time_of_their_arrival(broker):
+    broker.start()
+    client = broker.client()
+
+    def has_results():
+        for topic in "plant/a", "plant/y":
+            client.publish(topic, "1.5", qos=1).wait_for_publish(30)
+        return Path("o.csv").exists() and "Z,1.5," in Path("o.csv").read_text()
+
+    with started(f"run {broker.address}/plant/+ --tag topic --value value --every 50ms --target plant/y --out o.csv"):
+        listening()
+        wait_until(has_results)
+    assert "Making a row every 0.05s from 'plant/a'" in messages()
