@@ -2,6 +2,8 @@
 
 import io
 import signal
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +78,15 @@ def test_a_result_between_rows_is_matched_and_one_with_no_inputs_near_is_reporte
     assert "sampled at 60 is not learned" in summary
     assert not recwarn
     assert load("s").predict_one({"x": 0.8}).mean == pytest.approx(2.4, abs=0.1)
+
+
+def test_tags_and_results_may_be_tables_of_a_database():
+    pytest.importorskip("sqlalchemy")
+    with closing(sqlite3.connect("plant.db")) as database:
+        for name, lines in ("readings", LONG), ("lab", LAB):
+            pd.read_csv(write(f"{name}.csv", lines)).to_sql(name, database, index=False)
+    found = livegp(f"run sqlite:///plant.db --table readings --lab sqlite:///plant.db --lab-table lab {RUN} {TAGS}")
+    assert found.stdout == livegp(f"run readings.csv --lab lab.csv {RUN} {TAGS}").stdout
 
 
 def test_each_key_gets_its_own_results():

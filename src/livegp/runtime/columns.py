@@ -272,7 +272,7 @@ class Columns:
         if request.time_zone not in (None, self.time_zone):
             before = f"with --time-zone {self.time_zone}" if self.time_zone else "without --time-zone"
             raise TableError(f"{state} was made {before}. Leave the option out, or start a new state file.")
-        roles = (
+        roles: tuple[tuple[str, Sequence[str | None], str | None], ...] = (
             ("--target", self.numeric()[:1], request.target),
             ("--time", self.time, request.time),
             ("--inputs", self.inputs, "" if request.no_inputs else request.inputs),

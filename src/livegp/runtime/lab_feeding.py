@@ -82,12 +82,13 @@ class PlantFeeder(Feeder):
     """
 
     lab: str | None = None
+    _thread: threading.Thread | None = None
     _failures: list[BaseException] = field(default_factory=list)
 
     def feed(self, source: str | Source | None, follow: bool = False) -> None:
         """As `Feeder.feed`. A state takes lab results with no `source` too."""
         runner = self.runner
-        self._follow, self._thread = follow, None
+        self._follow = follow
         self._labs = LabFeeder(runner, self.request, self.options, self.overlap)
         if source is None:
             if not (self.lab and runner.state.columns):

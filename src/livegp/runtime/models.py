@@ -144,22 +144,25 @@ class ModelStore:
             engine_class(self.engine)().learn_many(X[:, :1], X.sum(axis=1)).interval()
 
 
-class Models(MutableMapping[Any, Any], dict[Any, Any]):  # type: ignore[misc]
+_DICT: Any = dict  # type checkers know of no class that is both kinds of mapping
+
+
+class Models(MutableMapping[Any, Any], _DICT):
     """A dict of a fleet's models, each of which is loaded when it is first asked for."""
 
-    __len__, __contains__ = dict.__len__, dict.__contains__
-    __setitem__, __delitem__ = dict.__setitem__, dict.__delitem__
+    __len__, __contains__ = _DICT.__len__, _DICT.__contains__
+    __setitem__, __delitem__ = _DICT.__setitem__, _DICT.__delitem__
 
     def __init__(self, sensors: Shelved) -> None:
-        dict.__init__(self, dict.fromkeys(sensors, sensors))
+        _DICT.__init__(self, dict.fromkeys(sensors, sensors))
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(found := dict.__getitem__(self, key), Shelved):
+        if isinstance(found := _DICT.__getitem__(self, key), Shelved):
             found = self[key] = found[key].model
         return found
 
     def __iter__(self) -> Iterator[Any]:  # an override, so that copies are made through `__getitem__`
-        return dict.__iter__(self)
+        return _DICT.__iter__(self)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return dict, (dict(self),)

@@ -25,13 +25,11 @@ def storable(cls: Class) -> Class:
     return cls
 
 
-@cache
 def own_tag(cls: type) -> str | None:
     """Return the tag of one of livegp's saved classes, and None for any other class."""
     return _TAG_AT.get(_path(cls))
 
 
-@cache
 def inherited_tag(cls: type) -> str | None:
     """Return the tag whose versions and migrations apply to `cls`: its own, or that of its nearest base."""
     return next(filter(None, map(own_tag, cls.__mro__)), None)
@@ -72,5 +70,6 @@ def _class_at(home: str) -> Any:
     return getattr(import_module(f"livegp.{module}"), bare_name)
 
 
+@cache
 def _path(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"

@@ -10,7 +10,7 @@ import struct
 import threading
 import weakref
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -35,11 +35,12 @@ class Shelf:
 
     def __init__(self, path: str | None = None) -> None:
         self.index: dict[str, list[Any]] = {}
+        self._close: Callable[[], Any] = lambda: None
         self._path, self._latest, self._lock = path, [_HEADER.size, 0], threading.RLock()
         if path:
             self._open(path)
             self._latest = place = list(_HEADER.unpack(self._bytes(0, _HEADER.size))[1:])
-            commits = []
+            commits: list[Any] = []
             while place[1] or not commits:
                 commits.append(json.loads(zlib.decompress(self._bytes(*place))))
                 if commits[-1]["previous"][0] >= place[0] and commits[-1]["previous"][1]:
@@ -78,15 +79,15 @@ class Shelf:
                 file.write(bytes(_HEADER.size))
                 index, latest = _append(file, whole, [], [0, 0])
                 if os.name == "nt" and self._path:  # where an open file cannot be replaced
-                    is_open = self._close()
+                    self._close()
+                    is_open = False
             self.index, self._latest, self._path, is_open = index, latest, path, False
         finally:
             if not is_open:
                 self._open(str(self._path))
 
     def _open(self, path: str) -> None:
-        with suppress(AttributeError):
-            self._close()
+        self._close()
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115
         self._status, self._close = os.fstat(self._file.fileno()), weakref.finalize(self, self._file.close)
 
