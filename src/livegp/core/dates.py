@@ -9,6 +9,8 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.checks import is_missing
 
+DAY = 86_400.0
+YEAR = 365.2425 * DAY
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 

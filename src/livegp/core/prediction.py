@@ -1,6 +1,7 @@
 """What every model returns: the distribution of a new observation, and what learning made of the reading."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ MOMENTS = ("mean", "std", "latent_std", "dof")
 FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event", "bad_inputs")
 _KINDS = dict.fromkeys((*MOMENTS, "z"), "f8") | {"bad_inputs": "i8"}
 RESULT = np.dtype([(name, _KINDS.get(name, "?")) for name in FIELDS], align=True)
+_unshaped = attrgetter(*FIELDS[3:], "time")
 
 
 class Gradient(NamedTuple):
@@ -115,9 +117,9 @@ class Prediction:
         part._shape = None if self._shape is None else self._shape.take(rows)
         return part
 
-    def reshaped(self, distribution: Distribution, mean: Any, std: Any, latent_std: Any) -> "Prediction":
-        """Return the same rows under another distribution, which has these moments."""
-        other = Prediction(mean, std, latent_std, *(getattr(self, name) for name in (*FIELDS[3:], "time")))
+    def reshaped(self, distribution: Distribution | None, mean: Any, std: Any, latent_std: Any) -> "Prediction":
+        """Return the same rows under another distribution, or the Student-t for None, which has these moments."""
+        other = Prediction(mean, std, latent_std, *_unshaped(self))
         other._shape = distribution
         return other
 

@@ -11,6 +11,9 @@ import numpy as np
 from livegp.core.checks import one_number
 from livegp.core.distribution import StudentT, half_mean_difference, partial_mean, take
 from livegp.core.prediction import Prediction
+from livegp.core.quantiles import Tabulated, student_table
+from livegp.likelihoods.base import Likelihood
+from livegp.likelihoods.moments import clip_row, clip_rows
 
 _FAR = 1e100  # stands for no bound, and its square is still finite
 _TINY = 1e-150  # stands for no spread
@@ -20,18 +23,6 @@ def _survival(dof: Any, k: Any) -> Any:
     from scipy.special import stdtr
 
     return stdtr(dof, -k)
-
-
-def _excess(dof: Any, k: Any) -> tuple[Any, Any]:
-    """Return the mean and the mean square of ``max(U − k, 0)``."""
-    S, G = _survival(dof, k), partial_mean(dof, k)
-    return G - k * S, ((dof - 1) * k * G + dof * S) / (dof - 2) - 2 * k * G + k * k * S
-
-
-def _capped_excess(dof: Any, k: Any, cap: Any) -> tuple[Any, Any]:
-    """Return the mean and the mean square of ``clip(U, k, cap) − k``."""
-    (first, second), (first_beyond, second_beyond) = _excess(dof, k), _excess(dof, cap)
-    return first - first_beyond, second - second_beyond - 2 * (cap - k) * first_beyond
 
 
 def _squared_tail(dof: Any, k: Any) -> Any:
@@ -54,13 +45,6 @@ class Censored:
         dof, scale = self.base.dof_and_scale()
         gaps = (np.subtract(value, self.base.mean) for value in (self.low, self.high, *values))
         return dof, scale, *(np.clip(gap / np.maximum(scale, _TINY), -_FAR, _FAR) for gap in gaps)
-
-    def moments(self) -> tuple[Any, Any]:
-        """Return the mean and the standard deviation. They are summed about the median, so that nothing cancels."""
-        median = np.clip(self.base.mean, self.low, self.high)
-        dof, scale, low, high, middle = self._standardized(median)
-        (up, up_square), (down, down_square) = _capped_excess(dof, middle, high), _capped_excess(dof, -middle, -low)
-        return median + scale * (up - down), scale * np.sqrt(np.maximum(up_square + down_square - (up - down) ** 2, 0))
 
     def quantile(self, q: Any) -> Any:
         return np.clip(self.base.quantile(q), self.low, self.high)
@@ -85,8 +69,20 @@ class Censored:
         return Censored(self.base.take(rows), take(self.low, rows), take(self.high, rows))
 
 
+def censored(latent: Prediction, low: Any, high: Any) -> Prediction:
+    """Return a Student-t prediction clipped to bounds."""
+    mean, std, dof = latent.mean, latent.std, latent.dof
+    if type(mean) is float:
+        moments = clip_row(mean, std, latent.latent_std, dof, low, high)
+    else:
+        rows = np.array(np.broadcast_arrays(mean, std, latent.latent_std, dof, low, high), float)
+        clip_rows(rows.reshape(len(rows), -1))
+        moments = rows[:3].copy()
+    return latent.reshaped(Censored(StudentT(mean, std, dof), low, high), *moments)
+
+
 @dataclass(frozen=True)
-class Bounded:
+class Bounded(Likelihood):
     """A target between two bounds. Readings are learned as they are, even past a bound; predictions are censored."""
 
     low: float
@@ -104,16 +100,26 @@ class Bounded:
             raise ValueError(f"The bounds must be (low, high) with low below high, got {(low, high)!r}.")
         return bounded
 
-    def to_latent(self, y: Any, noise: Any) -> tuple[Any, Any]:
-        return y, noise
+    @property
+    def support(self) -> tuple[float, float, bool]:
+        return self.low, self.high, False
 
     def inverse(self, latent: Any) -> Any:
         return np.clip(latent, self.low, self.high)
 
     def to_observed(self, latent: Prediction) -> Prediction:
-        reading, function = (
-            Censored(StudentT(latent.mean, std, latent.dof), self.low, self.high)
-            for std in (latent.std, latent.latent_std)
-        )
-        mean, std = reading.moments()
-        return latent.reshaped(reading, mean, std, function.moments()[1])
+        return censored(latent, self.low, self.high)
+
+
+class Counts(Bounded):
+    """Whole numbers between two bounds."""
+
+    @property
+    def support(self) -> tuple[float, float, bool]:
+        return self.low, self.high, True
+
+    def inverse(self, latent: Any) -> Any:
+        return np.rint(super().inverse(latent))
+
+    def to_observed(self, latent: Prediction) -> Prediction:
+        return Tabulated(student_table(latent), *self.support).replacing(latent)

@@ -7,6 +7,10 @@ import numpy as np
 
 from livegp.core.distribution import StudentT
 from livegp.core.prediction import Prediction
+from livegp.core.quantiles import MEDIAN, SCORES, Tabulated
+from livegp.likelihoods.base import Likelihood
+
+_HEAVIEST, _LARGEST_LOG = 1.25, 300  # tails over a normal's, as heavier ones would rule the mean; its square is finite
 
 
 class Transform(Protocol):
@@ -51,8 +55,10 @@ class Transformed:
 
 
 @dataclass(frozen=True)
-class Log:
+class Log(Likelihood):
     """A positive target with relative errors. Predictions are log-normal, as ``exp`` of a Student-t has no mean."""
+
+    is_linear = False
 
     def forward(self, y: Any) -> Any:
         with np.errstate(divide="ignore"):
@@ -86,3 +92,9 @@ class Log:
         observed = latent.reshaped(Transformed(StudentT(latent.mean, latent.std), self), mean, std, latent_std)
         observed.dof = np.inf
         return observed
+
+    def from_table(self, table: Tabulated, latent: Prediction) -> Prediction:
+        middle, (lower, upper) = table.values[:, MEDIAN, None], table.at_scores([[-1.0], [1.0]])
+        reach = _HEAVIEST * np.outer((upper - lower) / 2, np.abs(SCORES))
+        logs = np.minimum(np.clip(table.values, middle - reach, middle + reach), _LARGEST_LOG)
+        return Tabulated(np.exp(logs), 0.0).replacing(latent)

@@ -18,7 +18,8 @@ from livegp.core.checks import noise_variances, one_number, vector
 from livegp.core.health import Health
 from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
-from livegp.likelihoods.base import read_likelihood
+from livegp.likelihoods.base import Likelihood
+from livegp.likelihoods.options import read_likelihood
 from livegp.online.clock import Clock
 from livegp.online.events.log import EventLog
 from livegp.online.events.record import Event, Update
@@ -118,9 +119,6 @@ class StreamingModel(Forecasting, Explaining):
         """Return an engine's prediction in the target's units and shape."""
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
-    def _predicted(self, features: Array, t: Array) -> Prediction:
-        return self._observed(Prediction.of(self._predict(features, t), MOMENTS))
-
     def _started(self, inputs: Inputs, dated: bool) -> Self:
         """Return this model or, before its first row, a started copy, so that predicting settles nothing."""
         if self._inputs is not None:
@@ -148,9 +146,14 @@ class StreamingModel(Forecasting, Explaining):
         return latent if self._likelihood is None else self._likelihood.to_observed(latent)
 
     def predict_many(self, X: Any = None, t: Any = None) -> Prediction:
-        """Predict many rows, as `predict_one` would each: without `t`, all are for the next row's time."""
+        """Predict many rows, as `predict_one` would each: without `t`, all are for the next row's time.
+
+        Given a time for each row, those after the latest row are predicted as `forecast` would.
+        """
         model, table, times = self._query(X, t)
-        return model._predicted(table, times)
+        if np.ndim(t):
+            return model._foreseen(table, times)
+        return model._observed(Prediction.of(model._predict(table, times), MOMENTS))
 
     def _query(self, X: Any, t: Any) -> tuple[Any, Array, Array]:
         """Return a started model, and the inputs and times to predict."""
@@ -184,28 +187,34 @@ class StreamingModel(Forecasting, Explaining):
             target = one_number(y, "y")
             noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
             time, dated = clock.read_one(t)
-            if self._likelihood is not None:
-                target, noise = self._likelihood.to_latent(target, noise)
             blank = inputs.count and isnan(row[0]) and isnan(row[-1])
             if self._inputs is None or (given and (blank or clock.stray(time) is not None)):
                 rows = row[None], *np.array([[target], [time], [noise]])
-                return self._observed(self._one(self._learn_rows(self._learn, inputs, dated, given, *rows).item()))
+                likelihood = self._likelihood
+                latent = self._one(self._learn_rows(self._learn, inputs, dated, given, *rows)[0].item())
+                return latent if likelihood is None else likelihood.to_observed(latent)
+            likelihood = after = self._likelihood
+            if likelihood is not None:
+                likelihood, after = likelihood.through(target, time, inputs.count)
+                target, noise = likelihood.to_latent(target, noise)
             # Holding signals off would add half to a row's cost, so an interrupted row is finished afterwards.
             stepped: list[Any] = []
             began = perf_counter()
             try:
                 latent = self._learn_row(row, target, time, noise, stepped)
                 clock.advance_one(time, given)
+                self._likelihood = after
                 latent.event = self._events.add_row(target, time, stepped, self._likelihood)
             except BaseException:
                 if stepped:
                     with Uninterrupted():
                         clock.advance_one(time, given)
+                        self._likelihood = after
                         self._catch_up()
                         self._events.add_row(target, time, stepped, self._likelihood)
                 raise
             self._pace.add(1, perf_counter() - began)
-        return latent if self._likelihood is None else self._likelihood.to_observed(latent)
+        return latent if likelihood is None else likelihood.to_observed(latent)
 
     def _learn_new_label(self, x: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
         """Learn one row whose text is new, as a table of one row."""
@@ -234,13 +243,12 @@ class StreamingModel(Forecasting, Explaining):
             learn = partial(self._learn_in_stages, learn, stages)
         noise = noise_variances(noise_std, len(targets))
         times, dated = self._clock.read(t, len(targets))
-        if self._likelihood is not None:
-            targets, noise = self._likelihood.to_latent(targets, noise)
         if not len(targets):
             return self._observed(Prediction.of(np.empty(0, RESULT)))
-        latent = Prediction.of(self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise))
+        results, likelihood = self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise)
+        latent = Prediction.of(results)
         latent.bad_inputs = self._named(latent.bad_inputs)
-        return self._observed(latent)
+        return latent if likelihood is None else likelihood.to_observed(latent)
 
     def _learn_in_stages(self, learn: Any, stages: list[tuple[int, Inputs]], X: Array, *rest: Array) -> Array:
         """Pass rows to `learn`, and take on other inputs at the row of each stage. `X` has the last one's columns."""
@@ -257,8 +265,12 @@ class StreamingModel(Forecasting, Explaining):
 
     def _learn_rows(
         self, learn: Any, inputs: Inputs, dated: bool, given: bool, X: Array, y: Array, t: Array, noise: Array
-    ) -> Array:
-        """Learn checked rows, all or none. `given` says that the user gave the times."""
+    ) -> tuple[Array, Likelihood | None]:
+        """Learn checked rows, all or none, and return their results and likelihood. `given` is whether times were."""
+        likelihood = after = self._likelihood
+        if likelihood is not None:
+            likelihood, after = likelihood.through(y, t, inputs.count)
+            y, noise = likelihood.to_latent(y, noise)
         clock, doubted = replace(self._clock, dated=dated, gaps=list(self._clock.gaps)), []
         timed = self._on_clock(X, y, t) if given and inputs.count else np.arange(len(t))
         for index, stray in (clock.advance(t[timed], given) if len(timed) else {}).items():
@@ -275,8 +287,8 @@ class StreamingModel(Forecasting, Explaining):
             results = learn(X, readings, t, noise)
             self._events.add_rows(readings, times, results, self._likelihood)
             self._pace.add(len(y), perf_counter() - began)
-            self._clock = clock
-        return results
+            self._clock, self._likelihood = clock, after
+        return results, likelihood
 
     def _awaits_labels(self) -> bool:
         """Whether the latest row of inputs came without its label."""

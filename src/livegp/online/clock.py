@@ -10,16 +10,14 @@ import numpy as np
 
 from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import numbers
-from livegp.core.dates import as_times, from_seconds, one_in_seconds, seconds
+from livegp.core.dates import DAY, YEAR, as_times, from_seconds, one_in_seconds, seconds
 
 _GAPS = 64  # the latest intervals, whose median follows a new rate within half as many rows
 _NEAR = 0.2  # of the median: takes in jitter and short months, but no skipped row
 SET_BACK = 8  # so many late rows in rising order mean that the clock was set back
-_DAY = 86_400.0
-_YEAR = 365.2425 * _DAY
 _LEAP = 4  # times the longest pause so far; a quarterly date that is one year out is five
-_DRIFT = 2 * _DAY  # by which leap days move an anniversary from a whole number of mean years
-_DEAD = 10 * _YEAR  # no stream resumes after so long
+_DRIFT = 2 * DAY  # by which leap days move an anniversary from a whole number of mean years
+_DEAD = 10 * YEAR  # no stream resumes after so long
 _NUMBER_LEAP = 1e6  # numbers have no year to go by, and bursts of samples may lie 100,000 intervals apart
 
 
@@ -100,7 +98,7 @@ class Clock:
 
     def _limit(self, longest: float) -> float:
         """Return the gap up to which no time is doubted."""
-        return max(_YEAR - _DRIFT, _LEAP * longest) if self.dated else _NUMBER_LEAP * longest
+        return max(YEAR - _DRIFT, _LEAP * longest) if self.dated else _NUMBER_LEAP * longest
 
     def stray(self, time: float) -> float | None:
         """Return the stray that a row at `time` shows: that time itself, the latest one, or None."""
@@ -116,7 +114,7 @@ class Clock:
         limit = self._limit(longest)
         if gap <= limit or (self.doubted is not None and 0 < time - self.doubted <= limit):
             return None
-        is_anniversary = abs(remainder(gap, _YEAR)) <= _DRIFT + longest
+        is_anniversary = abs(remainder(gap, YEAR)) <= _DRIFT + longest
         return time if not self.dated or is_anniversary or gap > _DEAD else None
 
     def advance_one(self, time: float, given: bool) -> None:

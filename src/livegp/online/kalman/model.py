@@ -1,5 +1,6 @@
 """`StreamGP`: the streaming interface over the compiled loop and the refits between its rows."""
 
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from itertools import starmap
@@ -15,6 +16,7 @@ from livegp.core.prediction import RESULT, Prediction
 from livegp.core.scaling import Scaling
 from livegp.core.threads import one_thread
 from livegp.kernels import Kernel
+from livegp.likelihoods.inferred import Inferred
 from livegp.numerics.pinned import Pinned
 from livegp.online.base import StreamingModel
 from livegp.online.buffer import ERROR, HELD, INPUTS, NOISE, TIME, Y, learned
@@ -24,6 +26,7 @@ from livegp.online.features.constants import SPARSE_ROWS
 from livegp.online.features.responses import Delay
 from livegp.online.features.upkeep import along_path, responses_of, with_inputs, with_room
 from livegp.online.features.waiting import Waiting
+from livegp.online.forecasting.outlook import ForecastOptions, Past
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman import loop
 from livegp.online.kalman.describe import named_values, path_of
@@ -74,7 +77,12 @@ class StreamGP(StreamingModel):
     dynamics
         Whether to look for the dead times and lags through which the inputs act. Only the default kernel does.
     likelihood
-        ``"log"`` for a positive target with relative errors, or bounds such as ``(0, None)`` that predictions keep to.
+        The kind of target: ``"log"`` (positive, with relative errors), ``"count"``, ``"meter"``, ``"angle"`` (degrees),
+        ``"radians"``, ``"real"`` (anything), or bounds such as ``(0, None)``. By default the readings tell.
+    holidays
+        For forecasts: a country such as ``"US"`` or ``"DE-BY"``, a list of dates, or a dict from date to name.
+    time_zone
+        For forecasts of times with a zone: the one, such as ``"Europe/Berlin"``, whose days and months they follow.
     alarm_rate
         The share of ordinary rows that may raise an alarm.
 
@@ -100,12 +108,17 @@ class StreamGP(StreamingModel):
         adaptive: bool | None = None,
         dynamics: bool = True,
         likelihood: Any = None,
+        holidays: Any = None,
+        time_zone: str | None = None,
         alarm_rate: float = 5e-4,
         random_state: int = 0,
     ) -> None:
         super().__init__(random_state, likelihood)
         self._recipe = read_recipe(kernel, time_kernel, noise_std, inducing, periods, adaptive)
         self._detector = new_detector(alarm_rate)
+        self._forecast_options = ForecastOptions.read(likelihood is None and self._recipe.adaptive, holidays, time_zone)
+        if self._forecast_options.infers_shape:
+            self._likelihood = Inferred()
         self._dynamics = bool(dynamics) and self._recipe.adaptive and kernel is None and not np.ndim(inducing)
         self._durations = any(read_period(period)[1] for period in as_list(periods))
 
@@ -166,6 +179,8 @@ class StreamGP(StreamingModel):
             raise ValueError(
                 "A period given as a duration needs dates for t. Pass dates, or give the period as a number."
             )
+        if self._forecast_options.holidays and not dated:
+            raise ValueError("holidays need dates for t. Pass dates, or leave the holidays out.")
         if isinstance(recipe.inducing, np.ndarray) and recipe.inducing.shape[1] != count:
             raise ValueError(
                 f"The inducing points have {recipe.inducing.shape[1]} columns, but there are {count} inputs."
@@ -355,6 +370,14 @@ class StreamGP(StreamingModel):
 
     def _catch_up(self) -> None:
         self._work()
+
+    def _past(self) -> Past:
+        assert self._inputs is not None
+        recipe = self._recipe
+        rows = replace(self._refit.memory, first=0).rows(int(self._engine.status["rows"][0]))
+        seasons = [season.period for season in self._refit.seasons]
+        is_own = recipe.adaptive and recipe.kernel is None and recipe.time_kernel is None
+        return Past(rows, recipe.periods or seasons, recipe.periods is None, is_own and self._inputs.count == 0)
 
     def _covariance(self, X: Array, t: Array) -> Array:
         return joint_covariance(self._engine, total(self._terms), X, t)

@@ -7,6 +7,7 @@ from livegp.kernels.lowering import Program, embedded, lower
 from livegp.online.buffer import INPUT_VARIANCE
 from livegp.online.features.history import new_history
 from livegp.online.features.waiting import Waiting
+from livegp.online.forecasting.outlook import ForecastOptions
 from livegp.online.kalman.engine import STATUS
 from livegp.online.kalman.filter.build import pair
 from livegp.online.kalman.filter.noise import PROFILE
@@ -28,6 +29,7 @@ def stream_gp(state: State) -> State:
             successor.filter = _on_axes(successor.filter, state["_refit"].learner.terms)
     recipe = state["_recipe"]
     state["_dynamics"] = recipe.adaptive and recipe.kernel is None and not np.ndim(recipe.inducing)
+    state["_forecast_options"] = ForecastOptions(infers_shape=recipe.adaptive)
     return renamed(state, _gate="_detector")
 
 

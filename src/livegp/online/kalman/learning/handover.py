@@ -3,6 +3,7 @@
 import numpy as np
 
 from livegp.core.arrays import LARGEST, Array, Record
+from livegp.core.dates import DAY
 from livegp.online.buffer import Y, learned
 from livegp.online.faults.inputs import new_ranges
 from livegp.online.features.history import new_history
@@ -13,7 +14,7 @@ from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.refit import Refit
 from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Recipe
-from livegp.online.kalman.seasons.search import DAY, Season
+from livegp.online.kalman.seasons.search import Season
 
 
 def new_engine(recipe: Recipe, fixed: bool, detector: Record, scorecard: Record, ring: Array, filter: Filter) -> Engine:

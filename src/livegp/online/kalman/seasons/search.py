@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.dates import DAY, YEAR
 from livegp.online.kalman.seasons.spectrum import Spectrum
 
-DAY = 86400.0
-CALENDAR = (DAY / 24, DAY, 7 * DAY, 365.2425 * DAY)
+CALENDAR = (DAY / 24, DAY, 7 * DAY, YEAR)
 _MOST_SEASONS, _MOST_LINES = 3, 24
 # Evidence, in nats, that a season needs: any period, or one of the calendar's; and the cycles seen of each.
 _NEEDED, _NEEDED_CALENDAR, _CYCLES, _CYCLES_CALENDAR = 8.0, 1.0, 2.5, 1.4

@@ -1,0 +1,89 @@
+"""The moments of a Student-t that is clipped to bounds. They are compiled, as a stream needs them for every row.
+
+In units of its scale, `S(k)` is the survival function and `G(k) = E[U; U > k]`.
+"""
+
+import math
+
+from livegp.core.arrays import Array
+from livegp.numerics.jit import compiled, inner
+
+_NORMAL_DOF = 1e6  # beyond it, differences of log-gammas lose more digits than the normal limit does
+_FAR = 1e100  # stands for no bound
+_TOLERANCE, _MOST_TERMS = 1e-11, 2000
+
+
+@inner
+def _beta_fraction(a: float, b: float, x: float) -> float:
+    """Return the continued fraction of the incomplete beta function (DLMF 8.17.22), by its convergents."""
+    # The last convergent is `value` over 1, and the one before it `before` over `below`.
+    before = below = value = 1 / (1 - (a + b) * x / (a + 1))
+    for m in range(1, _MOST_TERMS):
+        even = m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m))
+        odd = -(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        above, under = value + even * before, 1 + even * below
+        scale, last = 1 / (under + odd), value
+        before, below, value = above * scale, under * scale, (above + odd * value) * scale
+        if abs(value - last) < _TOLERANCE * value:
+            break
+    return value
+
+
+@inner
+def _excess(dof: float, peak: float, k: float) -> tuple[float, float]:
+    """Return the mean and the mean square of ``max(U − k, 0)``. `peak` is the density at 0."""
+    if k >= _FAR:
+        return 0.0, 0.0
+    if dof > _NORMAL_DOF:
+        S, G = math.erfc(k / math.sqrt(2)) / 2, peak * math.exp(-k * k / 2)
+        return G - k * S, (1 + k * k) * S - k * G
+    density, x = peak * math.exp(-(dof + 1) / 2 * math.log1p(k * k / dof)) if k else peak, dof / (dof + k * k)
+    if k * k * (dof + 2) > 3 * dof:
+        S = abs(k) * density / dof * _beta_fraction(dof / 2, 0.5, x)
+    else:
+        S = 0.5 - abs(k) * density * _beta_fraction(0.5, dof / 2, k * k / (dof + k * k)) if k else 0.5
+    S, G = S if k > 0 else 1 - S, (dof + k * k) / (dof - 1) * density
+    return G - k * S, ((dof - 1) * k * G + dof * S) / (dof - 2) - 2 * k * G + k * k * S
+
+
+@inner
+def _clipped(mean: float, std: float, dof: float, peak: float, low: float, high: float) -> tuple[float, float]:
+    """Return the mean and the standard deviation. They are summed about the median, so that nothing cancels."""
+    median, scale = min(max(mean, low), high), std * math.sqrt(1 - 2 / dof)
+    if not scale > 0 or abs(median - mean) > _FAR * scale:
+        return median, scale * 0
+    middle, shift, square = (median - mean) / scale, 0.0, 0.0
+    for sign, bound in (1.0, high), (-1.0, low):
+        if bound != median:
+            k, cap = sign * middle, min(sign * (bound - mean) / scale, _FAR)
+            first, second = _excess(dof, peak, k)
+            first_beyond, second_beyond = _excess(dof, peak, cap)
+            shift += sign * (first - first_beyond)
+            square += second - second_beyond - 2 * (cap - k) * first_beyond
+    return median + scale * shift, scale * math.sqrt(max(square - shift * shift, 0.0))
+
+
+@inner
+def _moments(mean: float, std: float, latent_std: float, dof: float, low: float, high: float) -> tuple:
+    if low == -math.inf and high == math.inf:
+        return mean, std, latent_std
+    peak = 1 / math.sqrt(2 * math.pi)
+    if dof <= _NORMAL_DOF:
+        peak = math.exp(math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2)) / math.sqrt(dof * math.pi)
+    clipped_mean, clipped_std = _clipped(mean, std, dof, peak, low, high)
+    return clipped_mean, clipped_std, clipped_std * (latent_std / std) if std else 0.0
+
+
+@compiled(borrowing=True)
+def clip_row(mean: float, std: float, latent_std: float, dof: float, low: float, high: float) -> tuple:
+    """Return the mean and standard deviation after clipping, and the function's unchanged share of the latter."""
+    return _moments(mean, std, latent_std, dof, low, high)
+
+
+@compiled(borrowing=True)
+def clip_rows(rows: Array) -> None:
+    """Overwrite the first three of `clip_row`'s arguments, ``(6, rows)``, with its results."""
+    for i in range(rows.shape[1]):
+        rows[0, i], rows[1, i], rows[2, i] = _moments(
+            rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i], rows[5, i]
+        )

@@ -1,0 +1,72 @@
+"""The tuned numbers of forecasts. A rate is a running mean's weight on the newest value.
+
+Those called measured gave the least quantile loss over the benchmark's series, in a flat optimum.
+"""
+
+import numpy as np
+
+# The evenly spaced past
+SLOTS, FEWEST_SLOTS = 2048, 16  # as many as a model remembers; fewer leave nothing to backtest
+ON_TIME, ON_TIME_SHARE = 0.3, 0.8  # of a step: a time this near a slot is on it; irregular times miss more often
+OBSERVED_SHARE, SHORT_GAP = 0.5, 3  # emptier series are the filter's job; longer gaps are filled from the season
+HELD_SHARE = 0.005  # while the filter holds back fewer readings, they are spikes, and else part of the series
+EXTREME_SHARE, EXTREME_MARGIN = 0.005, 1.0  # so rare a reading counts only up to one more range beyond the others
+BREAK = 0.5  # of the range on either side: a wider gap between earlier and later readings is a new regime
+LEAST_POWER = 0.5  # lower powers were no better, and lengthen the upper tail
+
+# Seasons
+WEAK_SEASON = 0.04  # of the variance about the level: a weaker season adds more noise than it removes; measured
+PHASE_SLIP = 0.005  # of a cycle, by which a whole number of steps may miss the period
+RIVAL_GAIN = 0.8  # a season found by the filter replaces the calendar's if it leaves this share of the variance
+
+# The simple forecasters; all measured
+QUICK_RATE, ANALOGUE_RATE = 0.3, 0.1
+CYCLE_RATE, SLOW_RATE, SLOPE_RATE = 1.5, 0.25, 0.125  # per cycle of the short season
+STAND_IN_CYCLE = 24  # steps, where there is no season
+QUICK_SEASON, SLOW_SEASON, LONG_SEASON = 0.3, 0.1, 0.2
+SHORT_MEDIAN, LONG_MEDIAN = 9, 5  # cycles
+MOST_CYCLES, CYCLE_FADING = 60, 0.8  # a year of weeks is within reach
+
+# Stacking; all measured
+ANCHORS = np.array([1, 2, 4, 7, 12, 24, 48, 96, 192, 384, 768])  # the leads that are backtested
+ORIGINS, FEWEST_ORIGINS, MEMORY = 512, 8, 900  # an origin so many steps old counts half
+SAME_PHASE, PHASE_WIDTH, LOCAL_ROWS = 15, 0.08, 2048  # extra weight within so much of a cycle, given so many rows
+DENSITY, OVERLAP = 0.7, 0.7  # powers: independent errors grow with the rows per origin, and shrink with the lead
+SHARPNESS, RIDGE, HUBER, REWEIGHTINGS = 10, 4.0, 0.3, 2
+SIZE_RATES = np.array([0.3, 0.05, 0.01])
+SIZE_FLOOR, SIZE_RIDGE, SIZE_GAIN = 0.1, 10.0, 1.1  # the gain undoes the flattening that the floor causes
+TAIL_DOF, SHAPE_PRIOR = 5.0, 3.0  # the Student-t that errors are taken to follow, and how many errors it is worth
+
+# Wear. Rates are e-folds over the stream's whole age, and variances are in units of a block's noise.
+WEAR_ROWS, WEAR_BLOCKS, WEAR_SEASONS = 30, 32, 12  # the fewest readings, the most blocks, the fewest blocks of seasons
+WEAR_RATE, WEAR_RATE_WIDTH = 3.0, 0.5  # log-normal: wear shows once it has grown some twenty-fold
+WEAR_POWERS = {2.0: 0.15, 1e6: 1.5}  # and their prior weights: cracks and fouling mostly feed on themselves
+WEAR_DOUBT = 0.1  # a lower probability is left out
+WEAR_RISE, WEAR_E_FOLDS, WEAR_DRAWS = 4.0, 3.0, 512  # the prior's spread of the whole rise, in the blocks' own
+# The variance of a random walk and of its integral over the whole age; and the prior weight beside them of no trend,
+# a straight one, and wear. Under a tenth of random walks and of white noise then pass for wear.
+WANDERS = [
+    (0, 0, 30, 3, 4),
+    (3, 0, 6, 1, 1),
+    (20, 0, 6, 1, 0.5),
+    (150, 0, 6, 1, 0.2),
+    (3e3, 0, 6, 1, 0.1),
+    (0, 100, 0, 0.2, 0),
+    (10, 3e3, 0, 0.3, 0),
+    (100, 1e5, 0, 0.3, 0),
+]
+
+# The filter's share
+STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 6.0  # for the stack, and powers of the filter's over its; measured
+MISFIT = 0.03  # the excess of the filter's errors, over the stack's and over normal tails, that halves the odds
+WINDOWS = 30  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
+FULL_SUPPORT = 1.0  # independent errors at which the stack gets half of its share
+
+# Shapes
+PILE, PILE_SHARE, PILE_VALUES = 5, 0.01, 10  # a limit is returned to so often, in a range of so many other values
+METER_RISES, RESET_SHARE, FEWEST_RESETS = 8, 0.25, 3  # a reset falls to under this share of the reading before it
+RESETS_KEPT = 28  # the cycles that tell what a meter will read after its next reset
+
+# Holidays
+NORMAL_WEEKS = 3  # on either side, which tell what the day would have been
+HOLIDAY_PRIOR, HOLIDAY_DOUBT = 0.3, 0.3  # days that a guess is worth, and its error as a share of the effect

@@ -1,0 +1,304 @@
+"""From a model's remembered rows and its filter's prediction to the distribution of each future reading.
+
+The forecast is a table of quantiles, which passes through these steps, each only where the past calls for it:
+
+    filter → blend with the stacked forecasters → holidays → wear → meter → bounds and whole numbers
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.dates import DAY, YEAR
+from livegp.core.prediction import Prediction
+from livegp.core.quantiles import MEDIAN, SCORES, Tabulated, mixed, student_table, summed, tabulated
+from livegp.likelihoods.base import Likelihood
+from livegp.likelihoods.unwrapped import Cumulative
+from livegp.online.buffer import ERROR, HELD, TIME, Y
+from livegp.online.clock import Clock
+from livegp.online.forecasting import constants as tuned
+from livegp.online.forecasting import series as past_series
+from livegp.online.forecasting.calendars import Calendar, Zoned, local_times, read_calendar
+from livegp.online.forecasting.holidays import Holidays, holiday_effects, read_holidays
+from livegp.online.forecasting.meters import Meter
+from livegp.online.forecasting.periods import choose_periods
+from livegp.online.forecasting.series import Series
+from livegp.online.forecasting.shapes import Support, infer_support, meter_resets
+from livegp.online.forecasting.wear import Wear, find_wear
+
+if TYPE_CHECKING:
+    from livegp.online.forecasting.stacking import Stacked
+
+_KNOTS = 256  # the most times at which wear is drawn
+_BAND = [MEDIAN - 5, MEDIAN + 5]  # the quantiles that hold about 80%
+
+
+@dataclass(frozen=True)
+class ForecastOptions:
+    """What the user has said that only forecasts use."""
+
+    infers_shape: bool = False
+    holidays: Holidays | None = None
+    time_zone: str | None = None
+
+    @classmethod
+    def read(cls, infers_shape: bool, holidays: Any, time_zone: Any) -> "ForecastOptions":
+        """Return the checked options."""
+        if time_zone is not None:
+            try:
+                time_zone = ZoneInfo(str(time_zone)).key
+            except (KeyError, ValueError, OSError):
+                raise ValueError(f"time_zone must be a name such as 'Europe/Berlin', got {time_zone!r}.") from None
+        return cls(infers_shape, read_holidays(holidays), time_zone)
+
+
+class Past(NamedTuple):
+    """What an engine remembers.
+
+    Attributes
+    ----------
+    rows
+        In the layout of `livegp.online.buffer`, oldest first, and sparser before the latest `SLOTS`.
+    seasons, seeks_seasons
+        The filter's periods, and whether others may be tried.
+    is_free
+        Whether time is the only input, and the user has left its model to livegp.
+    """
+
+    rows: Array
+    seasons: list[float]
+    seeks_seasons: bool
+    is_free: bool
+
+
+def _stack_shares(errors: Array, found: "Stacked", wider: Array, reach: Array) -> Array:
+    """Return the stack's weight beside the filter at each lead, whose `reach` is a share of the series.
+
+    Their record is the size of their `errors` one step ahead, and how much `wider` the filter's calibrated band is.
+    A filter whose errors are normal and as small as the stack's is the right model, and keeps its weight.
+    """
+    own, theirs = errors @ found.shares
+    tails = np.sqrt(np.square(errors[0]) @ found.shares * 2 / np.pi) / own
+    misfit = np.square((max(own / theirs - 1, 0) + max(tails - 1, 0)) / tuned.MISFIT)
+    odds = tuned.STACK_ODDS * (own / theirs) ** tuned.RECORD_POWER * wider**tuned.SPREAD_POWER
+    odds *= misfit / (1 + misfit) / (1 + tuned.WINDOWS * reach)
+    return odds / (1 + odds) * found.support / (found.support + tuned.FULL_SUPPORT)
+
+
+class Outlook:
+    """One model's view of the future, for as long as it learns nothing more."""
+
+    def __init__(
+        self, past: Past | None, clock: Clock, likelihood: Likelihood | None, options: ForecastOptions, seed: int
+    ) -> None:
+        self._past, self._clock, self._likelihood, self._options, self._seed = past, clock, likelihood, options, seed
+        self._step, rows = clock.step(), np.empty((0, ERROR + 1)) if past is None else past.rows
+        if len(rows) and ((np.diff(rows[:, TIME]) < 0).any() or rows[-1, TIME] > clock.latest):
+            rows = rows[rows[:, TIME] <= clock.latest]  # the others were mistyped, or the clock was set back
+            rows = rows[np.argsort(rows[:, TIME], kind="stable")]
+        self._t, self._y, self._errors = rows[:, TIME], rows[:, Y], rows[:, ERROR]
+        self._held, self._recent = rows[:, HELD] > 0, slice(-tuned.SLOTS, None)
+        self._is_free = past is not None and past.is_free and len(rows) > 0
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        """The slots on which rows have come. The clock knows the latest times, also of rows without a reading."""
+        clock, t = self._clock, self._t[self._recent]
+        latest = (clock.latest or 0.0) - np.append(np.cumsum(clock.gaps[::-1])[::-1], 0.0)
+        t = np.append(t[t < latest[0] - self._step / 2], latest)
+        zone = self._options.time_zone if clock.dated else None
+        if zone is None:
+            return read_calendar(t, self._step, bool(clock.dated))
+        local = read_calendar(np.unique(local_times(t, zone)), self._step, True)
+        # Even steps within a day go by elapsed time, so that no hour is skipped or given twice.
+        is_elapsed = self._step < DAY / 2 and local.steps(7 * DAY) * self._step > 6.9 * DAY
+        return read_calendar(t, self._step, True) if is_elapsed else Zoned(local, zone)
+
+    def _now(self) -> float:
+        return float(np.rint(self.calendar.slots(np.array([self._clock.latest]))[0]))
+
+    def times(self, steps: Array) -> Array:
+        """Return the times that lie so many whole `steps` ahead."""
+        return steps - 1.0 if self._clock.latest is None else self.calendar.times(self._now() + steps)
+
+    def steps_until(self, time: float) -> int:
+        """Return how many steps there are up to and including `time`."""
+        return int(np.floor(self.calendar.slots(np.array([time]))[0] + 1e-6) - self._now())
+
+    @cached_property
+    def meter(self) -> Meter | None:
+        """The running total, if the target is a meter's reading."""
+        t, y, stated = self._t[self._recent], self._y[self._recent], self._likelihood
+        if isinstance(stated, Cumulative) and len(y):
+            return Meter(t, y, stated.reading, np.array(stated.resets))
+        if not (self._options.infers_shape and self._is_free) or (resets := meter_resets(y)) is None:
+            return None
+        offsets = np.zeros(len(y))
+        offsets[resets] = y[resets - 1]
+        return Meter(t, y + np.cumsum(offsets), y[-1], t[resets])
+
+    @cached_property
+    def support(self) -> Support:
+        """The values that readings can take."""
+        if self._options.infers_shape and self._past is not None:
+            found = infer_support(self._y[self._recent], self._held[self._recent], not self._past.is_free)
+            return found if self.meter is None else Support(0.0, np.inf, found.whole)
+        return Support() if self._likelihood is None else Support(*self._likelihood.support)
+
+    @cached_property
+    def _is_unrolled(self) -> bool:
+        """Whether the series is a total across resets, of which the filter knows nothing."""
+        return self.meter is not None and self.meter.totals[-1] != self._y[-1]
+
+    @cached_property
+    def wear(self) -> Wear | None:
+        """The trend, if it may be speeding up."""
+        if not (self._past and self._is_free) or self._is_unrolled:
+            return None
+        kept = ~self._held
+        return find_wear(self._t[kept], self._y[kept], max(self._past.seasons, default=0.0), self._seed)
+
+    def _series(self) -> Series | None:
+        """Return the readings by slot. Those last held back as spikes give way to the filter's prediction."""
+        y = (self._y[self._recent] if self.meter is None else self.meter.totals).copy()
+        if self.meter is None and 0 < (held := self._held[self._recent]).mean() < tuned.HELD_SHARE:
+            doubted = np.logical_and.accumulate(held[::-1])[::-1]
+            y[doubted] -= self._errors[self._recent][doubted]
+        return past_series.on_slots(self._t[self._recent], y, self.calendar) if len(y) else None
+
+    def _blended(self, table: Array, series: Series, leads: Array) -> Array:
+        """Return the filter's quantiles, averaged with those of the stacked forecasters."""
+        from livegp.online.forecasting.stacking import stacked
+
+        assert self._past is not None
+        series = past_series.present_regime(series)
+        y, observed = past_series.without_wild_values(series.values), series.rows >= 0
+        if observed.sum() < tuned.FEWEST_SLOTS or not np.ptp(y):
+            return table
+        steps, dated = self.calendar.steps, self._clock.dated and self._past.seeks_seasons
+        usual = [steps(length) for length in (DAY, 7 * DAY, YEAR)] if dated else []
+        probe = y if self.meter is None else np.diff(y, prepend=y[0])
+        periods = choose_periods(probe / np.ptp(y), [steps(season) for season in self._past.seasons], usual)
+        if not observed.all():
+            y = past_series.filled_by_season(y, observed, periods.long or periods.short)
+        power = 1.0
+        if self.support.low >= 0 and self.meter is None and (self._likelihood is None or self._likelihood.is_linear):
+            power = past_series.stabilizing_power(y := np.maximum(y, 0.0), periods.short or 1)
+        x = y**power
+        center, spread = x.mean(), x.std()
+        if not spread or (found := stacked((x - center) / spread, observed, periods, leads)) is None:
+            return table
+
+        def restored(standardized: Array) -> Array:
+            values = center + spread * standardized
+            return np.copysign(np.abs(values) ** (1 / power), values)
+
+        theirs = restored(found.quantiles)
+        if self._is_unrolled:
+            return theirs
+
+        targets = found.origins + 1
+        stack_errors = y[targets] - restored((x[targets] - center) / spread - found.errors)
+        errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + (tiny := 1e-9 * np.ptp(y))
+        wider = (np.diff(table[:, _BAND]) + tiny) / (np.diff(theirs[:, _BAND]) + tiny)
+        return table + _stack_shares(errors, found, wider[:, 0], leads / len(y))[:, None] * (theirs - table)
+
+    def _from_series(self, table: Array, t: Array) -> Array:
+        """Return the table after the steps that need the past slot by slot."""
+        holidays, steps = self._options.holidays if self._clock.dated else None, self.calendar.steps
+        if not (self._is_free or holidays) or (series := self._series()) is None:
+            return table
+        leads = self.calendar.slots(t) - series.last
+        whole = np.rint(leads)
+        rows = np.flatnonzero((whole >= 1) & (np.abs(leads - whole) < tuned.ON_TIME))
+        if not len(rows):
+            return table
+        table, leads, effects = table.copy(), whole[rows].astype(int), None
+        if holidays and (per_day := round(steps(DAY))) and abs(steps(DAY) - per_day) < tuned.PHASE_SLIP * per_day:
+            times = self.calendar.times(series.last + np.append(np.arange(1 - len(series.values), 1), leads))
+            per_week = per_day * round(steps(7 * DAY) / per_day)
+            effects = holiday_effects(
+                series, holidays, local_times(times, self._options.time_zone), leads, per_day, per_week
+            )
+            series = effects.series
+        near = leads < (len(series.values) if not self._is_unrolled else tuned.SLOTS)
+        if self._is_free and near.any():
+            table[rows[near]] = self._blended(table[rows[near]], series, leads[near])
+        if effects is not None and self.meter is None:
+            table[rows] = summed(table[rows], effects.shift[:, None] + effects.doubt[:, None] * SCORES)
+        return table
+
+    def wear_shares(self, t: Array) -> Array:
+        """Return the weight of wear at future times. Within one block, the latest readings say more than a trend."""
+        return (
+            np.zeros(len(t))
+            if self.wear is None
+            else self.wear.probability * np.clip((t - self.wear.now) / self.wear.block, 0, 1)
+        )
+
+    def _with_wear(self, wear: Wear, table: Array, t: Array, predict: Callable[[Array], Array]) -> Array:
+        """Return the mixture of the table and of wear. Beside a season, wear takes the place of the trend's slope."""
+        assert self._past is not None
+        knots, rng = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)]), np.random.default_rng(self._seed)
+        draws = wear.trends(knots, rng)
+        if cycle := max(self._past.seasons, default=0.0):
+            slope = np.diff(predict(wear.now + cycle * np.array([1.0, 2.0]))) / cycle
+            draws -= wear.levels[:, None] + slope * (knots - wear.now)
+        else:
+            draws += wear.noise * rng.standard_normal((len(draws), 1))
+        worn = np.column_stack([np.interp(t, knots, column) for column in tabulated(draws).T])
+        return mixed(table, summed(table, worn) if cycle else worn, self.wear_shares(t))
+
+    def refined(self, latent: Prediction, t: Array, predict: Callable[[Array], Array]) -> Prediction | None:
+        """Return the forecast at rising future times, or None if the filter's `latent` prediction needs no more.
+
+        `predict` gives the filter's mean at other times.
+        """
+        if self._past is None or not (
+            self._is_free or self._options.holidays or self.meter or self.support != Support()
+        ):
+            return None
+        table = self._from_series(student_table(latent), t)
+        if self.wear is not None:
+            table = self._with_wear(self.wear, table, t, predict)
+        low, high, whole = self.support
+        if self.meter is not None:
+            due = self.meter.latest_resets(t, self._step, bool(self._clock.dated))
+            table, low = self.meter.readings(table, t, due), np.where(np.isnan(due), self.meter.reading, 0.0)
+        elif self._likelihood is not None:
+            return self._likelihood.from_table(Tabulated(table, low, high, whole), latent)
+        return Tabulated(table, low, high, whole).replacing(latent)
+
+    def covariance(self, K: Array, t: Array) -> Array:
+        """Return the filter's covariance `K` of readings at rising times, with what wear adds to it."""
+        if self.wear is None:
+            return K
+        draws = self.wear.trends(t, np.random.default_rng(self._seed))
+        # Scaled as the quantiles are, since a few steep draws would rule a plain covariance.
+        scores = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
+        scores *= (
+            np.sqrt(12) * np.diff(tabulated(draws)[:, _BAND]).T / np.diff(SCORES[_BAND]) * np.sqrt(self.wear_shares(t))
+        )
+        rest = np.sqrt(1 - self.wear_shares(t))
+        return (
+            rest[:, None] * K * rest
+            + scores.T @ scores / len(draws)
+            + np.diag(self.wear.noise**2 * self.wear_shares(t))
+        )
+
+    def rising(self, draws: Array, t: Array) -> Array:
+        """Return sampled paths, of which those of a meter never fall between its resets."""
+        if self.meter is None:
+            return draws
+        due = np.nan_to_num(self.meter.latest_resets(t, self._step, bool(self._clock.dated)), nan=self._t[-1])
+        return np.hstack([np.sort(part) for part in np.split(draws, np.flatnonzero(np.diff(due)) + 1, axis=1)])
+
+    @property
+    def age(self) -> int:
+        """The steps since the oldest row that is remembered."""
+        return round(self._now() - self.calendar.slots(self._t[:1])[0]) if len(self._t) else len(self._clock.gaps)

@@ -1,0 +1,59 @@
+"""Choose the whole numbers of steps that the simple forecasters take for seasons."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.online.forecasting import constants as tuned
+
+
+class Periods(NamedTuple):
+    """A short and a long season in steps, or 0 for none, and the share of the variance that they explain."""
+
+    short: int = 0
+    long: int = 0
+    strength: float = 0.0
+
+
+def trailing_mean(x: Array, length: int) -> Array:
+    """Return the mean of the latest `length` values at each step, and the first such mean before there are so many."""
+    sums = np.cumsum(x)
+    return np.concatenate([np.full(length, sums[length - 1]), sums[length:] - sums[:-length]]) / length
+
+
+def _whole(period: float, count: int) -> int:
+    """Return the least multiple of a period that is nearly whole, if it fits twice into `count` steps, or else 0."""
+    for cycles in range(1, int(count / 2 / period + 0.01) + 1 if period >= 2 - tuned.PHASE_SLIP else 0):
+        if abs(cycles * period - round(cycles * period)) <= tuned.PHASE_SLIP * cycles * period:
+            return round(cycles * period) if 2 * round(cycles * period) <= count else 0
+    return 0
+
+
+def _left(x: Array, period: int) -> float:
+    """Return the share of the variance of `x` that its means by phase leave, less what chance alone would explain."""
+    cycles = x[len(x) % period :].reshape(-1, period)
+    means, total = cycles.mean(axis=0), np.vdot(cycles, cycles)
+    within = (total - len(cycles) * means @ means) / (cycles.size - period)
+    variance = (total - cycles.size * means.mean() ** 2) / (cycles.size - 1)
+    return float(np.clip(within / variance, 0, 1)) if variance > 1e-18 else 1.0
+
+
+def choose_periods(x: Array, found: Sequence[float], calendar: Sequence[float]) -> Periods:
+    """Choose among the seasons that the filter has `found` and those of the `calendar`, all in steps."""
+    usual, own = ([p for p in sorted({_whole(p, len(x)) for p in some}) if p] for some in (calendar, found))
+    if not (every := sorted({*usual, *own})):
+        return Periods()
+    # A trailing mean over one cycle removes the level, and leaves the season as it is.
+    left = {period: _left(x - trailing_mean(x, period), period) for period in every}
+    short = next((p for p in usual if left[p] < 1 - tuned.WEAK_SEASON), 0)
+    for period in own:
+        is_rival = left[period] < (tuned.RIVAL_GAIN * left[short] if short else 1 - tuned.WEAK_SEASON)
+        if is_rival and (not short or period % short):
+            short = period
+    if not short:
+        return Periods()
+    longer = [p for p in usual if p > short] + [p for p in own if p > short and not p % short]
+    long = round(longer[0] / short) * short if longer else 0
+    return Periods(short, long if short < long <= len(x) // 2 else 0, 1 - left[short])
