@@ -12,6 +12,7 @@ import pytest
 from commands import livegp, messages, started, wait_for_lines, wait_until, write
 
 from livegp import StreamGP, load
+from livegp.examples.plant import write_plant
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 X = np.random.default_rng(0).random(120).round(3).tolist()
@@ -87,6 +88,15 @@ def test_tags_and_results_may_be_tables_of_a_database():
             pd.read_csv(write(f"{name}.csv", lines)).to_sql(name, database, index=False)
     found = livegp(f"run sqlite:///plant.db --table readings --lab sqlite:///plant.db --lab-table lab {RUN} {TAGS}")
     assert found.stdout == livegp(f"run readings.csv --lab lab.csv {RUN} {TAGS}").stdout
+
+
+def test_the_made_up_plants_two_files_give_its_purity_and_its_delays():
+    purity = write_plant(".", minutes=10_000, seed=1)
+    long = f"--time time {TAGS} --quality quality --target purity"
+    found = results(f"run export.csv {long} --lab lab.csv --lab-delay 2h --state s")
+    assert (found["mean"] - purity[: len(found)])[5000:].std() < 0.1
+    delays = {name: (own[0].dead_time + own[0].lag).total_seconds() / 60 for name, own in load("s").delays().items()}
+    assert delays == pytest.approx({"feed_rate": 38, "tray_temperature": 13}, abs=3)
 
 
 def test_each_key_gets_its_own_results():
