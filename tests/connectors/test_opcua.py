@@ -22,6 +22,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID  # noqa: E402
 from livegp.connectors import open_source  # noqa: E402
 from livegp.connectors.address import with_options  # noqa: E402
 from livegp.connectors.protocols import Context  # noqa: E402
+from livegp.runtime.runner import Runner  # noqa: E402
 from livegp.tables import ReadOptions  # noqa: E402
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
@@ -62,6 +63,7 @@ class Plant:
             storage._datachanges.pop(self.nodes[name].nodeid, None)
             self.call(storage.new_historized_node(self.nodes[name].nodeid, None))
         self.password = None
+        self.call(self.nodes["estimate"].write_value(-1.0, ua.VariantType.Float))
         for name in "flow", "purity", "blind":
             self.report(name, 0, 0.0)
 
@@ -156,6 +158,24 @@ def test_a_run_survives_a_kill_and_a_restart_and_writes_only_the_named_node(plan
     assert rows[-1]["time"] == "2024-01-01T00:00:59Z"
     present = {name: plant.call(node.read_value()) for name, node in plant.nodes.items()}
     assert present == {"flow": 3, "purity": 6.059, "blind": 0, "estimate": pytest.approx(float(rows[-1]["mean"]))}
+
+
+@pytest.mark.parametrize(
+    ("command", "header"),
+    [
+        ("run --key tag --target value --write flow.alarm=ns=2;s=estimate", "time,tag,y,"),
+        ("watch --sensors flow,purity --reference 50 --every 1s --write alarm=ns=2;s=estimate", "time,score,"),
+    ],
+)
+def test_each_node_can_have_a_model_or_all_can_be_watched(plant, command, header, monkeypatch):
+    def tick(runner, own=Runner.tick):
+        if runner.state.results:
+            runner.stop()
+        own(runner)
+
+    monkeypatch.setattr(Runner, "tick", tick)
+    assert livegp(f"{command} {plant.address} --node ns=2;s=Unit").stdout.startswith(header)
+    assert plant.call(plant.nodes["estimate"].read_value()) == 0
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,31 @@ def test_a_table_gives_a_files_results_in_time_order_and_goes_on_from_its_cursor
     assert sql("SELECT result_id, t, mean FROM results") == expected
 
 
+def test_a_state_that_has_had_an_export_skips_it_however_old(monkeypatch):
+    monkeypatch.setattr("livegp.runtime.seen.ROUND_ROWS", 8)
+    livegp("run --time t --target y --state s", write("log.csv", LINES[:61]))
+    add(ROWS)
+    livegp(f"{RUN} --state s")
+    assert sql("SELECT mean FROM results") == [(mean,) for mean in means_from_file()[60:]]
+
+
+def test_tags_and_lab_results_come_from_two_tables():
+    sql("CREATE TABLE tags (t TEXT, tag TEXT, value REAL)")
+    sql("INSERT INTO tags VALUES (?, 'x', ?)", [row[:2] for row in ROWS])
+    sql("CREATE TABLE lab (id INTEGER PRIMARY KEY, sampled TEXT, y REAL)")
+    sql("INSERT INTO lab (sampled, y) VALUES (?, ?)", [row[::2] for row in ROWS[::3]])
+    livegp(f"{RUN} --table tags --tag tag --value value --lab sqlite:///plant.db --lab-table lab")
+    assert sql("SELECT t, y FROM results WHERE y IS NOT NULL") == [row[::2] for row in ROWS[::3]]
+
+
+def test_a_watch_reads_and_writes_a_database():
+    add(ROWS)
+    watch = "watch --time t --reference 60"
+    livegp(f"{watch} sqlite:///plant.db --table readings --out sqlite:///plant.db")
+    lines = [line.split(",") for line in livegp(watch, write("log.csv", LINES)).stdout.splitlines()[1:]]
+    assert sql("SELECT t, score FROM results") == [(t, float(score) if score else None) for t, score, *_ in lines]
+
+
 def test_names_are_quoted_and_values_bound():
     table, key = 'read"ings; --', "pump '); DROP TABLE x; -- 100% :a"
     sql('CREATE TABLE "read""ings; --" ("the: time" REAL, "order" TEXT, "50% ?" REAL)')

@@ -128,7 +128,8 @@ def run(
                 feeder.feed(source, follow)
     if tally.source:
         click.echo(tally.summary(progress), err=True)
-    if runner.was_stopped and tally.source and not tally.is_live:
+    has_end = not tally.is_live or (kind_of(source) == "sql" and not (follow or services.serve))
+    if runner.was_stopped and tally.source and has_end:
         click.echo("Stopped before the end." + (" The same command goes on from here." if state else ""), err=True)
         sys.exit(128 + signals[0])
     if failed := sharing.failed:

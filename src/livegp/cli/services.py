@@ -1,6 +1,7 @@
 """The options of databases, OPC UA, the web server and notifications, which `run`, `watch` and `serve` share."""
 
 import functools
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -103,7 +104,11 @@ def _fold_nodes(arguments: dict[str, Any], nodes: str, written: str) -> str | No
     if source:
         options = {"nodes": nodes, "written": written if out in (None, source) else ""}
         arguments["request"] = request = replace(request, time=request.time or "time")
-        if not request.key:  # or else each node has a model of its own
+        if request.key:  # each node has a model of its own
+            arguments["request"] = replace(request, no_inputs=True)
+        elif (
+            request.target or request.inputs or not os.path.exists(arguments["state"] or "")
+        ):  # or else the state knows
             arguments["request"] = replace(request, tag="tag", value="value")
             options["steps"] = request.target or "of all tags"
         arguments["source"] = with_options(source, options)

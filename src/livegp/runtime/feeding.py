@@ -138,8 +138,9 @@ class Feeder:
         """Find the table's bookmark. Return its items, and how many rows the bookmark has passed already."""
         ledger, columns, name = self.runner.state.ledger, self._columns, table.source if preview else ""
         if table.is_midstream:
+            usual = "skip" if table.is_in_history else "same"
             with self.runner.lock:
-                ledger.begin(self.role, table.source, overlap="learn" if self.overlap == "learn" else "same")
+                ledger.begin(self.role, table.source, overlap="learn" if self.overlap == "learn" else usual)
             return items, 0
         held, found = stack.enter_context(closing(Spool())), []
         if preview:

@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
+from starlette.requests import ClientDisconnect
 
 from livegp.runtime.batch import POSTED, POSTED_LAB
 from livegp.runtime.runner import Runner
@@ -45,7 +46,10 @@ async def _body(request: Request) -> bytes:
     """Read in the event loop, where a slow client holds neither a thread nor the run."""
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send 'Content-Type: application/json'.")  # which no form of another origin can
-    return await request.body()
+    try:
+        return await request.body()
+    except ClientDisconnect:
+        raise HTTPException(400, "The request was cut short.") from None
 
 
 Body = Annotated[bytes, Depends(_body)]

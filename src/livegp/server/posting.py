@@ -73,7 +73,8 @@ class Intake:
         self._runner, self._has_source = feeder.runner, has_source
         common = feeder.runner, feeder.request, feeder.options
         self._feeders = {POSTED: Feeder(*common, role=POSTED), POSTED_LAB: LabFeeder(*common, role=POSTED_LAB)}
-        self._has_saved, self.failure = False, None
+        self._has_saved = False
+        self.failure: Exception | None = None
 
     def options(self) -> ReadOptions:
         """How cells are read."""

@@ -39,6 +39,8 @@ class Table:
         Those of JSON grow as further fields appear.
     sample
         The first block.
+    is_in_history
+        Whether a midstream table is joined so far back that its rows may be older than any that can be compared.
     awaited
         Names that `locate` accepted before they had appeared.
     """
@@ -59,6 +61,7 @@ class Table:
         self.share_read: Callable[[], float] | None = None
         self.bytes_read: Callable[[], int] | None = None
         self.inode: int | None = None
+        self.is_in_history = False
         self.awaited: list[str] = []
         self._contents, self.options = contents, options
         self._readers: dict[int, NumberReader] = {}

@@ -98,9 +98,10 @@ class NodeSubscriber(Source):
 
     def tables(self, options: ReadOptions, wanted: Sequence[str], tick: Tick) -> Generator[Table, None, None]:
         with closing(Session(self.address)) as self._session:
-            self._nodes = self.cursor["nodes"] = self._session.options.get("nodes") or self.saved.get("nodes")
+            self._nodes: str = self._session.options.get("nodes") or self.saved.get("nodes", "")
             if not self._nodes:
                 raise ValueError(f"Name the nodes to read from {self._session.name}, as in --node 'ns=2;s=Flow'.")
+            self.cursor["nodes"] = self._nodes
             self._latest = {name[1:]: time for name, time in self.saved.items() if name.startswith("=")}
             contents = Contents(list(Value._fields), map(self._rows, self._lots(tick)), decimal=".")
             self._count = 0

@@ -12,6 +12,8 @@ from livegp.connectors.protocols import Context, Tick, pause
 T = TypeVar("T")
 
 _RETRY_SECONDS = 1.0  # a restart takes a few of these
+# A cut cable is then noticed within a minute, and not after the system's two hours.
+_LIBPQ_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
 _FORMS = "sqlite:///plant.db, postgresql://host/database, mqtt://host/topic or opc.tcp://host:4840"
 
 
@@ -31,6 +33,8 @@ class Database:
         self._credentials = [None, None] if sqlite_file(address) else next(filter(any, found), found[0])
         try:
             url = sa.make_url(self.name.replace("postgres://", "postgresql://", 1))
+            if url.get_driver_name().startswith("psycopg"):
+                url = url.set(query={**_LIBPQ_TIMEOUTS, **url.query})
             self.engine = sa.create_engine(url.set(None, *self._credentials), hide_parameters=True)
         except (sa.exc.ArgumentError, ValueError):
             raise ValueError(f"{self.name} is not an address that livegp knows. Write it as {_FORMS}.") from None

@@ -46,7 +46,8 @@ class ResultsTable(Sink):
         if not {_NUMBER, *required} <= {*present}:
             raise ValueError(f"{where} holds something other than this run's results. Rename it, or {remedy}")
         self._names = [name for name in self._names if name in present]
-        table = sa.table(name, number := sa.column(_NUMBER), schema=schema)
+        number: Any = sa.column(_NUMBER)
+        table = sa.table(name, number, schema=schema)
         if (last := connection.scalar(sa.select(sa.func.max(number)))) is not None and last >= self._next:
             if not cursor or cursor["is_closed"]:
                 raise ValueError(f"{where} holds results that this run does not account for. Empty it, or {remedy}")

@@ -56,7 +56,9 @@ class PolledTable(Source):
             shown = [column for column, name in enumerate(self._names) if name not in hidden]
             contents = Contents([self._names[column] for column in shown], self._blocks(shown))
             contents.notes += [f"{name}, which orders the rows" for name in self._names if name in hidden]
-            yield Table(self._name, contents, options, is_live=True, is_midstream=True)
+            opened = Table(self._name, contents, options, is_live=True, is_midstream=True)
+            opened.is_in_history = not self._has_caught_up
+            yield opened
         finally:
             database.engine.dispose()
 
@@ -86,6 +88,8 @@ class PolledTable(Source):
         saved = self.saved.get("layout", {})
         saved = saved if saved.get("place") == place and {*saved["identity"]} <= {*self._names} else {}
         typed = split_list(options.get("cursor") or ("" if saved else time_columns or ""), self._names)
+        if key and "cursor" not in options and not all(matches(name, self._names) for name in typed):
+            typed = []  # a table of lab results may have another name for its times
         self._order = list(map(self._spelling, typed)) or saved.get("order") or key
         if not self._order:
             raise ValueError(f"The rows of {self._name} have no order. Name a rising column with --time or --cursor.")
@@ -94,7 +98,9 @@ class PolledTable(Source):
         self.cursor["layout"] = {"place": place, "order": self._order, "identity": self._identity}
         self._window = Window(self.saved if is_same else {}, self.cursor)
         self._serial = self.saved.get("serial") if is_same else None
-        self._column, self._position = sa.column(self._order[0]), self._names.index(self._order[0])
+        self._has_caught_up = self.cursor["has_caught_up"] = is_same and self.saved["has_caught_up"]
+        self._column: Any = sa.column(self._order[0])
+        self._position = self._names.index(self._order[0])
         if lacking := connection.scalar(self._select(sa.func.count()).where(self._column.is_(None))):
             self.context.say(f"Skipped {lacking:,} row(s) of {self._name} with no {quoted(self._order[0])}.")
 
@@ -131,6 +137,7 @@ class PolledTable(Source):
                     count, began = count + len(records), time.monotonic()
                     self._tick()
             if not self._is_behind:
+                self.cursor["has_caught_up"] = True
                 if not self.is_followed:
                     return
                 pause(max(_POLL_SECONDS, (busy + time.monotonic() - began) / _POLL_SHARE), self._tick)
@@ -139,7 +146,8 @@ class PolledTable(Source):
         """New rows from before the window."""
         if self._serial_name in (None, self._order[0]):
             return
-        serial, floor = sa.column(str(self._serial_name)), self._window.blocks[0].low
+        serial: Any = sa.column(str(self._serial_name))
+        floor = self._window.blocks[0].low
         highest = self._ask(self._select(sa.func.max(serial)))[0][0] or 0
         while floor is not None and self._serial is not None and highest > self._serial:
             old = self._rows(serial > self._serial, serial <= highest, self._column < floor)
