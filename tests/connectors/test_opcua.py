@@ -110,6 +110,17 @@ def values(plant, nodes, saved, said):
                 yield (datetime.fromisoformat(time) - START).total_seconds(), *others
 
 
+def stop_after(results, monkeypatch):
+    deadline = monotonic() + PATIENCE
+
+    def tick(runner, own=Runner.tick):
+        if runner.state.results >= results or monotonic() > deadline:
+            runner.stop()
+        own(runner)
+
+    monkeypatch.setattr(Runner, "tick", tick)
+
+
 def test_values_keep_their_times_and_status_and_an_outage_is_filled_from_history(plant, monkeypatch):
     monkeypatch.setattr("livegp.connectors.opcua.source._PAGE_VALUES", 3)
     said = []
@@ -131,7 +142,7 @@ def test_values_keep_their_times_and_status_and_an_outage_is_filled_from_history
     assert [line.split()[0] for line in said] == ["Listening", "Lost", "Reconnected", "The"]
 
 
-def test_a_run_survives_a_kill_and_a_restart_and_writes_only_the_named_node(plant):
+def test_a_run_survives_a_kill_and_a_restart_and_writes_only_the_named_node(plant, monkeypatch):
     def report(seconds):
         for second in seconds:
             plant.report("flow", second, float(second % 7))
@@ -142,17 +153,16 @@ def test_a_run_survives_a_kill_and_a_restart_and_writes_only_the_named_node(plan
         wait_for_lines("out.csv", 2)
         report(range(1, 20))
         wait_for_lines("out.csv", 21)
-    report(range(20, 40))
-    with started(f"{command} --write mean=ns=2;s=estimate") as process:
-        wait_until(lambda: "Listening" in messages())
-        wait_for_lines("out.csv", 41)
         plant.stop()
-        report(range(40, 60))
+        report(range(20, 40))
         wait_until(lambda: "Lost" in messages())
         plant.start()
-        wait_for_lines("out.csv", 61)
-        process.terminate()
-        assert process.wait() == 0
+        wait_for_lines("out.csv", 41)
+        last = float(Path("out.csv").read_text().splitlines()[-1].split(",")[2])
+        wait_until(lambda: plant.call(plant.nodes["estimate"].read_value()) == pytest.approx(last))
+    report(range(40, 60))
+    stop_after(60, monkeypatch)
+    livegp(f"{command} --write mean=ns=2;s=estimate")
     rows = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
     assert [float(row["y"]) for row in rows] == [2.0 * (second % 7) + second / 1000 for second in range(60)]
     assert rows[-1]["time"] == "2024-01-01T00:00:59Z"
@@ -168,12 +178,7 @@ def test_a_run_survives_a_kill_and_a_restart_and_writes_only_the_named_node(plan
     ],
 )
 def test_each_node_can_have_a_model_or_all_can_be_watched(plant, command, header, monkeypatch):
-    def tick(runner, own=Runner.tick):
-        if runner.state.results:
-            runner.stop()
-        own(runner)
-
-    monkeypatch.setattr(Runner, "tick", tick)
+    stop_after(1, monkeypatch)
     assert livegp(f"{command} {plant.address} --node ns=2;s=Unit").stdout.startswith(header)
     assert plant.call(plant.nodes["estimate"].read_value()) == 0
 

@@ -9,6 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,8 +17,9 @@ from commands import PATIENCE, free_port, livegp, log_lines, messages, started, 
 
 from livegp import StreamGP, load
 from livegp.cli import main
+from livegp.runtime.recording import Recording
 from livegp.runtime.runner import Runner
-from livegp.runtime.state import State
+from livegp.runtime.state import State, StateFile
 
 pytest.importorskip("fastapi_offline", reason="the service's tests need: pip install 'livegp[serve]'")
 httpx = pytest.importorskip("httpx")
@@ -78,18 +80,14 @@ def metrics(client):
 
 
 def test_posted_rows_survive_a_kill_and_are_safe_to_post_again():
-    port, means = free_port(), []
-    for rows, repeated in (ROWS[:40], 0), (ROWS[20:60], 20):
-        with started(f"{SERVE} --serve {port} --out out.csv") as process, connected(port) as client:
-            wait_until(lambda: "Serving" in messages())
-            assert len(client.get("/api/latest").json()) == bool(repeated)
-            answers = [post(client, "rows", rows[:30]), *(post(client, "rows", row) for row in rows[30:])]
-            assert sum(answer["repeated"] for answer in answers) == repeated
-            assert post(client, "rows", rows) == {"taken": 0, "repeated": 40, "unused": [], "results": []}
-            means += [result["mean"] for answer in answers for result in answer["results"]]
-            if repeated:
-                process.terminate()
-                assert process.wait() == 0
+    with started(f"{SERVE} --serve {(port := free_port())} --out out.csv"), connected(port) as client:
+        wait_until(lambda: "Serving" in messages())
+        answers = [post(client, "rows", ROWS[:30]), *(post(client, "rows", row) for row in ROWS[30:40])]
+        assert post(client, "rows", ROWS[:40]) == {"taken": 0, "repeated": 40, "unused": [], "results": []}
+    with served("serve --state s --out out.csv") as client:
+        assert client.get("/api/latest").json()[0]["t"] == ROWS[39]["t"]
+        answers.append(post(client, "rows", ROWS[20:60]))
+    means = [result["mean"] for answer in answers for result in answer["results"]]
     assert Path("out.csv").read_text() == livegp("run --time t --target y", write("log.csv", LINES[:61])).stdout
     t, x, y = zip(*map(dict.values, ROWS[:60]), strict=True)
     assert means == StreamGP().learn_many({"x": x}, y, np.array(t, "datetime64[us]")).mean.tolist()
@@ -164,7 +162,27 @@ def test_a_watch_is_served_beside_its_source_and_then_alone():
         found = metrics(client)
         assert found['livegp_alarm{key=""}'] == 1 and abs(found['livegp_estimate{key="",sensor="c"}'] + 1) < 0.3
         assert client.get("/api/events").json()[0]["sensors"][0] == "c"
-        assert "No row has come" not in client.get("/").text
+        assert "nothing to show" not in client.get("/").text
+
+
+@pytest.mark.parametrize(("earlier", "most"), [("", 40), ("--report r.html", 110)])
+def test_the_history_of_the_page_is_bounded_unless_a_report_wants_it_all(earlier, most, monkeypatch):
+    monkeypatch.setattr("livegp.runtime.recording._LATEST_ROWS", 20)
+    livegp(f"run --time t --target y --state s {earlier}", write("log.csv", LINES[:11]))
+    with served(SERVE) as client:
+        for start in range(10, 110, 10):
+            post(client, "rows", ROWS[start : start + 10])
+        assert "nothing to show" not in client.get("/").text
+    assert most - 20 <= Path("s.history").stat().st_size / Recording.DTYPE.itemsize <= most
+
+
+def test_a_failure_while_learning_ends_the_run_and_keeps_what_was_acknowledged(monkeypatch):
+    with pytest.raises(AssertionError, match="No space"), monkeypatch.context() as patch, served(SERVE) as client:
+        post(client, "rows", ROWS[:5])
+        patch.setattr(StateFile, "record", Mock(side_effect=OSError("No space left")))
+        post(client, "rows", ROWS[5:10], 503)
+    with served(SERVE) as client:
+        assert post(client, "rows", ROWS[:10])["repeated"] == 5
 
 
 def test_posted_tags_become_steps():

@@ -1,5 +1,6 @@
 """The routes, and their description for OpenAPI."""
 
+import asyncio
 import time
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -19,10 +20,11 @@ from livegp.server import asking
 from livegp.server.board import Board
 from livegp.server.metrics import Metrics
 from livegp.server.page import POLICY, LivePage
-from livegp.server.posting import Intake, posted_table
+from livegp.server.posting import Intake, posted_table, unavailable
 from livegp.tables.options import quoted
 
 MOST_BYTES = 4 << 20  # of a request: its most rows, with a dozen fields each
+_BODY_SECONDS = 60  # the largest request, over a slow mobile link
 
 Row = dict[str, Any]
 Key = Annotated[str | None, Query(description="A value of the run's --key column.")]
@@ -47,9 +49,9 @@ async def _body(request: Request) -> bytes:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "Send 'Content-Type: application/json'.")  # which no form of another origin can
     try:
-        return await request.body()
-    except ClientDisconnect:
-        raise HTTPException(400, "The request was cut short.") from None
+        return await asyncio.wait_for(request.body(), _BODY_SECONDS)
+    except (ClientDisconnect, TimeoutError, asyncio.CancelledError):  # the last, when the run stops
+        raise unavailable("The request did not arrive whole.") from None
 
 
 Body = Annotated[bytes, Depends(_body)]
@@ -69,7 +71,7 @@ def _json(value: Any, status: int = 200) -> Response:
 
 def make_app(runner: Runner, board: Board, intake: Intake, has_token: bool) -> FastAPI:
     """The service of one run."""
-    page, metrics = LivePage(runner), Metrics(runner, board)
+    page, metrics = LivePage(runner, board), Metrics(runner, board)
     app: FastAPI = FastAPIOffline(
         title="livegp",
         version=version("livegp"),
@@ -89,6 +91,7 @@ def make_app(runner: Runner, board: Board, intake: Intake, has_token: bool) -> F
         """Fails when no row has come for longer than is usual, or than --silent-after."""
         age, patience = time.time() - board.heard, board.patience()
         facts = {"last_row_age_seconds": age, "silent_after_seconds": patience, "results": runner.state.results}
+        facts["revision"] = board.revision
         if age > patience:
             return _json({"status": "silent", "detail": f"No row has come for {age:,.0f} s."} | facts, 503)
         return _json({"status": "ok"} | facts)

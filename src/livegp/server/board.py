@@ -45,12 +45,15 @@ class Board(Sink):
     ----------
     heard
         When the latest row of any key arrived, or else when the run began.
+    revision
+        A number that changes whenever the report would.
     """
 
     def __init__(self, state: State, silent_after: float | None = None) -> None:
         self._state, self._silent_after, self._newest, self._feed = state, silent_after, Newest(), Feed()
         self.entries: dict[str | None, Entry] = {}
         self.events, self.heard = deque[dict[str, Any]](maxlen=_MOST_EVENTS), time.time()
+        self.revision = time.time_ns() // 1000
         self._lasting: dict[tuple[str | None, int], str] = {}  # the ids of events that are not over
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
@@ -67,7 +70,7 @@ class Board(Sink):
 
     def write(self, results: Results) -> None:
         fields, batch, now = results.columns, results.details["batch"], time.time()
-        groups = batch.groups()
+        groups, self.revision = batch.groups(), self.revision + 1
         newest = {key: row for key, rows in groups.items() if (row := self._newest.row(results, key, rows)) is not None}
         shown = dict(zip(newest, plain_rows(fields, list(newest.values())), strict=True))
         counted = np.zeros((3, len(batch)))
@@ -94,6 +97,7 @@ class Board(Sink):
             self.heard = now
 
     def announce(self, notices: Sequence[Notice]) -> None:
+        self.revision += 1
         for key, family, event, is_new in notices:
             shown, identity = self._state.shown_event(key, event), self._lasting.pop((key, family), None)
             places = (place for place, other in enumerate(self.events) if other["id"] == identity)

@@ -2,7 +2,7 @@
 (() => {
   const POLL_MS = 2000;
   const IDLE_MS = 60000; // a reader who has zoomed in keeps the view for this long
-  const drawn = Number(document.currentScript.dataset.results);
+  const drawn = Number(document.currentScript.dataset.revision);
   const restMs = Math.max(5000, 10 * performance.now()); // a page that is slow to load does so less often
   const loaded = Date.now();
   let used = 0;
@@ -27,10 +27,10 @@
     try {
       const url = new URL("health", location.origin + location.pathname);
       const health = await (await fetch(url, { signal: AbortSignal.timeout(5 * POLL_MS) })).json();
-      const fresh = health.results - drawn;
-      if (health.status === "ok") show(fresh ? `Live · show ${fresh.toLocaleString()} newer` : "Live", true);
+      const isStale = health.revision !== drawn;
+      if (health.status === "ok") show(isStale ? "Live · show the latest" : "Live", true);
       else show(health.detail, false);
-      if (fresh && !document.hidden && Date.now() > Math.max(used + IDLE_MS, loaded + restMs)) location.reload();
+      if (isStale && !document.hidden && Date.now() > Math.max(used + IDLE_MS, loaded + restMs)) location.reload();
     } catch {
       show("The run does not answer. This page is out of date.", false);
     }

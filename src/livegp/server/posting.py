@@ -45,7 +45,7 @@ def unavailable(reason: str) -> HTTPException:
 
 def posted_table(body: bytes, options: ReadOptions, most: int = MOST_ROWS) -> Table:
     """A JSON object, or an array of them, as a table whose line numbers count its rows."""
-    if not (objects := parse_objects(body)):
+    if not any(objects := parse_objects(body)):
         raise TableError('Send one JSON object such as {"t": 1, "y": 2.5}, or an array of them.')
     if len(objects) > most:
         raise HTTPException(413, f"This request takes up to {most:,} rows. Send these in parts.")
