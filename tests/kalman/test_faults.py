@@ -97,6 +97,60 @@ def test_a_true_level_of_999_is_adopted(rng):
     assert StreamGP().learn_many(None, y).mean[1150:] == pytest.approx(999, abs=1)
 
 
+@pytest.mark.parametrize("new", [StreamGP, EnKFGP])
+def test_a_price_of_nines_is_an_input_like_any_other(rng, new):
+    price, model = np.where(np.arange(300) // 50 % 2, 9.99, 4.99), new()
+    model.learn_many(price, 100 - 5 * price + rng.normal(size=300))
+    assert model.predict_many([4.99, 9.99]).mean == pytest.approx([75, 50], abs=1.5)
+
+
+def test_a_target_that_saturates_at_nines_is_adopted(rng):
+    model = StreamGP()
+    found = model.learn_many(None, np.append(60 + rng.normal(size=500), [99.9] * 30))
+    assert found.learned[506:].all()
+    assert model.predict_one().cdf(90) < 0.01
+
+
+@pytest.mark.parametrize("dwell", [20, 150])
+def test_a_machine_that_switches_is_predicted_as_well_as_by_the_last_value(rng, dwell):
+    y = (np.cumsum(rng.random(1500) < 1 / dwell) % 2 == 0) * (20 + 0.2 * rng.normal(size=1500))
+    found = StreamGP().learn_many(None, y)
+    assert rmse((found.mean - y)[1:]) < 1.2 * rmse(np.diff(y))
+
+
+RESTLESS = {
+    "switched": lambda rng, n: np.cumsum(rng.random(n) < 0.02) % 2 * 20 + 0.2 * rng.normal(size=n),
+    "stopped": lambda rng, n: np.cumsum(rng.random(n) < 0.01) % 2 * (20 + 0.2 * rng.normal(size=n)),
+    "bursts": lambda rng, n: rng.normal(size=n) + np.repeat((rng.random(n // 4) < 0.08) * rng.gamma(1, 200, n // 4), 4),
+    "zero-heavy": lambda rng, n: rng.gamma(2, size=n) * (rng.random(n) < 0.05),
+}
+
+
+@pytest.mark.parametrize("kind", RESTLESS)
+def test_alarms_near_their_rate_once_a_restless_stream_is_known(kind):
+    assert StreamGP().learn_many(None, RESTLESS[kind](np.random.default_rng(0), 10_000)).alarm[3000:].mean() < 0.002
+
+
+@pytest.mark.parametrize("new", [StreamGP, EnKFGP])
+@pytest.mark.parametrize("zeros", [5, 9, 100])
+def test_the_band_after_zeros_and_a_jump_is_of_the_jumps_size(new, zeros):
+    model = new()
+    model.learn_many(None, [0.0] * zeros + [1e5])
+    assert model.forecast(3).std.min() > 5e3
+    assert np.abs(model.learn_many(None, [1.01e5, 0.99e5, 1e5]).mean).max() < 2e5
+
+
+@pytest.mark.parametrize("seed", [2, 4, 8])
+def test_a_plug_that_reports_on_change_is_predicted_within_its_range(seed):
+    rng, rows = np.random.default_rng(seed), []
+    while len(rows) < 250:
+        rows += [(300, 0.5)] * rng.integers(7) + [(5, 35)] * rng.integers(2, 30) + [(5, 500), (1, 2000)]
+        rows += [(300, 2000)] * rng.integers(4) + [(60, 35)]
+    gaps, watts = np.array(rows).T
+    found = StreamGP().learn_many(None, watts + np.sqrt(watts) * rng.normal(size=len(rows)), np.cumsum(gaps))
+    assert np.abs(found.mean - 1000).max() < 2000
+
+
 def test_a_rougher_region_left_behind_is_still_roughly_known(rng):
     X = rng.uniform(-2, 2, (20_200, 3))
     X[2000:-200, 0] += 10

@@ -59,11 +59,81 @@ def a_fault_code_is_refused_as_the_first_reading():
 
 @proves(FAR=0.0)
 def nines_near_the_other_readings_are_a_reading():
-    return judged([999.0] * 8, level=990.0).level > 995
+    return judged([9999.0] * 8, level=9990.0).level > 9995
+
+
+@proves(WILD_ROWS=math.inf)
+def a_sensor_that_saturates_at_nines_is_believed():
+    found = judged([99.9] * 8, 20 + noise(50), [99.9] * 2)
+    return (found.verdict[:3] == IGNORE).all() and IGNORE not in found.verdict[3:] and found.level > 95
+
+
+@proves(WILD_FADING=0.0)
+def scattered_nines_never_add_up():
+    return (judged(np.where(np.arange(400) % 40, 20 + noise(400), 99.9)).verdict[::40] == IGNORE).all()
+
+
+@proves(ALWAYS_REAL=0.0)
+def a_percentage_saturates_from_any_level():
+    return judged([99.9] * 8, level=1.0, std=0.1).level > 95
+
+
+@proves(REAL_REACH=math.inf)
+def nines_far_above_a_quantity_stay_a_code():
+    return (judged([999.0] * 50).verdict == IGNORE).all() and judged([999.0] * 8, level=200.0).level > 990
+
+
+@proves(NEVER_REAL=math.inf)
+def four_nines_stay_a_code():
+    return (judged([9999.0] * 50, level=1013.0).verdict == IGNORE).all()
+
+
+@proves(_leaps=lambda detector: False)
+def a_machine_that_switches_back_is_believed_at_once():
+    return judged([0.0] * 30, 22.0).verdict[-1] == SHIFT
+
+
+@proves(SELDOM_LASTING=0.0)
+def spikes_that_looked_like_switches_are_undone_and_soon_held():
+    found = judged([0.0] * 30, ([20.0] + [0.0] * 9) * 3).verdict
+    return found[[30, 31, 50]].tolist() == [SHIFT, SHIFT, HOLD]
+
+
+@proves(STEP_CHANGES=0.0)
+def a_surprise_among_lively_readings_is_no_switch():
+    return judged([28.0] * 30, 20.0).verdict[-1] != SHIFT
+
+
+@proves(ABSURD=math.inf)
+def an_absurd_surprise_that_is_believed_is_a_shift():
+    return judged(np.repeat([28.0, 20.0] * 4, 30) + noise(240), -2.0).verdict[-1] == SHIFT
+
+
+def test_the_first_change_of_a_constant_reading_is_learned_and_sets_the_band():
+    for rows in 5, 50:
+        detector = readings.new_detector(5e-4).view(np.recarray)[0]
+        assert [readings.judge(detector, y, 0.0, 1.0) for y in [0.0] * rows + [1e5]][-1] == LEARN
+        assert 1e4 < readings.narrowest(detector) <= 5e4
+
+
+@proves(DOUBTFUL=0.0)
+def a_leap_is_not_carried_on_as_a_slope():
+    detector = judged([2000.0] * 4).detector
+    return readings.plausible(detector, 7e4, 3e4) < 2600 and readings.plausible(detector, 7e4, 100.0) > 69_000
+
+
+@proves(LEAP_CHANGES=0.0)
+def noise_is_no_leap():
+    return readings.plausible(judged(20.0).detector, 40.0, 10.0) == 40
+
+
+@proves(OVERSHOOT=0.0)
+def a_stream_that_has_leapt_may_still_rise():
+    return readings.plausible(judged([2000.0] * 4).detector, 2100.0, 100.0) == 2100
 
 
 @proves(STUCK_ROWS=0)
-def an_absurd_value_that_repeats_is_refused_for_a_while():
+def an_impossible_value_that_repeats_is_refused_for_a_while():
     return judged([-127.0] * 60).level > 15 and judged([-127.0] * 120).level < -120
 
 
@@ -82,6 +152,11 @@ def four_rows_confirm_a_shift():
     return SHIFT in judged(28 + noise(4)).verdict
 
 
+@proves(_is_switched=lambda *_: False)
+def a_machine_that_stops_at_zero_is_believed_at_the_second_row():
+    return judged([0.0] * 3).verdict.tolist() == [HOLD, SHIFT, LEARN] and SHIFT not in judged([60.0] * 3).verdict
+
+
 @proves(CUSUM_CLIP=math.inf)
 def a_lone_spike_is_no_shift():
     return SHIFT not in judged(50.0, 20 + noise(20)).verdict
@@ -93,7 +168,7 @@ def test_a_shift_is_measured_from_its_likeliest_start():
 
 @proves(LASTING_RATE=0.0)
 def surprises_that_usually_last_are_believed():
-    return judged(np.repeat([28.0, 20.0] * 4, 30) + noise(240), 28.0).verdict[-1] != HOLD
+    return judged(np.repeat([28.0, 20.0] * 4, 30) + noise(240), 12.0).verdict[-1] != HOLD
 
 
 @proves(VAST_SQUARE=1e300)
@@ -124,24 +199,59 @@ def the_band_of_quantised_readings_covers_their_flicker():
 
 
 @proves(PACE=0.0)
-def the_threshold_follows_heavy_tails():
-    return judged(20 + 1.4 * noise(3000, 1), gain=0.0, alarm_rate=0.01).alarm[1500:].mean() < 0.025
+def the_threshold_comes_down_to_small_errors():
+    return judged(20 + 0.9 * noise(600), gain=0.0, alarm_rate=0.01).detector.threshold < 2.7
 
 
-@proves(NEAR_MISS=math.inf)
-def true_anomalies_do_not_deafen_the_alarm():
+def test_the_threshold_follows_heavy_tails():
+    assert judged(20 + 1.4 * noise(1500, 1), gain=0.0, alarm_rate=0.01).alarm[500:].mean() < 0.02
+
+
+def spikes_do_not_deafen_the_alarm():
     return judged(20 + noise(1200) + 12 * (np.arange(1200) % 30 == 0), 25.0).alarm[-1]
 
 
-@proves(RESTING_WEIGHT=0.0)
+proves(NEAR_MISS=math.inf)(spikes_do_not_deafen_the_alarm)
+
+
+@proves(SELDOM_LASTING=-1.0)
+def lone_spikes_are_no_part_of_a_streams_life():
+    return spikes_do_not_deafen_the_alarm()
+
+
+def switching(rows):
+    return 20 + 30 * (np.arange(rows) // 25 % 2) + noise(rows)
+
+
+@proves(CHANCE_ALARMS=math.inf)
+def a_machine_that_keeps_switching_stops_alarming():
+    return judged(switching(1000)).alarm[500:].sum() <= 2
+
+
+@proves(GROSS_WEIGHT=1.0)
+def a_handful_of_shifts_leave_the_threshold_as_it_was():
+    return judged(switching(150)).detector.threshold < 4.5
+
+
+@proves(FASTEST_FALL=1.0)
+def the_alarm_recovers_once_the_switching_is_over():
+    return judged(np.repeat([20.0, 50.0] * 30, 5), 20 + noise(1500), alarm_rate=0.01).detector.threshold < 12
+
+
+@proves(DISCRETE=1.0)
 def showers_between_rests_stop_alarming():
-    rain = (np.arange(1500) % 25 == 0) * 9.0
-    return not judged(0.01, rain, level=0.0, gain=0.0).alarm[1000:].any()
+    rain = (np.arange(1000) % 25 == 0) * 9.0
+    return judged(0.01, rain, level=0.0, gain=0.0).alarm[500:].sum() <= 2
 
 
 @proves(is_sentinel=lambda value: False)
 def a_fault_code_in_an_input_stays_missing():
     return replaced([-999.0] * 200).all()
+
+
+@proves(CODE_WEIGHT=0.0)
+def nines_in_an_input_are_real_once_they_last():
+    return replaced([99.9] * 6, 5.0, 99.9).tolist() == [True] * 2 + [False] * 6
 
 
 @proves(WILD_SPANS=math.inf)

@@ -128,7 +128,7 @@ def learn_rows(state: FilterState, rows: Array, start: int, results: Record, tog
         epoch, noise = control.epoch, seen.noise
         events = innovations.SHIFTED if verdict == SHIFT else innovations.EXPIRED * _must_stop_to_forecast(state, row)
         if not events:
-            if control.learning and abs(error) > constants.PLAUSIBLE * made.std:
+            if control.learning and abs(error) > constants.PLAUSIBLE * math.sqrt(made.caution * made.total):
                 noise = (error / constants.PLAUSIBLE) ** 2 / seen.gain
             analyze(state, seen if epoch == control.epoch else operator(state, row), y, noise, np.bool_(True))
         if not together or n == len(rows) - 1:

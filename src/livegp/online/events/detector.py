@@ -9,7 +9,7 @@ from livegp.online.events import constants as tuned
 from livegp.online.events import state
 from livegp.online.events.constants import ERROR, MEAN, MEAN_ERROR, READING, ROUGHNESS, SEASON, SLOW_MEAN
 from livegp.online.events.record import ABSENT, GRADUAL, SUDDEN
-from livegp.online.events.records import end_duration, novelty, usual_duration, within
+from livegp.online.events.records import end_duration, limit_widening, novelty, usual_duration, within
 from livegp.online.events.season import season_shown
 from livegp.online.events.state import PAUSES, REPEATS
 
@@ -75,53 +75,61 @@ def _is_stuck(watch: Record, y: float, t: float) -> bool:
 
 
 @inner(borrowing=True)
-def _limit_widening(watch: Record) -> None:
-    """Set the ceilings for an episode that may begin with this row, so that one wild reading deafens nothing."""
-    for k in range(MEAN_ERROR + 1):
-        width = watch.record[k, 0] + watch.record[k, 1]
-        for side in range(2):
-            most = max(watch.record[k, side] + tuned.WIDENING * width, watch.peak[k, side])
-            watch.ceiling[k, side] = most if width > 0 and watch.age[k] > tuned.WARM_UP[k] else math.inf
+def _unit(watch: Record) -> float:
+    """Return the mean absolute error, or what a flicker of one count amounts to."""
+    return max(watch.noise, tuned.COUNT_SHARE * watch.resolution)
+
+
+@inner(borrowing=True)
+def _tell_shift(watch: Record, signal: float, t: float, mean: float, shifted: bool) -> None:
+    """Call a spike a shift once the rows after it have stayed where it went."""
+    offset = signal - watch.base
+    if offset * watch.first_offset <= watch.first_offset**2 / 4:
+        watch.first_offset = 0.0
+        return
+    watch.displaced, watch.offsets = watch.displaced + 1, watch.offsets + offset
+    if watch.displaced >= tuned.SHIFT_ROWS or shifted:
+        before = mean if watch.has_inputs else watch.base
+        _report(watch, SUDDEN, state.SHIFT, t, t, before + watch.offsets / watch.displaced, before)
 
 
 @inner(borrowing=True)
 def _watch_jumps(watch: Record, y: float, t: float, mean: float, shifted: bool, learned: bool) -> float:
     """Watch the signal and its error, singly and over a few rows. Return the signal, within its ceilings."""
-    error, noise = y - mean, watch.noise
+    error, unit, is_open = y - mean, _unit(watch), watch.is_open[SUDDEN]
     signal = error if watch.has_inputs else y
-    if not watch.is_open[SUDDEN]:
-        _limit_widening(watch)
+    if not is_open:
+        limit_widening(watch)
     elif learned and watch.kind[SUDDEN] > state.SPIKE:  # the level is real, wherever it is
-        watch.ceiling[READING, 0] = watch.ceiling[READING, 1] = watch.ceiling[MEAN, 0] = watch.ceiling[MEAN, 1] = (
-            math.inf
-        )
+        for side in range(2):
+            watch.ceiling[READING, side] = watch.ceiling[MEAN, side] = math.inf
     clipped, clipped_error, rows = within(watch, READING, signal), within(watch, ERROR, error), watch.age[READING] + 1
-    watch.mean += (clipped - watch.mean) / min(rows, tuned.QUICK_ROWS)
-    watch.mean_error += (clipped_error - watch.mean_error) / min(rows, tuned.QUICK_ROWS)
-    watch.noise += (abs(clipped_error) - noise) / min(rows, tuned.NOISE_ROWS)
-    single = novelty(watch, READING, signal, noise, t, False) | novelty(watch, ERROR, error, noise, t, False)
-    several = novelty(watch, MEAN, watch.mean, noise, t, False)
-    several |= novelty(watch, MEAN_ERROR, watch.mean_error, noise, t, False)
-    if (single or several) and not watch.is_open[SUDDEN]:
-        watch.base, watch.first_offset, watch.offsets, watch.displaced = signal - error, error, 0.0, 0.0
-    if single or several:
+    rate = 1 / min(rows, tuned.QUICK_ROWS)
+    watch.mean += rate * (clipped - watch.mean)
+    watch.mean_error += rate * (clipped_error - watch.mean_error)
+    watch.noise += (abs(clipped_error) - watch.noise) / min(rows, tuned.NOISE_ROWS)
+    extreme = novelty(watch, READING, signal, unit, t, False)
+    single = novelty(watch, ERROR, error, unit, t, False) | extreme * (abs(error) > tuned.SPIKE_ERRORS * unit)
+    level = novelty(watch, MEAN, watch.mean, unit, t, False) | extreme
+    bias = novelty(watch, MEAN_ERROR, watch.mean_error, unit, t, False)
+    if single or (is_open and (level or bias)):
+        if single and not (is_open and watch.first_offset):
+            watch.base, watch.first_offset, watch.offsets, watch.displaced = signal - error, error, 0.0, 0.0
         _report(watch, SUDDEN, state.SPIKE, t, t, y, mean)
+    elif bias or (level and abs(watch.mean_error) > unit):
+        now = mean + watch.mean_error if watch.has_inputs else watch.mean
+        _report(watch, SUDDEN, state.SHIFT, t, t, now, now - watch.mean_error if bias else watch.slow_mean)
+    elif level and watch.quiet[SUDDEN] > tuned.SETTLING_ROWS:  # the filter has followed without surprise
+        _report(watch, GRADUAL, state.DRIFT, t, t, watch.mean, watch.center[MEAN])
     if watch.is_open[SUDDEN] and watch.kind[SUDDEN] == state.SPIKE:
-        offset = signal - watch.base
-        if offset * watch.first_offset > watch.first_offset**2 / 4:
-            watch.displaced, watch.offsets = watch.displaced + 1, watch.offsets + offset
-        else:
-            watch.displaced = watch.offsets = 0.0
-        if watch.displaced >= tuned.SHIFT_ROWS or (shifted and watch.displaced):
-            before = mean if watch.has_inputs else watch.base
-            _report(watch, SUDDEN, state.SHIFT, t, t, before + watch.offsets / watch.displaced, before)
+        _tell_shift(watch, signal, t, mean, shifted)
     return clipped
 
 
 @inner(borrowing=True)
 def _watch_roughness(watch: Record, signal: float, t: float) -> None:
     """Watch the mean absolute change from row to row."""
-    rows, floor = watch.age[READING] - 1, tuned.ROUGH_FLOOR * watch.noise
+    rows, floor = watch.age[READING] - 1, tuned.ROUGH_FLOOR * _unit(watch)
     change, watch.last_signal = abs(signal - watch.last_signal), signal
     if rows:
         most = tuned.ROUGH_CLIP * max(watch.roughness, watch.noise)
@@ -144,19 +152,24 @@ def _watch_season(watch: Record, y: float, t: float) -> None:
 
 
 @inner(borrowing=True)
-def _watch_drift(watch: Record, signal: float, t: float, level: float) -> None:
-    """Watch the slow mean. A drift lasts for as long as that sets records. `level` takes it to the reading's."""
-    watch.slow_mean += (signal - watch.slow_mean) / min(watch.age[READING], tuned.SLOW_ROWS)
-    if watch.age[READING] < tuned.SLOW_ROWS:
+def _watch_drift(watch: Record, signal: float, t: float, mean: float) -> None:
+    """Watch the slow mean. With inputs it is that of the errors: a filter that follows a drift lags behind it."""
+    rows = tuned.BIAS_ROWS if watch.has_inputs else tuned.SLOW_ROWS
+    watch.slow_mean += (signal - watch.slow_mean) / min(watch.age[READING], rows)
+    if watch.age[READING] < rows:
         return
-    is_open, is_explained = watch.is_open[GRADUAL] > 0, watch.quiet[SUDDEN] < tuned.SETTLING_ROWS
-    is_novel = novelty(watch, SLOW_MEAN, watch.slow_mean, watch.noise, t, is_open or is_explained)
-    if is_novel or (is_open and not math.isnan(watch.left[SLOW_MEAN])):
-        usual = watch.usual[GRADUAL] if is_open else level + watch.center[SLOW_MEAN]
-        value = usual + watch.slow_mean if watch.has_inputs else watch.slow_mean
-        _report(watch, GRADUAL, state.DRIFT, watch.left[SLOW_MEAN], t, value, usual)
-    elif is_open and watch.quiet[GRADUAL] > tuned.SETTLING_ROWS:
-        _close(watch, GRADUAL)
+    is_open, is_explained = (
+        watch.is_open[GRADUAL] > 0,
+        watch.quiet[SUDDEN] < tuned.SETTLING_ROWS * rows / tuned.SLOW_ROWS,
+    )
+    unit = _unit(watch) * (tuned.BIAS_UNIT if watch.has_inputs else 1.0)
+    is_novel = novelty(watch, SLOW_MEAN, watch.slow_mean, unit, t, is_open or is_explained)
+    # A drift lasts for as long as the level sets records, or the errors keep their bias.
+    goes_on = abs(watch.slow_mean) > unit if watch.has_inputs else not math.isnan(watch.left[SLOW_MEAN])
+    if is_novel or (is_open and goes_on):
+        usual = watch.usual[GRADUAL] if is_open else mean if watch.has_inputs else watch.center[SLOW_MEAN]
+        start = t if is_open else watch.left[SLOW_MEAN]
+        _report(watch, GRADUAL, state.DRIFT, start, t, watch.slow_mean + usual * watch.has_inputs, usual)
 
 
 @inner(borrowing=True)
@@ -168,7 +181,7 @@ def _step(watch: Record, y: float, t: float, mean: float, shifted: bool, learned
     elapsed = _pass_time(watch, t, not math.isnan(y))
     if math.isnan(y):
         return
-    watch.rows += 1
+    watch.rows, change = watch.rows + 1, abs(y - watch.last)
     if watch.period:
         watch.phase += elapsed / watch.period
     # The first reading after a silence could not be foreseen.
@@ -176,13 +189,17 @@ def _step(watch: Record, y: float, t: float, mean: float, shifted: bool, learned
         return
     watch.quiet[SUDDEN] += 1
     watch.quiet[GRADUAL] += 1
-    signal, patience = _watch_jumps(watch, y, t, mean, shifted, learned), tuned.QUIET_ROWS
+    signal = _watch_jumps(watch, y, t, mean, shifted, learned)
     _watch_roughness(watch, signal, t)
     if watch.period >= tuned.SHORTEST_PERIOD * watch.step > 0 and not watch.has_inputs:
         _watch_season(watch, signal, t)
-    _watch_drift(watch, signal, t, mean if watch.has_inputs else 0.0)
-    if watch.is_open[SUDDEN] and watch.quiet[SUDDEN] > patience:
+    _watch_drift(watch, signal, t, mean)
+    if watch.is_open[SUDDEN] and watch.quiet[SUDDEN] > tuned.QUIET_ROWS:
         _close(watch, SUDDEN)
+    if watch.is_open[GRADUAL] and watch.quiet[GRADUAL] > tuned.SETTLING_ROWS:
+        _close(watch, GRADUAL)
+    if change > 0 and not 0 < watch.resolution < change:
+        watch.resolution = change
 
 
 @compiled(borrowing=True)

@@ -29,8 +29,10 @@ def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excus
     age = watch.age[k] = watch.age[k] + 1
     is_excused |= age <= tuned.WARM_UP[k]
     width, above, below = record[k, 0] + record[k, 1], value - record[k, 0], -value - record[k, 1]
-    excess = max(above, below)
-    is_novel = not is_excused and excess > max(tuned.RANGE_MARGINS[k] * width, tuned.NOISE_MARGINS[k] * unit)
+    excess, share = max(above, below), tuned.RANGE_MARGINS[k]
+    if k == tuned.SLOW_MEAN:  # its range rests on few independent values
+        share += tuned.YOUNG_ROWS / age
+    is_novel = not is_excused and excess > max(share * width, tuned.NOISE_MARGINS[k] * unit)
     if excess <= 0:
         watch.left[k] = math.nan
     elif math.isnan(watch.left[k]):
@@ -50,6 +52,16 @@ def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excus
             peak[k, side] = max(peak[k, side] - fade * max(peak[k, side] - middle, 0.0), extreme)
             older[k, side], newer[k, side] = newer[k, side], -math.inf
     return (1 if above > 0 else -1) * is_novel
+
+
+@inner(borrowing=True)
+def limit_widening(watch: Record) -> None:
+    """Set the ceilings for an episode that may begin with this row, so that one wild reading deafens nothing."""
+    for k in range(tuned.MEAN_ERROR + 1):
+        width = watch.record[k, 0] + watch.record[k, 1]
+        for side in range(2):
+            most = max(watch.record[k, side] + tuned.WIDENING * width, watch.peak[k, side])
+            watch.ceiling[k, side] = most if width > 0 and watch.age[k] > tuned.WARM_UP[k] else math.inf
 
 
 @inner(borrowing=True)

@@ -46,4 +46,8 @@ def described(watch: Record, family: int, dated: bool, likelihood: Likelihood | 
         state.DRIFT: f"The level drifted {way} from {expected} to {found}.",
         state.STUCK: f"The reading stuck at {value:,.10g} for {'at least ' * (end is None)}{duration(length, dated)}.",
     }[kind]
+    if kind == state.DRIFT and watch["has_inputs"]:
+        sentence = (
+            f"The readings drifted {way} against their inputs. The model follows, {abs(value - usual):.2g} behind."
+        )
     return Event(state.KINDS[kind], start, end, length if kind == state.STUCK else float(value - usual), sentence)

@@ -24,6 +24,12 @@ def new_ranges(inputs: int) -> Record:
 
 
 @inner(borrowing=True)
+def may_be_real(code: float, magnitude: float) -> bool:
+    """Whether a quantity of this `magnitude` could take a fault code's value, as prices and saturated sensors do."""
+    return 0 < code < min(max(constants.REAL_REACH * magnitude, constants.ALWAYS_REAL), constants.NEVER_REAL)
+
+
+@inner(borrowing=True)
 def _usable(column: Record, value: float) -> bool:
     if column.seen > 0 and column.low <= value <= column.high:
         return True
@@ -75,9 +81,12 @@ def track(ranges: Record, x: Array) -> bool:
         column, value = ranges[j], x[j]
         if not _usable(column, value):
             column.trust *= _correlation(column)
-            if math.isnan(value) or is_sentinel(value):
+            if math.isnan(value):
                 continue
-            column.wild += constants.REPEATED_WILD if value == column.odd else 1.0
+            is_code = is_sentinel(value)
+            if is_code and not may_be_real(value, max(-column.low, column.high)):
+                continue
+            column.wild += constants.CODE_WEIGHT if is_code else constants.REPEATED_WILD if value == column.odd else 1.0
             column.odd = value
             if column.wild < constants.WILD_ROWS:
                 continue

@@ -12,6 +12,7 @@ from livegp.core.arrays import Record
 from livegp.numerics.jit import inner
 from livegp.numerics.sentinels import is_sentinel
 from livegp.online.faults import constants
+from livegp.online.faults.inputs import may_be_real
 
 LEARN, HOLD, IGNORE, SHIFT = range(4)
 
@@ -20,17 +21,24 @@ DETECTOR = np.dtype(
         ("alarm_rate", float),
         ("lowest", float),  # the alarm threshold under normal errors
         ("threshold", float),  # on |z|
+        ("alarms", float),  # a fading count, about 1 at the stated rate
         ("alarm", bool),  # the verdict on the latest reading
         ("seen", float),
         ("center", float),  # running mean and variance of the readings learned
         ("variance", float),
         ("last", float),
+        ("low", float),  # the range of the readings learned, and the largest and the mean change to one
+        ("high", float),
+        ("largest_change", float),
+        ("mean_change", float),
         ("repeats", float),  # share of ordinary readings that equal the one before
         ("resolution", float),  # the least change between readings, and the running mean of squared errors
         ("square", float),
-        ("stuck", float),  # lengths of the present runs of one absurd value, and of any vast ones
+        ("stuck", float),  # lengths of the present runs of one impossible value, and of any vast ones
         ("burst", float),
         ("absurd", float),  # the reading before, even if it was ignored
+        ("codes", float),  # a fading count of fault codes that may be readings, and the one that proved so
+        ("adopted", float),
         ("trouble", float),  # fading count of surprises
         ("lasting", float),  # share of surprises that the next reading bore out
         ("pending", float),  # error of a surprise that awaits the next reading, else 0
@@ -70,23 +78,61 @@ def narrowest(detector: Record) -> float:
 
 
 @inner(borrowing=True)
-def _calibrate(detector: Record, size: float) -> None:
-    """Track the quantile of |z|. Only near misses count, so that true anomalies do not deafen the alarm.
-
-    Where readings often rest on one value, as rain does, every departure from it is gross, and those count too.
-    """
-    resting = detector.repeats > constants.DISCRETE
-    weight = 1.0 if size < constants.NEAR_MISS * detector.threshold else constants.RESTING_WEIGHT * resting
-    counted = weight * (size > detector.threshold and not detector.surprised)
-    pace = min(constants.FASTEST_PACE, constants.PACE / math.sqrt(detector.alarm_rate) / detector.lowest)
-    moved = detector.threshold * (1 + pace * (counted - constants.NEAR_SHARE * detector.alarm_rate))
-    most = constants.THRESHOLD_RESTING if resting else constants.THRESHOLD_HIGH
-    detector.threshold = min(max(moved, constants.THRESHOLD_LOW * detector.lowest), most * detector.lowest)
+def is_one_count(detector: Record, error: float) -> bool:
+    """Whether an error is the least that a quantised reading can make, which is no surprise however rare."""
+    return detector.repeats > constants.DISCRETE and abs(error) < constants.ONE_COUNT * detector.resolution
 
 
 @inner(borrowing=True)
-def _shifted(detector: Record, error: float, z: float) -> bool:
-    """Page's cumulative sum test on clipped errors, up and down."""
+def _leaps(detector: Record) -> bool:
+    """Whether the stream has crossed most of its range between two rows, as one that is switched does."""
+    span = detector.high - detector.low
+    return detector.largest_change > max(span / 2, constants.LEAP_CHANGES * detector.mean_change)
+
+
+@inner(borrowing=True)
+def _in_range(detector: Record, value: float) -> float:
+    """Return `value`, clipped to a little more than the range of the readings."""
+    margin = constants.OVERSHOOT * (detector.high - detector.low)
+    return min(max(value, detector.low - margin), detector.high + margin)
+
+
+@inner(borrowing=True)
+def plausible(detector: Record, mean: float, std: float) -> float:
+    """Return a predicted `mean`, less any doubtful part that lies far outside the range of a stream that leaps.
+
+    A kernel over time takes a leap for a slope that will go on.
+    """
+    inside = _in_range(detector, mean) if _leaps(detector) else mean
+    return min(max(inside, mean - constants.DOUBTFUL * std), mean + constants.DOUBTFUL * std)
+
+
+@inner(borrowing=True)
+def _calibrate(detector: Record, size: float) -> None:
+    """Track the quantile of |z|: by small steps, and by leaps while alarms come far too thickly.
+
+    Gross errors count only where they are part of the stream's life: where surprises last, as bursts and switches do,
+    or readings rest on one value between them. Lone spikes in steady noise never deafen the alarm.
+    """
+    rate, threshold = detector.alarm_rate, detector.threshold
+    pace = min(constants.FASTEST_PACE, constants.PACE / math.sqrt(rate) / detector.lowest)
+    is_near = size < constants.NEAR_MISS * threshold
+    is_usual = detector.lasting > constants.SELDOM_LASTING or detector.repeats > constants.DISCRETE
+    detector.alarms *= 1 - rate
+    if size > threshold and (is_near or is_usual):
+        if not detector.surprised:
+            detector.alarms += 1.0 if is_near or threshold > constants.ABSURD else constants.GROSS_WEIGHT
+            threshold *= 1 + pace * is_near
+        excess = min(max(detector.alarms / constants.CHANCE_ALARMS - 1, 0.0), 1.0)
+        threshold *= max(size / threshold, 1.0) ** excess
+    leapt = (threshold / detector.lowest - 1) * (detector.alarms < constants.FEW_ALARMS)  # and is no longer needed
+    fall = pace * rate * min(max(constants.NEAR_SHARE, leapt), constants.FASTEST_FALL)
+    detector.threshold = max(threshold * (1 - fall), constants.THRESHOLD_LOW * detector.lowest)
+
+
+@inner(borrowing=True)
+def _shifted(detector: Record, error: float, z: float, is_certain: bool) -> bool:
+    """Page's cumulative sum test on clipped errors, up and down. With `is_certain`, this row ends it."""
     sums, errors, rows = detector.evidence, detector.errors, detector.rows
     z = min(max(z, -constants.CUSUM_CLIP), constants.CUSUM_CLIP)
     for side in range(2):
@@ -94,7 +140,7 @@ def _shifted(detector: Record, error: float, z: float) -> bool:
         if error * error * (rows[side] + 1) > (errors[side] + error) ** 2:  # a likelier start of the shift
             errors[side] = rows[side] = 0.0
         errors[side], rows[side] = (errors[side] + error, rows[side] + 1) if sums[side] else (0.0, 0.0)
-        if sums[side] > constants.CUSUM_LIMIT:
+        if sums[side] > constants.CUSUM_LIMIT or (is_certain and side == (z < 0)):
             detector.shift_size, detector.shift_rows = errors[side] / rows[side], rows[side]
             sums[side] = errors[side] = rows[side] = 0.0
             return True
@@ -102,19 +148,68 @@ def _shifted(detector: Record, error: float, z: float) -> bool:
 
 
 @inner(borrowing=True)
-def _is_fault(detector: Record, y: float, error: float, size: float, surprise: bool) -> bool:
-    """Whether a reading is a fault code, one absurd value repeated, or one of a burst that agree on no level."""
-    warm, scale = detector.seen >= constants.WARM_UP, error * error / max(detector.variance, 1e-300)
-    far = abs(y - detector.center) > constants.FAR * abs(y)  # or it may be a true reading that happens to be all nines
-    if ((surprise and far) or (not warm and y < 0)) and is_sentinel(y):
-        return True
-    absurd = warm and surprise and size > constants.ABSURD
-    repeated = scale > constants.STUCK_SQUARE and y == detector.absurd and detector.repeats < 0.2
-    detector.stuck = detector.stuck + 1 if absurd and repeated else 0
+def _is_code(detector: Record, y: float, surprise: bool) -> bool:
+    """Whether a reading is a logger's fault code. One that ordinary quantities take is real once it has lasted."""
+    far = abs(y - detector.center) > constants.FAR * abs(y)
+    suspect = (surprise and far) or (detector.seen < constants.WARM_UP and y < 0)
+    if not suspect or y == detector.adopted or not is_sentinel(y):
+        detector.codes = max(detector.codes - constants.WILD_FADING, 0.0)
+        return False
+    if may_be_real(y, abs(detector.center) + constants.SURPRISE * math.sqrt(detector.variance)):
+        detector.codes += 1
+        detector.adopted = y if detector.codes >= constants.WILD_ROWS else detector.adopted
+    return y != detector.adopted
+
+
+@inner(borrowing=True)
+def _is_garbage(detector: Record, y: float, error: float, absurd: bool) -> bool:
+    """Whether a reading repeats an impossible value, or is one of a burst that agree on no level."""
+    scale = error * error / max(detector.variance, 1e-300)
+    impossible = y < min(detector.center, 0.0) and scale > constants.STUCK_SQUARE
+    detector.stuck = detector.stuck + 1 if absurd and impossible and y == detector.absurd else 0
     detector.burst = detector.burst + 1 if absurd and scale > constants.VAST_SQUARE else 0
     scattered = abs(y - detector.absurd) > constants.AGREEMENT * abs(error)
     detector.absurd = y
     return (scattered and 1 < detector.burst < constants.BURST_ROWS) or 0 < detector.stuck < constants.STUCK_ROWS
+
+
+@inner(borrowing=True)
+def _is_believed(detector: Record, y: float, error: float) -> bool:
+    """Note whether this reading bears the last surprise out. Return whether a surprise now would probably last."""
+    if detector.pending != 0:
+        # A surprise that was learned has moved the prediction, so then the readings themselves are compared.
+        moved = error - detector.pending if detector.pending_held else y - detector.last
+        detector.lasting += constants.LASTING_RATE * ((moved / detector.pending > -0.5) - detector.lasting)
+    usually = detector.lasting > (constants.LASTING_AGAIN if detector.surprised else constants.LASTING)
+    return usually and error * error < constants.VAST_SQUARE * detector.variance
+
+
+@inner(borrowing=True)
+def _is_switched(detector: Record, y: float, error: float) -> bool:
+    """Whether a surprise is a machine's: it has read exactly 0 twice, or leaps again within the range it has had."""
+    is_leap = abs(error) > constants.OVERSHOOT * (detector.high - detector.low) and y == _in_range(detector, y)
+    return y == detector.last == 0 or (is_leap and _leaps(detector) and detector.lasting > constants.SELDOM_LASTING)
+
+
+@inner(borrowing=True)
+def _remember(detector: Record, y: float, error: float, is_learned: bool) -> None:
+    change = abs(y - detector.last)
+    if detector.seen and change > 0 and (change < detector.resolution or not detector.resolution):
+        detector.resolution = change
+    if is_learned:
+        miss = error if detector.seen >= constants.WARM_UP else change * (detector.seen > 0)  # early errors are guesses
+        detector.seen += 1
+        rate, gap = 1 / min(detector.seen, constants.MOMENT_ROWS), y - detector.center
+        detector.center += rate * gap
+        detector.variance = (1 - rate) * (detector.variance + rate * gap * gap)
+        detector.repeats += rate * ((change == 0) - detector.repeats)
+        detector.square += rate * (miss * miss - detector.square)
+        if detector.seen == 1:
+            detector.low, detector.high, change = y, y, 0.0
+        detector.low, detector.high = min(detector.low, y), max(detector.high, y)
+        detector.largest_change = max(detector.largest_change, change)
+        detector.mean_change += rate * (change - detector.mean_change)
+    detector.last = y
 
 
 @inner(borrowing=True)
@@ -124,38 +219,29 @@ def judge(detector: Record, y: float, mean: float, std: float) -> int:
     `LEARN` an ordinary reading, or a surprise on a stream whose surprises usually last. `HOLD` a spike back. `IGNORE`
     a fault, which must not even touch the band. On `SHIFT`, loosen the level by about `shift_size`, then learn.
     """
-    error, change = y - mean, abs(y - detector.last)
-    size, warm = abs(error) / std, detector.seen >= constants.WARM_UP
-    one_count = detector.repeats > constants.DISCRETE and abs(error) < constants.ONE_COUNT * detector.resolution
-    surprise = size > max(constants.SURPRISE, detector.threshold) and not one_count
-    detector.alarm = warm and size > detector.threshold and not one_count
-    if _is_fault(detector, y, error, size, surprise):
+    error, warm, resting = y - mean, detector.seen >= constants.WARM_UP, detector.repeats > constants.DISCRETE
+    z = 0.0 if is_one_count(detector, error) else error / std
+    size, threshold = abs(z), detector.threshold
+    surprise = size > max(constants.SURPRISE, threshold if resting else min(threshold, constants.ABSURD))
+    absurd, detector.alarm = warm and size > constants.ABSURD, warm and size > threshold
+    if _is_code(detector, y, surprise) or _is_garbage(detector, y, error, absurd and surprise):
         detector.alarm = True
         return IGNORE
 
-    if detector.pending != 0:
-        # A surprise that was learned has moved the prediction, so then the readings themselves are compared.
-        moved = error - detector.pending if detector.pending_held else y - detector.last
-        detector.lasting += constants.LASTING_RATE * ((moved / detector.pending > -0.5) - detector.lasting)
-    believed = detector.lasting > (constants.LASTING_AGAIN if detector.surprised else constants.LASTING)
-    believed &= error * error < constants.VAST_SQUARE * detector.variance
-    verdict = HOLD if surprise and warm and not believed and not in_trouble(detector) else LEARN
-    detector.pending = error if surprise and warm and not detector.surprised else 0.0
-    detector.pending_held = verdict == HOLD
+    switched = size > constants.SURPRISE and _is_switched(detector, y, error)  # first, so that a blip is undone too
+    believed = _is_believed(detector, y, error)
+    has_scale = warm and detector.variance > 0  # beside readings that have never varied, nothing is a spike
+    verdict = HOLD if surprise and has_scale and not believed and not in_trouble(detector) else LEARN
     if warm:
-        _calibrate(detector, size * (not one_count))
-        if _shifted(detector, error, error / std * (not one_count)):
-            verdict, detector.alarm = SHIFT, True
+        _calibrate(detector, size)
+        is_step = abs(error) > constants.STEP_CHANGES * detector.mean_change
+        if _shifted(detector, error, z, is_step and (switched or (absurd and believed))):
+            verdict = SHIFT
+            detector.alarm |= abs(detector.shift_size) * math.sqrt(detector.shift_rows) > threshold * std
             detector.center += detector.shift_size
+            detector.largest_change = max(detector.largest_change, abs(detector.shift_size))
+    detector.pending = error if surprise and warm and not detector.surprised else 0.0
+    detector.pending_held, detector.surprised = verdict == HOLD, surprise
     detector.trouble = constants.TROUBLE_KEPT * detector.trouble + surprise
-    if detector.seen and change > 0 and (change < detector.resolution or not detector.resolution):
-        detector.resolution = change
-    detector.last, detector.surprised = y, surprise
-    if verdict != HOLD:
-        detector.seen += 1
-        rate, gap = 1 / min(detector.seen, constants.MOMENT_ROWS), y - detector.center
-        detector.center += rate * gap
-        detector.variance = (1 - rate) * (detector.variance + rate * gap * gap)
-        detector.repeats += rate * ((change == 0) - detector.repeats)
-        detector.square += rate * (error * error * warm - detector.square)
+    _remember(detector, y, error, verdict != HOLD)
     return verdict

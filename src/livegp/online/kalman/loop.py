@@ -12,7 +12,7 @@ from livegp.numerics.jit import compiled, inner
 from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y
 from livegp.online.clock import SET_BACK
 from livegp.online.faults.inputs import track
-from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, judge, narrowest
+from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, is_one_count, judge, narrowest
 from livegp.online.features.condition import NO_INPUTS, condition
 from livegp.online.features.history import EARLY, NEW, UNMATCHED, load_row, match, needs_upkeep, record
 from livegp.online.kalman import constants as tuned
@@ -22,7 +22,7 @@ from livegp.online.kalman.engine import Engine
 from livegp.online.kalman.filter.belief import copy_first
 from livegp.online.kalman.filter.inducing import swap_in
 from livegp.online.kalman.filter.state import NOW_TIME, Filter, Projection, freeze
-from livegp.online.kalman.filter.steps import has_diverged, predict_step, restart, shift_level, update_step
+from livegp.online.kalman.filter.steps import allow_leap, has_diverged, predict_step, restart, shift_level, update_step
 from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.predict import is_drafted, predict
 from livegp.online.scores import UNSCORED, observe
@@ -88,7 +88,8 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: 
     if forecast.diverged:
         restart(filter)
     elif status.rows and not held:
-        update_step(filter, projection, t, innovation, variance, move)
+        left, total = allow_leap(filter, projection, innovation, variance, status.adaptive)
+        update_step(filter, projection, t, left, total, move)
         usual = tuned.SWAP_RESIDUAL * status.settled_residual + tuned.SWAP_VARIANCE * status.settled_variance
         if status.movable and move and forecast.residual > status.residual > usual:
             swap_in(filter, projection)
@@ -123,7 +124,8 @@ def _backtest(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
         if forecast.horizon > 0:
             train(corrector, copy, forecast, engine.frozen.features, y, narrowest(detector))
             calibrated = corrector.horizons[forecast.horizon].seen > tuned.CALIBRATED
-            if calibrated and abs(y - forecast.mean) > tuned.DEPARTURE * detector.threshold * forecast.std:
+            error = 0.0 if is_one_count(detector, y - forecast.mean) else abs(y - forecast.mean)
+            if calibrated and error > tuned.DEPARTURE * detector.threshold * forecast.std:
                 detector.alarm, surprised = True, copy
     for index in range(len(tuned.LIFETIMES)):
         if rows % tuned.LIFETIMES[index] == 0 or shifted or surprised == index + 1:
@@ -228,4 +230,5 @@ def replay(
             status[0].jumps = rows[i, JUMPS]
         note_size(past[0], abs(innovation) / math.sqrt(variance), past[0].sizes[0] + past[0].sizes[2], False)
         move = _moves(status[0], filter, t)
+        innovation, variance = allow_leap(filter, projection, innovation, variance, status[0].adaptive)
         update_step(filter, projection, t, innovation, variance + row.staleness * row.residual, move)

@@ -5,7 +5,7 @@ import numpy as np
 from livegp.online import buffer
 from livegp.online.enkf.constants import HELD_ROWS
 from livegp.online.enkf.state import CONTROL
-from livegp.storage.migrations.online import State, renamed, streaming_model
+from livegp.storage.migrations.online import State, detector, renamed, streaming_model
 
 
 def enkf_gp(state: State) -> State:
@@ -15,6 +15,7 @@ def enkf_gp(state: State) -> State:
         filter, cycler = state["_filter"], state["_cycler"]
         cycler.__dict__ = renamed(cycler.__dict__, inquiries="jump_tests")
         filter.__dict__ = renamed(filter.__dict__, gate="detector", guard="ranges", monitor="scorecard")
+        filter.detector = detector(filter.detector)
         kept = [name for name in filter.controls.dtype.names if name != "timed"]
         filter.controls, filter.scorecard = filter.controls[kept].astype(CONTROL), state["_scorecard"]
         old = filter.memory[:, : filter.control["stored"]]

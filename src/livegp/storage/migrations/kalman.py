@@ -14,7 +14,7 @@ from livegp.online.kalman.filter.noise import PROFILE
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.terms import Terms
 from livegp.online.kalman.loop import REPLAYED
-from livegp.storage.migrations.online import State, renamed, streaming_model
+from livegp.storage.migrations.online import State, detector, renamed, streaming_model
 
 
 def stream_gp(state: State) -> State:
@@ -30,7 +30,8 @@ def stream_gp(state: State) -> State:
     recipe = state["_recipe"]
     state["_dynamics"] = recipe.adaptive and recipe.kernel is None and not np.ndim(recipe.inducing)
     state["_forecast_options"] = ForecastOptions(infers_shape=recipe.adaptive)
-    return renamed(state, _gate="_detector")
+    state["_detector"] = detector(state.pop("_gate"))
+    return state
 
 
 def memory(state: State) -> State:

@@ -3,9 +3,12 @@
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
 from livegp.core.distribution import StudentT
 from livegp.likelihoods.transformed import Log, Transformed
 from livegp.online.events.log import EventLog
+from livegp.online.faults.readings import DETECTOR
 from livegp.online.scores import new_scorecard
 
 State = dict[str, Any]
@@ -19,6 +22,14 @@ def streaming_model(state: State) -> State:
         scorecard["log_loss" if name == "surprise" else name] = state["_scorecard"][name]
     events = EventLog(bool(state["_inputs"] and state["_inputs"].count), bool(state["_clock"].dated))
     return state | {"_scorecard": scorecard, "_events": events, "_likelihood": None}
+
+
+def detector(old: Any) -> Any:
+    """Return the judge's record with the fields that it has gained."""
+    new = np.zeros(1, DETECTOR)
+    for name in old.dtype.names:
+        new[name] = old[name]
+    return new
 
 
 def clock(state: State) -> State:

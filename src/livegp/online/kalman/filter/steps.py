@@ -6,7 +6,7 @@ from livegp.core.arrays import LARGEST, Array
 from livegp.kernels.profiles import decay
 from livegp.numerics.jit import inner
 from livegp.numerics.simd import dot
-from livegp.online.kalman.constants import LARGEST_JUMP, WINDOW
+from livegp.online.kalman.constants import LARGEST_JUMP, LEAP, WINDOW
 from livegp.online.kalman.filter.belief import add_state, assimilate, spread_of
 from livegp.online.kalman.filter.dynamics import shear, turn_waves
 from livegp.online.kalman.filter.inducing import enter_window, load_inputs
@@ -86,6 +86,17 @@ def shift_level(filter: Filter, projection: Projection, jump: float, innovation:
     filter.beliefs[0, state, state] += unknown / loading**2
     projection.cross[state] += unknown / loading
     return innovation - known, variance + unknown
+
+
+@inner(borrowing=True)
+def allow_leap(filter: Filter, projection: Projection, innovation: float, variance: float, has_offset: bool) -> tuple:
+    """Let the offset take an innovation that a kernel over time alone cannot explain. Return as `shift_level` does.
+
+    The smooth states would read a leap between two close rows as a slope, and carry it on across the next gap.
+    """
+    if len(filter.center) or not has_offset or innovation * innovation <= LEAP * LEAP * variance:
+        return innovation, variance
+    return shift_level(filter, projection, innovation * innovation, innovation, variance)
 
 
 @inner(borrowing=True)

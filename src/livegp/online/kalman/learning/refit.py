@@ -237,7 +237,7 @@ class Refit:
         elif self.recipe.noise_std is None and self.recipe.adaptive:
             latest = self.memory.rows(stop, max(stop - RING, stop // tuned.SETTLING))
             filter = filter._replace(noise_profiles=noise_profiles(self._design(latest)[0][:, :-1], latest[:, ERROR]))
-        self.successor = Successor.before(rows[0], filter, self.step)
+        self.successor = Successor.before(rows[0], filter, self.step, self.recipe.adaptive)
 
     def _replay(self, stop: int) -> Successor | None:
         successor = self.successor

@@ -28,11 +28,12 @@ class Successor:
     rows_learned: int = 0
 
     @classmethod
-    def before(cls, row: Array, filter: Filter, step: float) -> "Successor":
+    def before(cls, row: Array, filter: Filter, step: float, adaptive: bool) -> "Successor":
         """Return a successor whose `filter`, at its prior, stands just before a remembered `row`."""
         successor = cls(filter)
         filter.clocks[:, NOW_TIME] = row[TIME]
         successor.status["jumps"], successor.status["step"] = row[JUMPS], step
+        successor.status["adaptive"] = adaptive
         return successor
 
     @property
