@@ -5,6 +5,7 @@ Times are CPU seconds on one thread, for fitting and then predicting 1,000 rows 
 
 import tracemalloc
 import warnings
+from contextlib import suppress
 from functools import partial
 
 import gpflash
@@ -121,6 +122,51 @@ def speed(title, model, peer, sizes):
     print("  geometric mean: {:.1f}x, error ratio {:.2f}".format(*gmean(ratios)))
 
 
+def structure():
+    print("Structure that the defaults find, as the median RMSE of 9 draws")
+    turn, fields, waves = np.array([[0.8, -0.6], [0.6, 0.8]]), [], []
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        X, t = rng.random((600, 2)), np.append(rng.uniform(0, 30, 200), np.linspace(30, 45, 100))[:, None]
+        K = kernels.Matern([0.15, 1.5])(X @ turn) + 1e-4 * np.eye(600)
+        y = rng.multivariate_normal(np.zeros(600), K, method="cholesky")
+        fields.append(
+            [rmse(U, y, y, 100, kernel) for U, kernel in ((X, None), (X @ turn, None), (X, kernels.Matern()))]
+        )
+        truth, given = 0.3 * t[:, 0] + 2 * np.sin(2 * np.pi * t[:, 0] / 3.7), kernels.Periodic(3.7) + kernels.Linear()
+        y = truth + 0.1 * rng.normal(size=300)
+        waves.append([rmse(t, y, truth, 200, kernel) for kernel in (None, given, kernels.Matern())])
+    for name, found in ("Field at an angle", fields), ("Sine and trend, beyond the rows", waves):
+        print("  {}: defaults {:.3g}, told {:.3g}, Matérn alone {:.3g}".format(name, *np.median(found, axis=0)))
+
+
+def rmse(X, y, truth, rows, kernel):
+    return np.sqrt(np.mean((GPRegressor(kernel).fit(X[:rows], y[:rows]).predict(X[rows:]) - truth[rows:]) ** 2))
+
+
+def standardised(model, X, y, new):
+    """gpflash fails on some tables in their own units."""
+    varies, center, spread = X.std(axis=0) > 1e-9 * np.abs(X.mean(axis=0)), X.mean(axis=0), X.std(axis=0)
+    X, new = ((rows - center)[:, varies] / spread[varies] for rows in (X, new))
+    mean, std = model(X, (y - y.mean()) / y.std(), new)
+    return y.mean() + y.std() * mean, y.std() * std
+
+
+def small_tables(folder):
+    print("Matérn 5/2 on 300, 400 and 500 rows of real tables: times faster than gpflash, and CRPS over its")
+    for name in peer_losses(folder, "tables"):
+        table, found = np.loadtxt(folder / "tables" / f"{name}.csv", delimiter=",", skiprows=1, max_rows=9000), []
+        for seed, n in enumerate((300, 400, 500) if len(table) >= 300 else ()):
+            rows, n = table[np.random.default_rng(seed).permutation(len(table))], min(n, len(table) - 20)
+            given, truth = (rows[:n, :-1], rows[:n, -1], rows[n : n + 200, :-1]), rows[n : n + 200, -1]
+            with suppress(gpflash._core.NumericalFailureError):
+                runs = timed(livegp, *given, kernels.Matern()), timed(standardised, flash, *given)
+                losses = [Prediction(mean, std, std).crps(truth).mean() for _, (mean, std) in runs]
+                found.append((runs[1][0] / runs[0][0], losses[0] / losses[1]))
+        if found:
+            print("  {:10} {:.1f}x {:.2f}".format(name, *gmean(found)))
+
+
 def memory():
     print("Peak memory of a default fit to 1,000 rows, in n×n matrices (target: a few)")
     for d in 5, 50:
@@ -148,6 +194,7 @@ def main():
     with threadpool_limits(1):
         livegp(*draw(sines, 30, 3, 0.05, 0)[:3])  # loads the compiled code
         accuracy()
+        structure()
         matern = partial(livegp, kernel=kernels.Matern(nu=2.5))
         speed("Matérn 5/2 against gpflash (target: 2x at equal error)", matern, flash, (100, 300, 1000, 2000))
         # scikit-learn takes minutes and gigabytes for each larger fit.
@@ -155,3 +202,4 @@ def main():
         memory()
         if folder := real_data():
             tables(folder)
+            small_tables(folder)

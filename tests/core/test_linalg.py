@@ -39,3 +39,9 @@ def test_pivoting_finds_the_rank():
     rows, L = pivoted_cholesky(low_rank, 1e-9)
     assert len(rows) == 3
     np.testing.assert_allclose(L @ L.T, low_rank[np.ix_(rows, rows)])
+
+
+def test_a_large_factor_is_inverted_by_halves():
+    A = np.random.default_rng(0).normal(size=(237, 237))
+    K = A @ A.T + np.eye(237)
+    np.testing.assert_allclose(Factor.of(K).lower_inverse(), np.tril(np.linalg.inv(K)), atol=1e-12)

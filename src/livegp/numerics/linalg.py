@@ -16,6 +16,7 @@ from livegp.core.threads import one_thread
 
 _JITTERS = (0.0, *(10.0**power for power in range(-13, 0)))
 _LONG_SOLVE = 2**23  # operations, beyond which letting other threads run is worth a slower call
+_HALVED_ORDER = 100  # above it, inverting a triangle by halves is up to twice as fast as LAPACK's own blocks
 _THREADED_ORDER = 4000  # below it, waiting for BLAS's other threads on a busy machine triples the time
 
 
@@ -67,7 +68,7 @@ class Factor:
             raise ValueError(f"A factor of order {len(self.L)} cannot solve for {len(B)} rows.")
         L, solved = np.ascontiguousarray(self.L, float), np.array(B, float, order="F")
         order, width, one = *(ctypes.byref(ctypes.c_int(size)) for size in B.shape), ctypes.byref(ctypes.c_double(1))
-        _dtrsm()(
+        _blas("dtrsm")(
             b"L", b"U", b"T" if transposed else b"N", b"N", order, width, one, L.ctypes, order, solved.ctypes, order
         )
         return solved
@@ -78,7 +79,11 @@ class Factor:
 
     def whitener(self) -> Array:
         """Return ``L⁻¹``. Where `K` is nearly singular, multiplying by it is far less accurate than `whiten`."""
-        return lapack.dtrtri(self.L.T)[0].T
+        if len(self.L) <= _HALVED_ORDER:
+            return lapack.dtrtri(self.L.T)[0].T
+        inverse = np.array(self.L, float, order="C")
+        _invert(inverse, 0, len(inverse))
+        return inverse
 
     def inverse(self) -> Array:
         """Return ``K⁻¹``."""
@@ -87,7 +92,7 @@ class Factor:
 
     def lower_inverse(self) -> Array:
         """Return the lower triangle of ``K⁻¹``, with zeros above."""
-        return lapack.dpotri(self.L.T)[0].T
+        return lapack.dlauum(self.whitener().T, overwrite_c=True)[0].T
 
     def logdet(self) -> float:
         """Return ``log det K``."""
@@ -102,10 +107,24 @@ class Factor:
 
 
 @cache
-def _dtrsm() -> Any:
-    """Return BLAS's triangular solve in a form that lets other threads run. SciPy's wrapper holds the GIL."""
-    address = get_cython_function_address("scipy.linalg.cython_blas", "dtrsm")
+def _blas(name: str) -> Any:
+    """Return ``dtrsm`` or ``dtrmm`` in a form that works in place and lets other threads run, unlike SciPy's."""
+    address = get_cython_function_address("scipy.linalg.cython_blas", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(address)
+
+
+def _invert(L: Array, start: int, stop: int) -> None:
+    """Invert a diagonal block of a lower triangle in place: ``[[A, 0], [B, C]]⁻¹ = [[A⁻¹, 0], [−C⁻¹BA⁻¹, C⁻¹]]``."""
+    middle, block = (start + stop) // 16 * 8, L[start:stop, start:stop]
+    if stop - start <= _HALVED_ORDER:
+        block[:] = lapack.dtrtri(block.T)[0].T
+        return
+    _invert(L, start, middle)
+    _invert(L, middle, stop)
+    *shape, lead = (ctypes.byref(ctypes.c_int(size)) for size in (middle - start, stop - middle, len(L)))
+    for side, corner, sign in (b"L", start, -1), (b"R", middle, 1):
+        triangle, below, factor = L[corner, corner:].ctypes, L[middle, start:].ctypes, ctypes.c_double(sign)
+        _blas("dtrmm")(side, b"U", b"N", b"N", *shape, ctypes.byref(factor), triangle, lead, below, lead)
 
 
 def stacked_cholesky(K: Array) -> Array:
