@@ -10,7 +10,8 @@ from livegp.kernels import Rotated
 from livegp.numerics.linalg import Factor
 
 _MOST_LEVERAGE = 0.75  # the linearisation fails beyond it
-_OPTIMISM = 2.5  # gives 95% coverage on new rows of test functions and real tables, from 12 to 600 rows
+# These give 95% coverage on new rows of test functions and real tables, from 12 to 600 rows and up to 30 inputs.
+_OPTIMISM, _MOST_OPTIMISM = 3.0, 2.1
 _PRIOR_ROWS = 30  # errors of the expected size that join the real ones, of which a few can dominate
 
 
@@ -28,9 +29,9 @@ def variance_inflation(fit: Fit) -> tuple[float, float]:
     error, variance = leave_one_out(model.alpha, model.precision)
     slopes = model.factor.back_solve(model.white_slopes[:, model.prior.flat().free]).T
     leverage = np.mean(variance * np.square(Factor.of(fit.curvature).whiten(slopes)).sum(axis=0))
-    leverage, leaves = min(leverage, _MOST_LEVERAGE), model.prior.kernel.leaves()
-    turned = any(isinstance(leaf, Rotated) for leaf in leaves)
-    optimism = max((1 + leverage) ** _OPTIMISM, turned / (1 - leverage) ** 2)
+    optimism = min((1 + leverage) ** _OPTIMISM, _MOST_OPTIMISM)
+    if any(isinstance(leaf, Rotated) for leaf in model.prior.kernel.leaves()):
+        optimism = max(optimism, (1 - min(leverage, _MOST_LEVERAGE)) ** -2)
     scale = optimism * (np.sum(error**2 / variance) + _PRIOR_ROWS) / (n + _PRIOR_ROWS)
     # However little the rows say, the model errs no more than their mean would.
     scale = min(scale, model.data.y.var() * (n / max(n - 1, 1)) ** 2 / variance.min())

@@ -7,7 +7,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, changed
 from livegp.inference.designs import uniform_ranges
-from livegp.inference.exact import Fit, Prior, negative_log_evidence
+from livegp.inference.exact import Fit, Prior, learn, negative_log_evidence
 from livegp.inference.search import Setting, candidate, squared_error
 from livegp.kernels import Additive, Leaf, Product, Ridges, Rotated
 from livegp.numerics.evidence import effective_count
@@ -18,6 +18,7 @@ _INACTIVE = 1e-4  # of the largest eigenvalue of the gradients' second moment
 _PRICE = 0.5  # nats per entry: the least that integrating it out takes off the evidence
 _MARGIN, _HINDSIGHT = 4.0, 0.75  # nats; and nats per entry set, since its prior was centred after seeing the rows
 _RIDGE_ROWS = 2.0, 400  # per turn, at least; and in all, at most
+_MIXED = 0.15  # oblique terms bend the function along every input, by at least this share of the most
 _MOSTLY_NOISE = 0.5  # of the squared error, which no better kernel would remove
 
 
@@ -50,12 +51,16 @@ def with_directions(best: Fit, plain: Fit, setting: Setting, labels: list[Leaf])
     is_additive = any(isinstance(leaf, Additive) for leaf in best.model.prior.kernel.leaves())
     if is_additive or not unexplained or rotated.loss > best.loss - _PRICE * d * rank:
         return found
-    if not _RIDGE_ROWS[0] * d * (d - 1) / 2 <= n <= _RIDGE_ROWS[1]:
+    if (
+        not _RIDGE_ROWS[0] * d * (d - 1) / 2 <= n <= _RIDGE_ROWS[1]
+        or G.std(axis=0).min() < _MIXED * G.std(axis=0).max()
+    ):
         return found
     # The spread of an evenly filled range is known far better than that of other columns.
     stretch = Parameter(prior=(1.0, np.where(even, 1 / n, (2 * n) ** -0.5)))
     for turned in _ridge_starts(data.X[:, columns] / spread, G):
-        ridges = candidate(prior_of(Ridges(turned, nu=np.inf, stretch=stretch)), data, found.loss)
+        # Its evidence rises slowly along a long valley, so a rough tolerance would stop short.
+        ridges = learn(prior_of(Ridges(turned, nu=np.inf, stretch=stretch)), data, found.loss)
         if negative_log_evidence(ridges) < negative_log_evidence(found) - _MARGIN - d:
             return ridges
         if ridges.loss > found.loss - _PRICE * d * d:

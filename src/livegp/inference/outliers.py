@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from livegp.core.arrays import Array
 from livegp.core.scaling import standardized
-from livegp.inference.exact import Data, Fit, Prior, leave_one_out
+from livegp.inference.exact import Data, Fit, Prior, learn, leave_one_out
 from livegp.inference.metric import label_columns
 from livegp.inference.posterior import Posterior
 from livegp.numerics.sentinels import is_sentinel
@@ -37,10 +37,19 @@ def fit_robustly(fit: Callable[[Data], Fit], data: Data) -> tuple[Fit, Any]:
     for _ in range(_ROUNDS if n >= _FEWEST_ROWS else 0):
         posterior, suspects = found.model.posterior(), np.zeros(n, bool)
         error, variance = leave_one_out(found.model.alpha, found.model.precision)
-        suspects[~out] = far(error / np.sqrt(variance)) & (np.abs(error) > _HARMFUL * _spread(data.y[~out]))
+        odd, y = far(error / np.sqrt(variance)), data.y[~out]
+        suspects[~out] = odd & (np.abs(error) > _HARMFUL * max(_spread(y), y[~odd].std()))
         wanted = implausible(posterior, found.model.prior.noise_at(data), data, out, np.abs(error).max())
         if (suspects & ~tried).any():
             wanted |= unsupported(data, suspects | wanted) & ~tried
+        if (wanted & ~out).any() and np.abs(error).max() < _FAR * y[~odd].std():
+            # So mild an error has not changed the kernel's form, and a warm start can clear it without a new search.
+            rest = learn(found.model.prior, data.take(~wanted)).model
+            worst = np.abs(leave_one_out(rest.alpha, rest.precision)[0]).max()
+            tried, wanted = (
+                tried | wanted,
+                implausible(rest.posterior(), rest.prior.noise_at(data), data, wanted, worst),
+            )
         if (wanted == out).all():
             break
         out, tried = wanted, tried | wanted

@@ -23,7 +23,7 @@ _BEYOND_NOISE = 5  # nats by which the evidence may trail that of pure noise, fo
 _HELD = 150.0  # times the log prior, which leaves length scales a width of a third
 _SIGNIFICANT = 3.5  # standard errors of an autocorrelation, which chance seldom gives in any of the columns
 _GENTLE, _SURE = 8.0, 0.1  # for two rows: the length scale in spreads, and the width of its prior and the noise's
-_ROUGH = 0.1, 1.5e-3  # nats, and nats per row: well under the margins by which a kernel must win
+_ROUGH = 0.03, 1.3e-4  # 0.2 nats on 120 rows and 2 on 600: well under the margins by which a kernel must win
 _NEARBY = 1.4  # the factor by which a period that the user gave may be off
 _OUT_OF_REACH = 0.75  # nats per row, which learning does not make up
 
@@ -92,7 +92,7 @@ def fit_kernel(prior: Prior, data: Data, rng: np.random.Generator) -> Fit:
 
 def rough(data: Data) -> float:
     """Return the tolerance, in nats, that suffices to compare priors."""
-    return _ROUGH[0] + _ROUGH[1] * len(data.y)
+    return _ROUGH[0] + _ROUGH[1] * len(data.y) ** 1.5
 
 
 def candidate(prior: Prior, data: Data, cutoff: float = np.inf) -> Fit:

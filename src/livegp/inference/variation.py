@@ -9,7 +9,6 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, changed
 from livegp.core.scaling import Scaling
 from livegp.inference.exact import Data, Fit, learn, leave_one_out, negative_log_evidence
-from livegp.inference.search import candidate
 from livegp.inference.subsets import drawn
 from livegp.kernels.envelope import Envelope, Modulated
 
@@ -18,8 +17,10 @@ _WAVES, _ROWS_PER_WAVE, _SLOW_WAVES = 10, 10, 2  # per input: for the noise, at 
 _MOST_COLUMNS, _MOST_LABELS = 6, 30
 _WIDTHS = np.array([0.25, 0.5, 1.0, 2.0, 4.0])  # of the prior on the first wave's weight; wave k has 1/k of it
 _INFORMATION = 0.35  # that the rank of one error holds on a log variance; the error itself holds 0.5
+_LATITUDE = 2.0  # on those widths, in learning the noise: ranks understate a strong effect
 _CLEAR = 3.0  # nats, beyond the log of the number of inputs searched
-_FLOOR = 5e-3  # of the even noise: a few rows that happen to agree would otherwise drive it to nothing
+_FLOOR = 2e-3  # of the even noise: a few rows that happen to agree would otherwise drive it to nothing
+_TOLERANCE = 5e-3  # nats per row: the last steps only fit the weights to chance
 _MARGIN = 2.0  # nats, for having chosen the inputs and the priors' widths on the same rows
 _LEARNING_ROWS, _MOSTLY = 1000, 0.8
 _UNIT = Parameter(1.0, (1.0, 1.0), (1.0, 1.0), fixed=True)
@@ -43,6 +44,7 @@ def error_trends(X: Array, z: Array, labels: Any) -> list[Trend]:
     if len(z) < _FEWEST_ROWS or not np.ptp(size := np.searchsorted(np.sort(np.abs(z)), np.abs(z)) ** 2.0):
         return []
     score, scaling, found = (size - size.mean()) / size.std() * np.sqrt(_INFORMATION), Scaling.of(X), []
+    blank = Envelope()
     for j, column in enumerate(X.T):
         values, counts = np.unique(column, return_counts=True)
         waves = np.arange(1, min(len(values), 1 + _WAVES, 1 + len(z) // _ROWS_PER_WAVE))
@@ -52,8 +54,9 @@ def error_trends(X: Array, z: Array, labels: Any) -> list[Trend]:
             basis = np.array([(0, wave, scaling.center[j], scaling.spread[j]) for wave in waves], float)
         if len(values) > 1:
             fall = 1 / np.maximum(basis[:, 1], 1)
-            F = changed(Envelope(), columns=(j,), basis=basis).features(X) * fall
-            strengths, axes = np.linalg.eigh(_INFORMATION * len(z) * np.atleast_2d(np.cov(F.T)))
+            F = changed(blank, columns=(j,), basis=basis).features(X) * fall
+            F -= F.mean(axis=0)
+            strengths, axes = np.linalg.eigh(_INFORMATION * F.T @ F)
             pull, shrunk = score @ F @ axes, 1 / (strengths + _WIDTHS[:, None] ** -2)
             evidence = 0.5 * (pull**2 * shrunk + np.log(shrunk / _WIDTHS[:, None] ** 2)).sum(axis=1)
             best = evidence.argmax()
@@ -62,12 +65,12 @@ def error_trends(X: Array, z: Array, labels: Any) -> list[Trend]:
     return found[:_MOST_COLUMNS] if found and found[0].evidence > _CLEAR + np.log(X.shape[1]) else []
 
 
-def _envelope(trends: list[Trend], waves: tuple[int, int], start: float) -> Envelope | None:
+def _envelope(trends: list[Trend], waves: tuple[int, int], start: float, latitude: float) -> Envelope | None:
     """Return the envelope with the features in this range of waves, at a share `start` of the weights found."""
     basis = np.vstack([trend.basis + np.array([place, 0, 0, 0]) for place, trend in enumerate(trends)])
     widths, weights = np.hstack([[trend.widths, trend.weights] for trend in trends])
     kept = (waves[0] <= basis[:, 1]) & (basis[:, 1] <= waves[1])
-    learned = Parameter(start * weights[kept], (-20.0, 20.0), (0.0, widths[kept]), positive=False)
+    learned = Parameter(start * weights[kept], (-20.0, 20.0), (0.0, latitude * widths[kept]), positive=False)
     columns = [trend.column for trend in trends]
     return Envelope(learned, basis[kept], variance=_UNIT, columns=columns) if kept.any() else None
 
@@ -80,15 +83,15 @@ def with_variation(fit: Fit, labels: Any, amplitude: bool, rng: np.random.Genera
     trends = error_trends(data.X[rows], (error / np.sqrt(variance))[rows], labels)
     if trends and not prior.noise.fixed:
         floor = max(prior.nugget, _FLOOR * float(prior.noise.value))
-        prior = replace(prior, variation=_envelope(trends, (0, _WAVES), 1.0), nugget=floor)
-    if trends and amplitude and (envelope := _envelope(trends, (0, _SLOW_WAVES), 0.5)):
+        prior = replace(prior, variation=_envelope(trends, (0, _WAVES), 1.0, _LATITUDE), nugget=floor)
+    if trends and amplitude and (envelope := _envelope(trends, (0, _SLOW_WAVES), 0.5, 1.0)):
         prior = replace(prior, kernel=Modulated((prior.kernel, envelope)))
     if prior is fit.model.prior or not np.isnan(data.known).all():
         return fit
     fit.model.release()
     some = data.take(rows[drawn(len(rows), _LEARNING_ROWS, rng)])
     even = fit if len(some.y) == len(data.y) else learn(fit.model.prior, some, tolerance=np.inf)
-    varied = candidate(prior, some, even.loss)
+    varied = learn(prior, some, even.loss, tolerance=_TOLERANCE * len(some.y))
     if negative_log_evidence(varied) > negative_log_evidence(even) - _MARGIN:
         return fit
     return varied if even is fit else learn(varied.model.prior, data, tolerance=np.inf)
