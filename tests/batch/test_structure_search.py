@@ -30,7 +30,7 @@ def varying():
 
 @pytest.mark.parametrize("method", ["exact", "vfe", "vecchia"])
 def test_the_band_follows_the_noise(method):
-    (X, y), model = uneven(2000, 1), GPRegressor(method=method).fit(*uneven(200, 0))
+    (X, y), model = uneven(2000, 1), GPRegressor(method=method).fit(*uneven(400, 0))
     low, high = model.predict_dist(X).interval()
     for regime, noise in (X[:, 0] < 0.5, 0.03), (X[:, 0] > 0.7, 0.5):
         assert np.mean(((low < y) & (y < high))[regime]) > 0.9

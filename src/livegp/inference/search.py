@@ -16,7 +16,7 @@ from livegp.kernels import Kernel
 
 MEANS = ("constant", "linear", "zero")
 SHORT_SPANS = (4, 16, 64)  # about how many rows lie within a short length scale
-_FIRST_ROWS = 135  # few enough that screening starts costs little
+_FIRST_ROWS = 200  # few enough that screening starts costs little
 _PRIOR_WIDTH = 4.0  # of log length scales; a narrower one keeps irrelevant inputs short enough to cost accuracy
 _TREND = 1000  # the mean's prior variance over the target's; any broader costs digits on data without noise
 _BEYOND_NOISE = 5  # nats by which the evidence may trail that of pure noise, for the hyperparameters it has to pay for

@@ -1,7 +1,7 @@
 """Kernels along learned directions, which need not be the inputs' axes."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Rotated(Leaf):
         By default, each column's standard deviation.
     """
 
-    hyperparameters = ("variance", "lengthscale", "directions")
+    hyperparameters: ClassVar[tuple[str, ...]] = ("variance", "lengthscale", "directions")
 
     directions: Any = None
     lengthscale: Any = None

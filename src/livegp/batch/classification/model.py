@@ -85,6 +85,8 @@ class GPClassifier(ClassifierMixin, TableModel):
     ['cold', 'hot']
     """
 
+    outputs_: dict[str, Self]
+
     def __init__(
         self,
         kernel: Kernel | None = None,
