@@ -75,8 +75,12 @@ def _envelope(trends: list[Trend], waves: tuple[int, int], start: float, latitud
     return Envelope(learned, basis[kept], variance=_UNIT, columns=columns) if kept.any() else None
 
 
-def with_variation(fit: Fit, labels: Any, amplitude: bool, rng: np.random.Generator) -> Fit:
-    """Let the noise, and with `amplitude` the kernel too, depend on the inputs if the evidence asks for it."""
+def with_variation(fit: Fit, labels: Any, amplitude: bool, final: bool, rng: np.random.Generator) -> Fit:
+    """Let the noise, and with `amplitude` the kernel too, depend on the inputs if the evidence asks for it.
+
+    A fit that is not `final` starts an approximation. That learns only the noise's level again, and a product of
+    kernels would cost it its fast path.
+    """
     prior, data = fit.model.prior, fit.model.data
     error, variance = leave_one_out(fit.model.alpha, fit.model.precision)
     rows = _originals(data)
@@ -84,7 +88,7 @@ def with_variation(fit: Fit, labels: Any, amplitude: bool, rng: np.random.Genera
     if trends and not prior.noise.fixed:
         floor = max(prior.nugget, _FLOOR * float(prior.noise.value))
         prior = replace(prior, variation=_envelope(trends, (0, _WAVES), 1.0, _LATITUDE), nugget=floor)
-    if trends and amplitude and (envelope := _envelope(trends, (0, _SLOW_WAVES), 0.5, 1.0)):
+    if trends and amplitude and final and (envelope := _envelope(trends, (0, _SLOW_WAVES), 0.5, 1.0)):
         prior = replace(prior, kernel=Modulated((prior.kernel, envelope)))
     if prior is fit.model.prior or not np.isnan(data.known).all():
         return fit
@@ -94,7 +98,10 @@ def with_variation(fit: Fit, labels: Any, amplitude: bool, rng: np.random.Genera
     varied = learn(prior, some, even.loss, tolerance=_TOLERANCE * len(some.y))
     if negative_log_evidence(varied) > negative_log_evidence(even) - _MARGIN:
         return fit
-    return varied if even is fit else learn(varied.model.prior, data, tolerance=np.inf)
+    prior = varied.model.prior
+    if prior.variation and not final:
+        prior = replace(prior, variation=changed(prior.variation, weights=changed(prior.variation.weights, fixed=True)))
+    return varied if even is fit and final else learn(prior, data, tolerance=np.inf)
 
 
 def _originals(data: Data) -> Any:

@@ -138,9 +138,8 @@ class Fitting:
         """Learn without the gross outliers. The noise may vary only then, or it would rise to excuse them."""
         fit, out = fit_robustly(self._learned, data) if self._screens else (self._learned(data), np.zeros(0, bool))
         if self._varies:
-            # A product of kernels would cost the approximations their fast path.
-            amplitude, rng = self._kernel is None and self._is_exact(), np.random.default_rng(self._model.random_state)
-            fit = with_variation(fit, label_columns(fit.model.prior.kernel), amplitude, rng)
+            labels, rng = label_columns(fit.model.prior.kernel), np.random.default_rng(self._model.random_state)
+            fit = with_variation(fit, labels, self._kernel is None, self._is_exact(), rng)
         return fit, out
 
     def _learned(self, data: Data) -> Fit:
