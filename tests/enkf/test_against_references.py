@@ -112,7 +112,7 @@ def test_any_stationary_kernel_gives_the_dense_gp(kernel, points):
 
 
 def test_each_member_predicts_with_its_own_kernel():
-    model = EnKFGP(inducing=Z, kernel=kernels.RBF(), mean=0.0)
+    model = EnKFGP(inducing=Z, kernel=kernels.RBF(), mean=0.0, evidence=True)
     model.learn_many(*readings(400, 0.05))
     filter, grid = model._filter, np.linspace(-3, 3, 50)
     filter.ensemble.eta[-2] = 0.0

@@ -28,7 +28,11 @@ def trained(rows=400, **options):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"variant": "resample", "inducing": 12}, {"variant": "liu-west", "analysis": "perturbed", "inducing": 12}],
+    [
+        {},
+        {"variant": "resample", "inducing": 12, "evidence": True},
+        {"variant": "liu-west", "analysis": "perturbed", "inducing": 12},
+    ],
 )
 def test_chunks_predictions_saving_and_pickling_change_no_bit(options, tmp_path):
     x, y = X + ROWS[:, None] / 400, Y + 3 * (ROWS > 1300) + np.sin(ROWS / 90)
@@ -69,7 +73,9 @@ def test_the_first_rows_have_a_wide_band_and_are_learned():
         ({"inducing": 2.5}, "whole number"),
         ({"inducing": [0.0, np.nan]}, "NaN"),
         ({"inducing": GRID, "placement": "grid"}, "nothing to place"),
-        ({"kernel": kernels.Linear()}, "StreamGP"),
+        ({"kernel": kernels.Linear(), "evidence": True}, "stationary"),
+        ({"kernel": kernels.RBF() + kernels.White()}, "noise_std"),
+        ({"neighbors": 8, "evidence": False}, "remembers none"),
         ({"kernel": "rbf"}, "RBF"),
         ({"noise_std": -1}, "noise_std"),
         ({"process_noise": -1}, "negative"),
@@ -122,6 +128,7 @@ def test_the_ensemble_is_sized_from_the_state():
 
 def test_too_few_members_warn_and_are_localised():
     def far_band(**options):
+        options["evidence"] = True  # the recursive filter's cycles restore the spread by themselves
         with pytest.warns(UserWarning, match="few"):
             model = EnKFGP(n_members=10, inducing=np.linspace(-3, 12, 40), kernel=kernels.RBF(fixed(1.0)), **options)
         model.learn_many(X[:800, 0], Y[:800])

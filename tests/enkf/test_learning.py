@@ -37,7 +37,10 @@ def drawn(kernel, inputs, noise, rows=1400):
 @pytest.mark.parametrize("analysis", ["sqrt", "perturbed"])
 @pytest.mark.parametrize("variant", PAPER["VARIANTS"])
 def test_the_papers_example(variant, analysis):
-    assert max(PAPER["error_of"](variant, seed, analysis) for seed in range(3)) < 0.03
+    for seed, start in enumerate((0.25, None, 6)):
+        error, lengthscale = PAPER["error_of"](variant, seed, analysis, start)
+        assert error < 0.03
+        assert lengthscale == pytest.approx(0.67, rel=0.3)  # an exact GP's estimate
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_a_sound_model_is_healthy_despite_a_few_spikes(engine):
     assert model.health().ok
     found = model.learn_many(X, y)
     assert model.health().ok, model.health()
-    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 10 + (engine is StreamGP)
+    assert len(json.loads(json.dumps(model.health().to_dict(), allow_nan=False))) == 11 + (engine is StreamGP)
     scored = (ROWS >= 3) & (y != -999)
     assert model.scores().crps == pytest.approx(found.crps(y)[scored].mean(), rel=1e-3)
     assert model.scores().nlpd == pytest.approx(-found.logpdf(y)[scored].mean(), rel=1e-3)
@@ -64,6 +64,16 @@ def test_inputs_that_leave_fixed_points_are_noticed():
     assert not health(x=X + 20 * (ROWS > 3700), inducing=np.linspace(-3, 3, 20))["inducing_coverage"].ok
 
 
+@pytest.mark.parametrize(
+    ("engine", "points"), [(StreamGP, {"adaptive": False, "inducing": 8}), (EnKFGP, {"inducing": 8})]
+)
+def test_structure_taken_for_noise_is_noticed_although_the_band_is_right(engine, points):
+    model = engine(kernel=kernels.RBF(fixed(3.0)), **points)
+    model.learn_many(np.column_stack([X[::-1], X])[:1000], (np.sin(9 * X) + NOISE)[:1000])
+    assert model.health()["spread_over_error"].ok
+    assert "taken for noise" in model.health()["structure"].advice
+
+
 def test_a_hyperparameter_on_its_bound_is_named():
     sign = health(kernel=kernels.RBF(Parameter(bounds=(0.1, 0.3))))["hyperparameters"]
     assert "Pinned to a bound: lengthscale" in sign.advice
@@ -73,7 +83,7 @@ def test_resampling_without_jitter_freezes_the_hyperparameters():
     x = np.tile(X, 2)
     y = np.sin(2 * x) + np.tile(NOISE, 2) * np.where(np.arange(len(x)) < 5000, 1, 0.3)
     options = {"variant": "resample", "resample_interval": 1, "discount": 1.0, "random_walk": 0}
-    assert "Frozen" in health(y, x, inducing=20, **options)["hyperparameters"].advice
+    assert "Frozen" in health(y, x, inducing=20, evidence=True, **options)["hyperparameters"].advice
 
 
 def test_hyperparameters_that_keep_moving_have_not_settled():

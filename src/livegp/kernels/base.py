@@ -210,9 +210,9 @@ class Leaf(Kernel):
     def lowered(self) -> Lowered:
         """Describe a bound kernel to compiled code."""
         raise ValueError(
-            f"A streaming model cannot run a {type(self).__name__} kernel. StreamGP takes sums and products of RBF, "
+            f"StreamGP cannot run a {type(self).__name__} kernel. It takes sums and products of RBF, "
             "Matern, RationalQuadratic, Periodic, Linear, Additive, Categorical, Delta and Constant, and learns the "
-            "noise itself. GPRegressor takes any."
+            "noise itself. EnKFGP and GPRegressor take any other."
         )
 
     def select(self, X: Array) -> Array:

@@ -17,6 +17,7 @@ from livegp.core.threads import one_thread
 _JITTERS = (0.0, *(10.0**power for power in range(-13, 0)))
 _LONG_SOLVE = 2**23  # operations, beyond which letting other threads run is worth a slower call
 _HALVED_ORDER = 100  # above it, inverting a triangle by halves is up to twice as fast as LAPACK's own blocks
+_QR_BLOCK = 16  # columns that a QR factorisation reflects at once
 _THREADED_ORDER = 4000  # below it, waiting for BLAS's other threads on a busy machine triples the time
 
 
@@ -142,6 +143,13 @@ def pivoted_cholesky(K: Array, tolerance: float) -> tuple[Array, Array]:
     """
     factor, order, rank, _ = lapack.dpstrf(K, tol=tolerance, lower=True)
     return order[:rank] - 1, np.tril(factor[:rank, :rank])
+
+
+def upper_root(A: Array) -> Array:
+    """Return the square upper triangular `R` with ``RᵀR = AᵀA``, by a QR factorisation."""
+    root, rows = np.zeros((A.shape[1], A.shape[1])), min(A.shape)
+    root[:rows] = np.triu(lapack.dgeqrt(min(rows, _QR_BLOCK), A)[0][:rows])
+    return root
 
 
 def spectrum(K: Array, metric: Array | None = None) -> tuple[Array, Array]:

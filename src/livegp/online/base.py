@@ -29,7 +29,7 @@ from livegp.online.features.texts import inputs_of
 from livegp.online.forecasting.interface import Forecasting
 from livegp.online.reasons import Explaining
 from livegp.online.scores import Scores, new_scorecard, recent_rows, running_scores
-from livegp.online.signs import pace_sign, path_sign, row_signs, sensor_sign
+from livegp.online.signs import pace_sign, path_sign, row_signs, sensor_sign, structure_sign
 from livegp.online.trends import Pace, Paths
 
 _UNMATCHED = (
@@ -70,6 +70,10 @@ class StreamingModel(Forecasting, Explaining):
     @abstractmethod
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
         """Predict and then learn each row, and return its `RESULT`. `noise` is a variance, or NaN."""
+
+    @abstractmethod
+    def _recent_errors(self) -> tuple[Array, Array]:
+        """Return the inputs and standardised errors of the latest few hundred rows that had all their inputs."""
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         """Predict one row. An engine may override this and `_learn_row` to skip the arrays."""
@@ -329,8 +333,18 @@ class StreamingModel(Forecasting, Explaining):
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
         return running_scores(self._scorecard)
 
+    def gains(self) -> Array:
+        """Return the gain at the latest 2,048 readings: the share of its error by which the prediction moved."""
+        return recent_rows(self._scorecard)[2]
+
+    def hyperparameter_paths(self) -> dict[str, Array]:
+        """Return each hyperparameter's history, as rows of: rows learned, 5% quantile, median, 95% quantile."""
+        return self._paths.by_name()
+
     def health(self) -> Health:
         """Return the signs of the model's health over its latest 2,048 readings, each with a verdict and advice."""
         rows = Health(row_signs(recent_rows(self._scorecard)))
         sensor = sensor_sign(self.events(), int(self._scorecard["rows"][0]))
-        return Health([sensor, *rows, path_sign(self._paths, rows["spread_over_error"].ok), pace_sign(self._pace)])
+        structure = structure_sign(*self._recent_errors() if self._inputs and self._inputs.count else np.empty((2, 0)))
+        paths = path_sign(self._paths, rows["spread_over_error"].ok)
+        return Health([sensor, *rows, structure, paths, pace_sign(self._pace)])

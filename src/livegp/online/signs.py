@@ -7,6 +7,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.health import Sign
+from livegp.core.scaling import standardized
 from livegp.online.events.record import Event
 from livegp.online.trends import FEWEST_CALLS, FEWEST_TIMED, Pace, Paths
 
@@ -17,6 +18,7 @@ _BIAS = 0.15  # mean of z, which adds about 1% to the error
 _LOW_SPREAD, _HIGH_SPREAD = 0.8, 1.2  # the customary range of the spread-skill ratio
 _COLLAPSED, _INFLATED = 0.5, 2.0  # the same ratio, out by a factor of two
 _CORRELATION = 0.2  # of successive errors; using it would cut the error by 2%
+_APART = 4  # rows, within which errors may be alike for being close in time
 _LEVEL, _COVERAGE_SLACK = 0.95, 0.02  # the interval judged, and the miss that users would not notice
 _LOW_GAIN, _HIGH_ERROR = 0.02, 1.5  # a gain that needs 50 rows to adapt, and the RMS of z that calls for more
 _LATEST_INPUTS, _NOVEL, _COVERED = 256, 0.5, 0.8  # of these rows, points must explain half the variance of four in five
@@ -147,6 +149,35 @@ def _inducing_sign(novelty: Array) -> Sign:
             share < _COVERED,
             "Many recent inputs lie far from every inducing point, where little can be remembered. "
             "Use more points, let the model place them, or drop inputs that do not matter.",
+        ),
+    )
+
+
+def structure_sign(X: Array, z: Array) -> Sign:
+    """Judge the correlation of errors at neighbouring inputs: along each input, and in all together.
+
+    A sound filter's errors are independent wherever they fall, and learned noise hides this fault from the band.
+    """
+    if len(z) < FEWEST_ROWS:
+        return Sign("structure", nan, True, _EARLY)
+    z = np.clip(z - np.median(z), -_SIGMAS, _SIGMAS)
+    z, X, rows = z - z.mean(), standardized(X), np.arange(len(z))
+    distances = np.square(X).sum(axis=1) - 2 * X @ X.T
+    distances[np.abs(rows[:, None] - rows) <= _APART] = np.inf
+    pairs = [
+        (rows, distances.argmin(axis=1)),
+        *((order[1:], order[:-1]) for order in X.argsort(axis=0, kind="stable").T),
+    ]
+    products = [z[a] * z[b] * (np.abs(a - b) > _APART) for a, b in pairs]  # runs in time have their own sign
+    correlation = max(map(np.mean, products)) / (z.var() or 1.0)
+    return _sign(
+        "structure",
+        float(correlation),
+        "Errors at like inputs are unrelated.",
+        (
+            correlation > _CORRELATION + _SIGMAS / sqrt(len(z)),
+            "Errors at like inputs are alike, so structure is being taken for noise. "
+            "Use more inducing points, free the length scales, or try another kernel.",
         ),
     )
 

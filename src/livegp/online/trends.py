@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 from math import nan
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from livegp.core.arrays import Array
 from livegp.core.parameters import Flat
 
 _SNAPSHOTS = 16  # refits remembered, of which the later half is judged
+_HISTORY = 128  # entries: as many as a plot can show apart
 _BLOCK_ROWS = 256  # timed together at first: about a millisecond, well above the timer's noise
 _BLOCKS = 64  # at this many, neighbours merge
 _FEWEST_BLOCKS = 4  # per quarter, so that one of them is likely to have run undisturbed
@@ -18,12 +20,19 @@ FEWEST_CALLS, FEWEST_TIMED = 4 * _FEWEST_BLOCKS, 4 * _FEWEST_BLOCKS * _BLOCK_ROW
 
 @dataclass
 class Paths:
-    """The latest values of the learned hyperparameters, as logarithms, with their names and bounds."""
+    """The latest values of the learned hyperparameters, as logarithms, with their names and bounds.
+
+    Beside them is a thinned history of their values and doubt since the first row.
+    """
+
+    QUANTILES: ClassVar = (0.05, 0.5, 0.95)
 
     names: tuple[str, ...] = ()
     values: deque[Array] = field(default_factory=lambda: deque(maxlen=_SNAPSHOTS))
     low: Array = field(default_factory=lambda: np.empty(0))
     high: Array = field(default_factory=lambda: np.empty(0))
+    traced: tuple[str, ...] = ()
+    history: Array = field(default_factory=lambda: np.empty((0, 0)))  # rows learned, then the quantiles of `traced`
 
     def record(self, names: list[str], theta: Array, flat: Flat) -> None:
         """Note `theta`, with one name per element. Call it at row counts, so that runs repeat exactly."""
@@ -32,6 +41,22 @@ class Paths:
             self.values.clear()
         self.names, self.low, self.high = learned, flat.low[flat.free], flat.high[flat.free]
         self.values.append(theta[flat.free])
+
+    def trace(self, rows: int, names: list[str], values: Array) -> None:
+        """Add to the history the `QUANTILES` of each hyperparameter as rows, or one row if there is no doubt."""
+        entry = np.append(rows, values)[None]
+        past = self.history if tuple(names) == self.traced else entry[:0]
+        if len(past) >= _HISTORY:  # drop the entry whose neighbours are closest
+            past = np.delete(past, 1 + np.argmin(past[2:, 0] - past[:-2, 0]), axis=0)
+        self.traced, self.history = tuple(names), np.vstack([past, entry])
+
+    def by_name(self) -> dict[str, Array]:
+        """Return each history as rows of: rows learned, low, median, high."""
+        if not self.traced:
+            return {}
+        values = self.history[:, 1:].reshape(len(self.history), -1, len(self.traced))
+        values = np.broadcast_to(values, (len(values), len(self.QUANTILES), len(self.traced)))
+        return {name: np.column_stack([self.history[:, 0], values[..., j]]) for j, name in enumerate(self.traced)}
 
 
 class _Timings:

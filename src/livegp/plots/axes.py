@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import signature
+from inspect import getdoc, signature
 from typing import Any, get_args
 
 from livegp.core.extras import needs
@@ -27,18 +27,21 @@ def concise_dates(ax: Any) -> None:
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
 
 
-def checked(plot: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a plot that refuses a model of another class than its first parameter is annotated with."""
-    first = next(iter(signature(plot).parameters.values()))
+def checked(*plots: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a plot that draws a model with whichever of `plots` has its class as first annotation, or refuses it."""
+    firsts = [next(iter(signature(plot).parameters.values())) for plot in plots]
 
-    @wraps(plot)
+    @wraps(plots[0])
     def guarded(*arguments: Any, **options: Any) -> Any:
-        model = arguments[0] if arguments else options.get(first.name)
-        if not isinstance(model, first.annotation):
-            wanted = " or ".join(kind.__name__ for kind in get_args(first.annotation) or [first.annotation])
-            raise TypeError(
-                f"plots.{plot.__name__} draws {wanted} models, got {type(model).__name__}. See help(plots)."
-            )
-        return plot(*arguments, **options)
+        model = arguments[0] if arguments else options.get(firsts[0].name)
+        for plot, first in zip(plots, firsts, strict=True):
+            if first.annotation is Any or isinstance(model, first.annotation):
+                return plot(*arguments, **options)
+        kinds = [kind for first in firsts for kind in get_args(first.annotation) or [first.annotation]]
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise TypeError(
+            f"plots.{plots[0].__name__} draws {wanted} models, got {type(model).__name__}. See help(plots)."
+        )
 
-    return plot if first.annotation is Any else guarded
+    guarded.__doc__ = "\n\n".join(getdoc(plot) or "" for plot in plots)
+    return guarded

@@ -37,6 +37,24 @@ def from_prior(states: int, members: int, rng: np.random.Generator) -> Array:
     return _matched(anomalies, _covariance(anomalies), np.eye(states))
 
 
+def moved_to(members: Array, mean: Array, root: Array, rng: np.random.Generator) -> Array:
+    """Give the members this mean and the covariance ``root rootᵀ``, each keeping its place among the others.
+
+    States beyond those that they had, and any in which they all agree, start from new draws.
+    """
+    size, N = len(mean), members.shape[1]
+    if size >= N:
+        return mean[:, None] + root @ _split(rng.standard_normal((root.shape[1], N)))[1]
+    anomalies, kept = np.zeros((size, N)), min(size, len(members))
+    anomalies[:kept] = _split(members[:kept])[1]
+    flat = np.ptp(anomalies, axis=1) == 0
+    anomalies[flat] = _split(rng.standard_normal((flat.sum(), N)))[1]
+    P = root @ root.T
+    still = P.diagonal() == 0
+    target = Factor.of(P + np.diag(still)).L * ~still[:, None]
+    return mean[:, None] + target @ Factor.of(_covariance(anomalies)).whitener() @ anomalies
+
+
 class Residuals(NamedTuple):
     """Remembered rows as ``y = old·v + r``, ``r ~ N(0, R)``, with their loadings `new` on the next state."""
 

@@ -40,8 +40,20 @@ BLOCK, TRIAL_BLOCKS = 128, 3  # rows whose joint density is exact, and the block
 STEPS, SETTLED = 8, 0.1  # of Fisher scoring, and the nats below which a step is the last
 FEWEST, SOON = 12, 16  # rows before rival starts are tried; rows that show a changed input before it is refitted
 DRIFT_COST, CHANGE_COST = 5.0, 1.0  # nats that drift's four parameters, or any other change, must gain
+MUCH_NOISE, SMOOTHER_SCALE = 0.05, 0.55  # of the target's variance may hide detail; a smoother kernel's length scale
 PAUSE, LONGEST_PAUSE, SECOND_LOOK = 32, 1024, 96  # rows between refits on surprise; until noise may show as drift
 SHARPER, FASTER = 3.0, 10.0  # growth of the kernel's variation, or of a scale or drift, that overturns the members
+
+# The recursive filter. Drifts are variances per usual step of time, as shares of the mean squared error.
+RECURSIVE_POINTS = 192  # by default: with more, a cycle takes over 20 ms
+NO_WEIGHT = 1e-100  # a smaller interpolation weight counts as none, before its square underflows
+LEAST_DRIFT, STILL, MOST_DRIFT = 1e-6, 3e-5, 0.3  # chance seldom lifts a drift from the first to the second
+STEER, SLACK = 0.2, 0.13  # a drift's log step per unit of correlation, and the correlation (1% of error) left alone
+SIZE_RATE, LAG_RATE, SQUARE_RATE, ECHO_RATE = 0.1, 0.05, 0.03, 0.01  # an echo must span a few visits to each point
+JUMP_SLACK, JUMP_LIMIT = 0.25, 10.0  # of the cumulative sum: a jump's correlation of 0.5 passes it in 40 rows
+SURGE, CALM_RISE = 3.0, 1.005  # the noise of a jump over its recent low, which rises so much a row
+FEWEST_BETWEEN, MOST_LEVEL_STEPS = 8, 32  # rows between cycles for drift; random steps before sampling error is removed
+FADED = 0.05  # e-folds of drift that call for a cycle at once, as after a gap
 
 # Inducing points. Novelty is the share of the kernel's variance at a row that they miss.
 CANDIDATES, MOST_SWAPS = 320, 8  # rows looked at for a placement, and points moved at once: both bound the time

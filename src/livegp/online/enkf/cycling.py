@@ -8,12 +8,11 @@ import math
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.threads import one_thread
 from livegp.kernels.lowering import lower
 from livegp.online.buffer import INPUT_VARIANCE, INPUTS, NUMBER, TIME, Y
-from livegp.online.enkf import constants, hyperparameters, innovations, loop
+from livegp.online.enkf import constants, innovations
 from livegp.online.enkf.filter import EnsembleFilter
-from livegp.online.enkf.fitting import Fit, noise_parameter
+from livegp.online.enkf.fitting import Fit
 from livegp.online.enkf.jumps import jump_size, unvisited
 from livegp.online.enkf.state import NEVER, EnsemblePrior
 from livegp.online.faults.constants import WARM_UP
@@ -22,23 +21,14 @@ from livegp.online.trends import Paths
 
 
 class Cycler:
-    """Feeds rows to a filter, and answers the events that they bring about."""
+    """Answers the events that rows bring about, for a filter that remembers them."""
 
     def __init__(self, filter: EnsembleFilter, paths: Paths) -> None:
         self.filter, self.paths = filter, paths
         self.next_refit, self.jump_tests, self.pause = 1, 0, 8
 
-    def learn(self, rows: Array, results: Array, together: bool = False) -> Array:
-        """Learn rows in order, filling `results`."""
-        done = 0
-        while done < len(rows):
-            done, events = loop.learn_rows(self.filter.state, rows, done, results, together)
-            if events:
-                with one_thread():
-                    self._handle(events)
-        return results
-
-    def _handle(self, events: int) -> None:
+    def handle(self, events: int) -> None:
+        """Do what is due after a row."""
         filter, control = self.filter, self.filter.control
         if events & (innovations.SHIFTED | innovations.EXPIRED):
             slot = np.flatnonzero(filter.memory[NUMBER, : constants.CAPACITY] == control["rows"] - 1)
@@ -98,7 +88,7 @@ class Cycler:
             filter.keep(rows := rows[:, ~early_outliers(rows.T, Y, constants.EARLY_RANGES)])
         stored, now, old = int(control["stored"]), int(control["rows"]), filter.prior
         fit, young = Fit(filter.options, rows, filter.names, filter.basis.metric), stored <= constants.SPIN_UP
-        if filter.options.evidence and control["learning"] and stored > 2:
+        if control["learning"] and stored > 2:
             prior = fit.improve(old, explore=surprised or young, afresh=surprised or stored <= constants.BLOCK)
         else:
             prior = fit.unfitted(filter.estimate() if stored > constants.RECENT // 2 else None)
@@ -116,12 +106,11 @@ class Cycler:
         # Errors that are put down to noise at first may show as drift once more rows have come.
         again = now + constants.SECOND_LOOK if surprised and prior.noise > 2 * old.noise else NEVER
         filter.set(refit_allowed=now + self.pause, refit_wanted=again)
+        filter.trace(self.paths)
 
     def _routine(self) -> None:
         filter, prior = self.filter, self.filter.prior
-        noise = noise_parameter(filter.options, prior.target_variance)
-        names, flat = hyperparameters.flattened(filter.estimate(), noise)
-        self.paths.record(names, flat.theta, flat)
+        filter.record(self.paths)
         if filter.control["neighbors"] > 2 * constants.NEIGHBORS:  # so many are slow, and may no longer be needed
             filter.choose_neighbors()
         newest = filter.latest(constants.RECENT)[TIME].max()

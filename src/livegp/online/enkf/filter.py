@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.core.prediction import RESULT
+from livegp.core.threads import one_thread
 from livegp.numerics.linalg import block_diagonal
+from livegp.numerics.pinned import Pinned
 from livegp.online.buffer import DECORRELATION, INPUTS, JUMPS, NUMBER, TIME, Y
 from livegp.online.enkf import carry, constants, hyperparameters, loop, placement
-from livegp.online.enkf.fitting import Fit, noise_parameter
-from livegp.online.enkf.observation import residuals
+from livegp.online.enkf.fitting import Fit
+from livegp.online.enkf.observation import NONE_GIVEN, residuals
 from livegp.online.enkf.options import MOST_NEIGHBORS, Options
+from livegp.online.enkf.priors import fine_term, noise_parameter
 from livegp.online.enkf.state import (
     PRIOR_FIELDS,
     Ensemble,
@@ -25,8 +29,11 @@ from livegp.online.enkf.state import (
     make_basis,
     new_controls,
 )
+from livegp.online.enkf.sums import new_sums
+from livegp.online.enkf.terms import is_compiled
 from livegp.online.faults.inputs import new_ranges
 from livegp.online.features.columns import Inputs
+from livegp.online.trends import Paths
 
 
 class EnsembleFilter:
@@ -39,14 +46,17 @@ class EnsembleFilter:
     def __init__(self, options: Options, inputs: Inputs, detector: Record, scorecard: Record, seed: int) -> None:
         self.options, self.names, self.detector, self.scorecard = options, inputs.names, detector, scorecard
         self.rng, columns = np.random.default_rng(seed), inputs.count or 1
-        self.memory = np.full((INPUTS + columns, constants.CAPACITY + constants.HELD_ROWS), math.nan)
+        capacity = constants.CAPACITY if options.evidence else constants.LATEST
+        self.memory, self.sums = np.full((INPUTS + columns, capacity + constants.HELD_ROWS), math.nan), new_sums()
         self.ranges = new_ranges(inputs.count)
         self.controls = new_controls(options, seed=int(self.rng.integers(2**63)))
-        self.member_errors = np.zeros(options.members)
-        blank = np.zeros((len(self.memory), 1))
+        self.member_scores = np.zeros((2, options.members))
+        self.Z = options.inducing if options.points_given else np.zeros((1, columns))
+        blank = np.vstack([np.zeros((INPUTS, len(self.Z))), self.Z.T])
         blank[Y] = options.mean or 0.0
-        self.Z = options.inducing if options.points_given else blank[INPUTS:].T
-        self._adopt(Fit(options, blank, self.names, np.ones(columns)).unfitted())
+        prior = Fit(options, blank[:, -constants.BLOCK :], self.names, np.ones(columns)).unfitted()
+        fine = None if options.evidence else fine_term(np.ones(columns), 0.0, prior.target_variance)
+        self.adopt(replace(prior, fine=fine))
         self._draw()
         self.set(learning=np.any(self.ensemble.limits["low"] < self.ensemble.limits["high"]))
 
@@ -55,11 +65,18 @@ class EnsembleFilter:
         """The `CONTROL` record."""
         return self.controls[0]
 
-    @property
-    def state(self) -> FilterState:
-        """What the compiled loops take."""
+    @cached_property
+    def state(self) -> Pinned:
+        """The `FilterState` that the compiled loops take."""
         judged = self.ranges, self.detector, self.scorecard
-        return FilterState(self.controls, self.basis, self.ensemble, self.memory, *judged)
+        return Pinned(FilterState(self.controls, self.basis, self.ensemble, self.memory, *judged, self.sums))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("state", None)  # it points to the old arrays
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "state"}
 
     def set(self, **fields: Any) -> None:
         """Set fields of the control record."""
@@ -68,7 +85,9 @@ class EnsembleFilter:
 
     def slots(self) -> np.ndarray:
         """Return where in the memory the rows learned are, oldest first."""
-        return np.argsort(self.memory[NUMBER, : min(self.control["stored"], constants.CAPACITY)])
+        return np.argsort(
+            self.memory[NUMBER, : min(self.control["stored"], self.memory.shape[1] - constants.HELD_ROWS)]
+        )
 
     def remembered(self) -> Array:
         """Return the remembered rows as columns, oldest first."""
@@ -76,7 +95,7 @@ class EnsembleFilter:
 
     def latest(self, count: int, before: float | None = None) -> Array:
         """Return, in any order, the `count` rows learned last, or just `before` another."""
-        order, end = self.memory[NUMBER, : constants.CAPACITY], self.control["rows"] if before is None else before
+        order, end = self.memory[NUMBER, : -constants.HELD_ROWS], self.control["rows"] if before is None else before
         return self.memory[:, np.flatnonzero((order >= end - count) & (order < end))]
 
     def keep(self, rows: Array) -> None:
@@ -88,17 +107,69 @@ class EnsembleFilter:
         """Return the members' mean hyperparameters."""
         return hyperparameters.shifted(self.prior, self.ensemble.eta.mean(axis=1))
 
+    def growth(self) -> tuple[float, float]:
+        """Return the variances that the function and the level gain per unit of time."""
+        prior, tally = self.prior, self.sums.tally[0]
+        wander = tally["wander"] * tally["square"] / tally["step"] if tally["wander"] > constants.STILL else 0.0
+        return 2 * prior.variance * prior.rate, 2 * prior.level_variance * prior.level_rate + wander * (
+            prior.constant > 0
+        )
+
+    def record(self, paths: Paths) -> None:
+        """Note the members' mean hyperparameters, for `health`."""
+        names, flat = hyperparameters.flattened(
+            self.estimate(), noise_parameter(self.options, self.prior.target_variance)
+        )
+        paths.record(names, flat.theta, flat)
+        self.trace(paths)
+
+    def trace(self, paths: Paths) -> None:
+        """Note the range of the members' hyperparameters."""
+        members = hyperparameters.of_members(self.prior, self.ensemble.eta)
+        values = np.sort(np.column_stack(list(members.values())), axis=0)
+        places = np.round(np.multiply(Paths.QUANTILES, len(values) - 1)).astype(int)
+        paths.trace(int(self.control["rows"]), hyperparameters.element_names(self.prior), values[places])
+
     def predict(self, rows: Array, detailed: bool = False) -> tuple[Array, Array]:
         """Return the results and details of `livegp.online.enkf.loop.predict_rows`."""
         results = np.zeros(len(rows), RESULT)
         details = np.empty(((loop.DETAILS + self.options.members) * detailed, len(rows)))
-        loop.predict_rows(self.state, rows, results, details)
+        loop.predict_rows(self.state, rows, self._given(rows), results, details)
         return results, details
+
+    def learn(self, rows: Array, results: Array, handle: Callable[[int], None], together: bool = False) -> Array:
+        """Learn rows in order, filling `results`. Rows taken `together` share one step of the hyperparameters."""
+        done, steps = 0, together * (len(rows) - 1)
+        while done < len(rows):
+            if self._compiled:
+                done, events = loop.learn_rows(self.state, rows, NONE_GIVEN, done, results, steps)
+            else:
+                row, result = rows[done : done + 1], results[done : done + 1]
+                events = loop.learn_rows(self.state, row, self._given(row), 0, result, steps - done)[1]
+                done += 1
+            if events:
+                with one_thread():
+                    handle(events)
+        if not self.options.evidence:
+            self.memory[Y] = math.nan
+        return results
+
+    @cached_property
+    def _compiled(self) -> bool:
+        return is_compiled(self.prior.kernel)
+
+    def _given(self, rows: Array) -> Array:
+        """Return each row's covariances with the points and with itself, if the loop cannot evaluate the kernel."""
+        if self._compiled:
+            return NONE_GIVEN
+        loop.complete_rows(self.state, rows := rows.copy())
+        X, kernel = rows[:, INPUTS:], self.prior.kernel
+        return np.ascontiguousarray(np.column_stack([kernel.matrix(X, self.Z), kernel.diag(X)]))
 
     def replay(self, rows: Array) -> None:
         """Analyse remembered rows, forecasting the members between them as their times require."""
         table, done = np.array(rows.T, order="C"), 0
-        while (done := loop.replay_rows(self.state, table, done)) < len(table):
+        while (done := loop.replay_rows(self.state, table, self._given(table), done)) < len(table):
             times = table[done : done + constants.EPOCH_ROWS, TIME]
             # Neighbours bridge the rows up to the epoch, so with them one forecast can serve several rows.
             ahead = max(times.max(), times[0] + constants.EPOCH_ROWS * self.prior.step)
@@ -135,7 +206,7 @@ class EnsembleFilter:
         rows = self.remembered()
         if not self.options.points_given:
             self.Z = placement.place(self.options, rows[INPUTS:].T, prior)
-        self._adopt(prior)
+        self.adopt(prior)
         self._draw()
         self.set(epoch=rows[TIME, -1])
         self.choose_neighbors()
@@ -148,7 +219,7 @@ class EnsembleFilter:
     def change_prior(self, prior: EnsemblePrior, eta: Array | None = None) -> None:
         """Carry the members over to other hyperparameters."""
         old, whitener = self.prior, self.basis.whitener
-        self._adopt(replace(prior, center=old.center, constant=old.constant))
+        self.adopt(replace(prior, center=old.center, constant=old.constant))
         level = math.sqrt(prior.level_variance / old.level_variance) if old.level_variance else 0.0
         B = block_diagonal(whitener.T @ self.basis.factor, level, 1.0)
         self._populate(carry.change_prior(self.ensemble.V, B), eta)
@@ -167,7 +238,7 @@ class EnsembleFilter:
         if np.array_equal(self.Z, old):
             self.set(novel_rows=0, patience=min(2 * patience, constants.RECENT))
             return
-        rows = self._residuals(latest, lambda: self._adopt(prior))
+        rows = self._residuals(latest, lambda: self.adopt(prior))
         shared = (self.Z[:, None] == old).all(axis=2)  # a point that stays keeps its nugget
         cross = prior.kernel.evaluate(self.Z, old)[0] + constants.NUGGET * prior.variance * shared
         self._move(self.basis.whitener.T @ cross @ whitener, rows=rows)
@@ -186,7 +257,7 @@ class EnsembleFilter:
             count, previous = 2 * count, variance
         self.set(neighbors=count // 2)
 
-    def _adopt(self, prior: EnsemblePrior) -> None:
+    def adopt(self, prior: EnsemblePrior) -> None:
         """Make `prior` the reference for the points `self.Z`."""
         options, localized = self.options, bool(np.isfinite(self.control["localization"]))
         self.prior = prior
@@ -207,10 +278,11 @@ class EnsembleFilter:
 
     def _populate(self, V: Array, eta: Array | None = None) -> None:
         """Take new members, with hyperparameters `eta` or else drawn about the reference."""
-        noise = noise_parameter(self.options, self.prior.target_variance)
-        limits, N = hyperparameters.limits(self.options, self.prior, noise), V.shape[1]
+        prior, N = self.prior, V.shape[1]
+        flat = hyperparameters.flattened(prior, noise_parameter(self.options, prior.target_variance))[1]
+        limits = hyperparameters.limits(self.options, prior, flat, hyperparameters.directions(prior))
         eta = hyperparameters.scatter(limits, N, self.rng) if eta is None else eta
-        self.ensemble = Ensemble(V, eta, limits, np.zeros(N), self.member_errors)
+        self.ensemble = Ensemble(V, eta, limits, np.zeros(N), self.member_scores)
 
     def _move(self, function: Array, level: float = 1.0, constant: float = 1.0, rows: Any = None) -> None:
         """Step the members, given the correlations of the new whitened state with the old."""

@@ -13,7 +13,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import Flat, Parameter, flatten, rebuild
 from livegp.core.scaling import Scaling, center_and_spread
-from livegp.kernels import RBF, Kernel, Matern
+from livegp.kernels import Kernel
 from livegp.kernels.base import Derivatives, pulled
 from livegp.numerics.evidence import Evidence, Marginal
 from livegp.numerics.scoring import fisher_scoring
@@ -21,25 +21,8 @@ from livegp.online.buffer import DECORRELATION, INPUT_VARIANCE, INPUTS, JUMPS, N
 from livegp.online.enkf import constants
 from livegp.online.enkf.constants import BLOCK, NUGGET
 from livegp.online.enkf.options import Options
+from livegp.online.enkf.priors import noise_parameter, started, template_of, usual_step
 from livegp.online.enkf.state import DRIFT_FIELDS, EnsemblePrior
-
-_SMOOTHNESS = (Matern(nu=0.5), Matern(nu=1.5), Matern(nu=2.5), RBF())
-
-
-def _tethered(parameter: Parameter, name: str, options: Options) -> Parameter:
-    """Give a hyperparameter that is pulled to the user's start the prior at which walk and pull balance."""
-    walk = options.random_walk.get(name.rpartition(".")[2])
-    if not options.pull or walk is None or parameter.value is None or parameter.prior is not None:
-        return parameter
-    width = walk / np.sqrt(1 - (1 - options.pull) ** 2) / (2 if name == "noise" else 1)
-    return replace(parameter, prior=(parameter.value, np.clip(width, 1e-3, 1.5)))
-
-
-def noise_parameter(options: Options, variance: float) -> Parameter:
-    """Return the noise's standard deviation, completed for targets of this variance."""
-    return _tethered(options.noise_std or Parameter(), "noise", options).completed(
-        0.2 * np.sqrt(variance), 2.0, (5e-6, 50.0)
-    )
 
 
 class Block:
@@ -152,8 +135,7 @@ class Fit:
         self.center = float(center if options.mean is None else options.mean)
         self.variance = float(spread**2 if options.mean is None else spread**2 + (center - self.center) ** 2)
         self._scaling = Scaling.of(rows[INPUTS:].T, names)
-        gaps = np.diff(np.unique(rows[TIME, -BLOCK:]))
-        self._step = float(np.median(gaps)) if len(gaps) else 1.0
+        self._step = usual_step(rows[TIME])
         self._span = max(float(np.ptp(rows[TIME])), self._step)
         self._constant = constants.DIFFUSE * self.variance * (options.mean is None)
         # The latest rows show drift and the wide view. The others, grouped by their inputs, show the fine detail.
@@ -165,15 +147,11 @@ class Fit:
 
     def _candidate(self, template: Kernel, start: EnsemblePrior | None, drifts: bool) -> _Candidate:
         """Complete a kernel for these rows, and start it from the values of `start`."""
-        tethered = [_tethered(parameter, name, self._options) for name, parameter in template.parameters().items()]
-        kernel = template.with_parameters(tethered).bind(self._scaling, self.variance)
+        kernel = started(template, self._options, self._scaling, self.variance, start)
         noise = noise_parameter(self._options, self.variance)
+        noise = noise if start is None or noise.fixed else noise.at(np.sqrt(start.noise))
         older = Parameter(1.0, (1e-3, 1e3), (1.0, 0.15), fixed=noise.fixed)
         parameters = [*kernel.parameters().values(), noise, older, *(self._drift(start) if drifts else ())]
-        if start is not None:
-            values = [*(p.value for p in start.kernel.parameters().values()), np.sqrt(start.noise)]
-            for i, value in enumerate(values):
-                parameters[i] = parameters[i] if parameters[i].fixed else parameters[i].at(value)
         flat = flatten(parameters)
         return _Candidate(kernel, parameters, flat, flat.theta, bool(drifts)).at(flat.theta)
 
@@ -200,12 +178,14 @@ class Fit:
 
     def unfitted(self, start: EnsemblePrior | None = None) -> EnsemblePrior:
         """Return the user's starting values or those of `start`, completed for these rows."""
-        return self._prior(self._candidate(self._options.kernel or _SMOOTHNESS[2], start, False))
+        return self._prior(self._candidate(template_of(self._options, None), start, False))
 
     def improve(self, start: EnsemblePrior, explore: bool, afresh: bool) -> EnsemblePrior:
         """Climb from `start`. If `explore`, also try other kernels and drift on or off; if `afresh`, a new start."""
         given = self._options.process_noise
-        best = self._candidate(self._template(start), start, start.level_variance > 0 if given is None else given.any())
+        best = self._candidate(
+            template_of(self._options, start), start, start.level_variance > 0 if given is None else given.any()
+        )
         if not explore or self._rows.shape[1] < constants.FEWEST:
             return self._prior(_maximize(best, self._blocks)[0])
         trial = self._blocks[: constants.TRIAL_BLOCKS]
@@ -231,36 +211,30 @@ class Fit:
                 break
         return self._prior(best if len(trial) == len(self._blocks) else _maximize(best, self._blocks)[0])
 
-    def _template(self, prior: EnsemblePrior, change: int = 0) -> Kernel:
-        if self._options.kernel is not None:
-            return self._options.kernel
-        place = [template.profile() for template in _SMOOTHNESS].index(prior.kernel.profile())  # type: ignore[attr-defined]
-        return _SMOOTHNESS[min(max(place + change, 0), len(_SMOOTHNESS) - 1)]
-
     def _restarted(self, best: _Candidate) -> _Candidate | None:
-        return self._candidate(self._template(self._prior(best)), None, best.drifts)
+        return self._candidate(template_of(self._options, self._prior(best)), None, best.drifts)
 
     def _shortened(self, best: _Candidate) -> _Candidate | None:
         """Try short length scales where much is put down to noise, which may be fine detail."""
         prior = self._prior(best)
-        if prior.noise < 0.05 * self.variance:
+        if prior.noise < constants.MUCH_NOISE * self.variance:
             return None
         side = (len(self._blocks[0].y) / 4) ** (1 / len(self._scaling.center))
         drifts = best.drifts and self._options.process_noise is not None
-        return self._candidate(self._template(prior), None, drifts).scaled(1 / side)
+        return self._candidate(template_of(self._options, prior), None, drifts).scaled(1 / side)
 
     def _toggled(self, best: _Candidate) -> _Candidate | None:
         if self._options.process_noise is not None:
             return None
         prior = self._prior(best)
-        return self._candidate(self._template(prior), prior, not best.drifts)
+        return self._candidate(template_of(self._options, prior), prior, not best.drifts)
 
     def _wandering(self, best: _Candidate) -> _Candidate | None:
         """Where readings follow one another closely, try a level that explains them almost without the inputs."""
         jumps = np.mean(np.diff(self._blocks[0].y) ** 2)
         if self._options.process_noise is not None or not 0 < jumps < 0.2 * self._blocks[0].y.var():
             return None
-        template, rate = self._template(self._prior(best)), np.sqrt(jumps / self.variance) / self._step
+        template, rate = template_of(self._options, self._prior(best)), np.sqrt(jumps / self.variance) / self._step
         start = self._prior(self._candidate(template, None, False))
         faint = [p.at(jumps) if name.endswith("variance") else p for name, p in start.kernel.parameters().items()]
         drift = dict(zip(DRIFT_FIELDS, (0.01 * rate, self.variance, rate, 0.03), strict=True))
@@ -269,8 +243,7 @@ class Fit:
 
     def _other_kernel(self, best: _Candidate, change: int) -> _Candidate | None:
         prior = self._prior(best)
-        template = self._template(prior, change)
-        if template is self._template(prior):
+        template = template_of(self._options, prior, change)
+        if template is template_of(self._options, prior):
             return None
-        # Smoother kernels need shorter scales.
-        return self._candidate(template, prior, best.drifts).scaled(0.55**change)
+        return self._candidate(template, prior, best.drifts).scaled(constants.SMOOTHER_SCALE**change)

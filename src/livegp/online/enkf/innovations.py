@@ -3,6 +3,7 @@
 import math
 
 from livegp.core.arrays import Array, Record
+from livegp.kernels.profiles import decay
 from livegp.numerics.jit import inner
 from livegp.online.buffer import ERROR, HELD, Y
 from livegp.online.enkf import constants
@@ -11,9 +12,10 @@ from livegp.online.enkf.state import NOISE_ROW, Ensemble, FilterState
 from livegp.online.faults.constants import WITNESSES
 from livegp.online.faults.hindsight import witnesses
 from livegp.online.faults.readings import in_trouble
+from livegp.online.scores import UNSCORED
 
 # Events. After the first two, the row is remembered but not yet analysed.
-EXPIRED, SHIFTED, SCHEDULED, SURPRISED, STRAYED, NOVEL = (1 << bit for bit in range(6))
+EXPIRED, SHIFTED, SCHEDULED, SURPRISED, STRAYED, NOVEL, JUMPED = (1 << bit for bit in range(7))
 
 
 @inner(borrowing=True)
@@ -54,18 +56,26 @@ def believe(state: FilterState, row: Array, latent: float, total: float) -> bool
     elif not (unsure and error * error < constants.PLAUSIBLE**2 * total):
         row[HELD], control.held = 1.0, control.held + 1
         for j in range(len(row)):
-            state.memory[j, constants.CAPACITY + control.held % constants.HELD_ROWS] = row[j]
+            state.memory[j, control.held % constants.HELD_ROWS - constants.HELD_ROWS] = row[j]
     return not row[HELD]
 
 
 @inner(borrowing=True)
-def score(control: Record, ensemble: Ensemble, h: Array, error: float, std: float, variance: float) -> None:
-    """Score the members, whose predictions lie `h` from their mean, and steer the band to 95% coverage."""
+def score(control: Record, ensemble: Ensemble, h: Array, error: float, std: float, variance: float, own: tuple) -> None:
+    """Score the members, whose predictions lie `h` from their mean, and steer the band to 95% coverage.
+
+    `own` is the variance that an average member leaves unexplained, and the function's share of it.
+    """
     kept, rate = 1 - 1 / constants.SCORE_ROWS, 1 / min(control.stored + 1, constants.BAND_ROWS)
-    control.scored = kept * control.scored + 1
+    control.scored = kept * control.scored + (control.rows >= UNSCORED)
     control.mean_log_variance += rate * (math.log(variance) - control.mean_log_variance)
+    amplitudes, noises, squares, logs = ensemble.eta[-2], ensemble.eta[-1], ensemble.scores[0], ensemble.scores[1]
+    (unexplained, share), counted = own, 1.0 * (control.rows >= UNSCORED)
+    usual, constant = share * mean_of(amplitudes) + (1 - share) * mean_of(noises), math.log(2 * math.pi * unexplained)
     for i in range(len(h)):
-        ensemble.squared_errors[i] = kept * ensemble.squared_errors[i] + (error - h[i]) ** 2
+        square, offset = counted * (error - h[i]) ** 2, share * amplitudes[i] + (1 - share) * noises[i] - usual
+        squares[i] = kept * squares[i] + square
+        logs[i] = kept * logs[i] - 0.5 * (counted * (constant + offset) + square / unexplained * decay(offset))
     noise = ensemble.limits[NOISE_ROW]
     if noise.low < noise.high and noise.walk > 0 and control.stored > constants.BAND_ROWS:
         step = constants.BAND_UP if abs(error) > 1.96 * std else constants.BAND_DOWN
@@ -79,7 +89,7 @@ def due(control: Record, ensemble: Ensemble, novelty: float) -> int:
     for p in range(len(eta)):
         offset = abs(mean_of(eta[p]))
         if p < len(eta) - 2:
-            events |= STRAYED * (offset > constants.STRAY)
+            events |= STRAYED * (offset > max(constants.STRAY, ensemble.limits[p].widest))
         elif offset > constants.STRAY_VARIANCE:
             control.refit_wanted = min(control.refit_wanted, control.rows)
     events |= SURPRISED * (control.rows >= max(control.refit_wanted, control.refit_allowed) and control.onset < 0)

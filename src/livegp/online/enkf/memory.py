@@ -2,6 +2,7 @@
 
 They are the columns of one array, so that the search for neighbours vectorises. Its last few columns are the latest
 rows that were held back, and unused ones are NaN.
+The recursive filter keeps only the latest inputs and errors, and no reading.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.online.buffer import DECORRELATION, HELD, INPUT_VARIANCE, INPUTS, JUMPS, NOISE, NUMBER, TIME, Y
-from livegp.online.enkf.constants import ALWAYS_NEAR, CAPACITY, LATEST, SAMPLE_HORIZON, STAND_IN
+from livegp.online.enkf.constants import ALWAYS_NEAR, CAPACITY, HELD_ROWS, LATEST, SAMPLE_HORIZON, STAND_IN
 from livegp.online.enkf.draws import uniform
 from livegp.online.enkf.state import FilterState
 from livegp.online.faults.constants import WARM_UP
@@ -50,11 +51,11 @@ def complete(state: FilterState, row: Array) -> None:
 @inner(borrowing=True)
 def remember(memory: Array, control: Record, row: Array) -> None:
     """Store a row. Once the memory is full, the oldest of the latest rows may enter the sample, and is overwritten."""
-    slot = control.stored
-    if slot >= CAPACITY:
-        slot = CAPACITY - LATEST + (slot - CAPACITY) % LATEST
+    slot, capacity = control.stored, memory.shape[1] - HELD_ROWS
+    if slot >= capacity:
+        slot = capacity - LATEST + (slot - capacity) % LATEST
         heir = int(uniform(control) * min(control.stored - LATEST, SAMPLE_HORIZON))
-        if heir < CAPACITY - LATEST:
+        if heir < capacity - LATEST:
             for j in range(len(row)):
                 memory[j, heir] = memory[j, slot]
     for j in range(len(row)):

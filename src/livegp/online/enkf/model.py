@@ -7,21 +7,26 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.kernels import Kernel
-from livegp.numerics.linalg import Factor
 from livegp.online.base import StreamingModel
+from livegp.online.buffer import ERROR, INPUT_VARIANCE, INPUTS, NUMBER
 from livegp.online.enkf import hyperparameters
+from livegp.online.enkf.constants import LATEST
 from livegp.online.enkf.cycling import Cycler
 from livegp.online.enkf.filter import EnsembleFilter
 from livegp.online.enkf.memory import new_row, new_rows
 from livegp.online.enkf.options import Options
-from livegp.online.enkf.paths import joint_prediction
+from livegp.online.enkf.paths import MemberFunctions, joint_covariance
+from livegp.online.enkf.recursion import Recursion
 from livegp.online.faults.readings import new_detector
 from livegp.online.features.columns import Inputs
 from livegp.online.reasons import TYPICAL_ROWS
+from livegp.online.scores import UNSCORED
 
 MOST_SAMPLE_ROWS = 5_000
+_HALF_NORMAL = 0.6745  # the median size of a standard normal number
 _MOST_CELLS = 10_000_000  # members times inducing points
 
 
@@ -38,10 +43,10 @@ class EnKFGP(StreamingModel):
     n_members
         By default twice the state, and at least 100.
     inducing
-        An array of points that never move, a count, or None for as many as are needed, up to 96.
+        An array of points that never move, a count, or None for as many as are needed.
         Points that the model places follow the inputs.
     kernel
-        Any stationary kernel, or sum or product of them. By default the evidence chooses among Matérn and RBF.
+        Any kernel but `White`. By default the evidence chooses among Matérn and RBF.
     analysis
         ``"sqrt"`` for the square-root form, ``"perturbed"`` for perturbed observations.
     placement
@@ -72,7 +77,8 @@ class EnKFGP(StreamingModel):
         The radius, in length scales, of a Gaussian taper on the gain. By default none, unless the members are
         too few to span the state.
     evidence
-        Whether to refit the hyperparameters now and then to remembered rows. Without it they learn slowly.
+        False for the recursive filter, which learns from each row once and remembers none. True to refit the
+        hyperparameters now and then to remembered rows. By default True only where there are neighbours.
     likelihood
         ``"log"`` for a positive target with relative errors, or bounds such as ``(0, None)`` that predictions keep to.
     alarm_rate
@@ -90,6 +96,7 @@ class EnKFGP(StreamingModel):
     """
 
     _LONG_CALL = 1_000
+    _functions: MemberFunctions | None = None  # kept between calls of `sample`, and never saved
 
     def __init__(
         self,
@@ -110,7 +117,7 @@ class EnKFGP(StreamingModel):
         resample_interval: int = 5,
         inflation: float = 1.0,
         localization: float | None = None,
-        evidence: bool = True,
+        evidence: bool | None = None,
         likelihood: Any = None,
         alarm_rate: float = 5e-4,
         random_state: int = 0,
@@ -136,17 +143,27 @@ class EnKFGP(StreamingModel):
         points = f"<{options.capacity} points>" if options.points_given else options.inducing
         return f"EnKFGP({options.variant!r}, n_members={options.members}, inducing={points})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_functions"}
+
     def _start(self, inputs: Inputs, dated: bool) -> None:
         self.options.check_inputs(inputs.count or 1)
         detector = new_detector(self.alarm_rate)
         self._filter = EnsembleFilter(self.options, inputs, detector, self._scorecard, self.random_state)
-        self._cycler = Cycler(self._filter, self._paths)
+        self._functions = None
+        self._cycler = (Cycler if self.options.evidence else Recursion)(self._filter, self._paths)
 
     def _predict(self, X: Array, t: Array) -> Array:
         return self._filter.predict(new_rows(X, t))[0]
 
     def _learn(self, X: Array, y: Array, t: Array, noise: Array) -> Array:
-        return self._cycler.learn(new_rows(X, t, y, noise), np.zeros(len(y), RESULT))
+        return self._filter.learn(new_rows(X, t, y, noise), np.zeros(len(y), RESULT), self._cycler.handle)
+
+    def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
+        row, result = new_row(x, t, y, noise), np.zeros(1, RESULT)
+        with Uninterrupted():
+            stepped.append(self._filter.learn(row, result, self._cycler.handle).item())
+        return self._one(stepped[0])
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
         return Prediction(*self._filter.predict(new_row(x, t))[0].item()[: len(MOMENTS)])
@@ -159,8 +176,13 @@ class EnKFGP(StreamingModel):
         return rows, float(self._filter.detector["variance"][0]), self._clock.latest or 0.0
 
     def _covariance(self, X: Array, t: Array) -> Array:
-        members, residual, noise = joint_prediction(self._filter, X, t)
-        return np.cov(members, rowvar=False) + residual + np.diag(noise)
+        return joint_covariance(self._filter, X, t)
+
+    def _recent_errors(self) -> tuple[Array, Array]:
+        rows = self._filter.remembered()[:, -LATEST:]
+        rows = rows[:, (rows[NUMBER] >= UNSCORED) & (rows[INPUT_VARIANCE] == 0)]
+        usual = np.median(np.abs(rows[ERROR])) / _HALF_NORMAL if rows.size else 0.0
+        return rows[INPUTS:].T, rows[ERROR] / (usual or 1.0)
 
     def learn_batch(self, X: Any, y: Any, t: Any = None, noise_std: Any = None) -> Prediction:
         """Learn several readings in one analysis, and return the predictions made before any of them.
@@ -171,21 +193,25 @@ class EnKFGP(StreamingModel):
 
         def learn(X: Array, y: Array, t: Array, noise: Array) -> Array:
             rows = new_rows(X, t, y, noise)
-            return self._cycler.learn(rows, self._filter.predict(rows.copy())[0], together=True)
+            return self._filter.learn(rows, self._filter.predict(rows.copy())[0], self._cycler.handle, together=True)
 
         return self._learn_with(learn, X, y, t, noise_std)
 
     def sample(self, X: Any = None, t: Any = None) -> Array:
-        """Return each member as a function sample at these rows, ``(n_members, rows)``, without noise.
+        """Return each member's function at these rows, ``(n_members, rows)``, without noise.
 
-        A draw of what the inducing points miss is added, so the samples vary as much as `latent_std` everywhere.
+        A member is one function until the next row is learned: its value at a row does not depend on the other rows
+        asked for, so it can be passed step by step through another model. The members vary as much as `latent_std`.
         """
         model, table, times = self._query(X, t)
         if not 1 <= len(table) <= MOST_SAMPLE_ROWS:
-            raise ValueError(f"sample takes 1 to {MOST_SAMPLE_ROWS:,} rows, got {len(table):,}. Use a coarser grid.")
-        members, residual, _ = joint_prediction(model._filter, table, times)
-        draws = np.random.default_rng(self.random_state).standard_normal(members.shape)
-        samples = members + draws @ Factor.of(residual).L.T
+            raise ValueError(f"sample takes 1 to {MOST_SAMPLE_ROWS:,} rows, got {len(table):,}. Ask for them in parts.")
+        return model._members(table, times)
+
+    def _members(self, X: Array, t: Array) -> Array:
+        if self._functions is None or self._functions.rows != self._filter.control["rows"]:
+            self._functions = MemberFunctions(self._filter, self.random_state)
+        samples = self._functions(X, t)
         return samples if self._likelihood is None else self._likelihood.inverse(samples)
 
     def _learned(self) -> EnsembleFilter:
@@ -214,20 +240,22 @@ class EnKFGP(StreamingModel):
         if self._inputs is None:
             return {}
         prior, given = self._filter.estimate(), self.options.process_noise
-        drift = 2 * prior.variance * prior.rate if given is None else given.copy()[()]
-        level = 2 * prior.level_variance * prior.level_rate
-        return hyperparameters.named(prior) | {"process_noise": drift, "level_process_noise": level}
+        drift, level = self._filter.growth()
+        drifts = {"process_noise": drift if given is None else given.copy()[()], "level_process_noise": level}
+        return prior.kernel.parameter_values() | {"noise_std": float(np.sqrt(prior.noise))} | drifts
 
     @property
     def member_hyperparameters(self) -> dict[str, Array]:
         """Each member's own hyperparameters, one member per row."""
-        prior, eta = self._learned().prior, self._filter.ensemble.eta
-        members = [hyperparameters.named(hyperparameters.shifted(prior, offsets)) for offsets in eta.T]
-        return {name: np.array([member[name] for member in members]) for name in members[0]}
+        return hyperparameters.of_members(self._learned().prior, self._filter.ensemble.eta)
 
     def member_scores(self) -> Array:
         """Return each member's RMSE over about the latest 1,000 rows learned, each predicted beforehand.
 
         Their spread shows how much the members disagree where it matters; if it vanishes, they have collapsed.
         """
-        return np.sqrt(self._learned().member_errors / max(self._filter.control["scored"], 1.0))
+        return np.sqrt(self._learned().member_scores[0] / max(self._filter.control["scored"], 1.0))
+
+    def member_log_scores(self) -> Array:
+        """Return each member's mean log density of the same rows, under its own amplitude and noise."""
+        return self._learned().member_scores[1] / max(self._filter.control["scored"], 1.0)

@@ -11,8 +11,8 @@ from livegp.core.arrays import LARGEST
 from livegp.core.checks import check_choice, check_number, numbers, whole
 from livegp.core.parameters import Parameter, fixed
 from livegp.kernels import Kernel
-from livegp.online.enkf.constants import NEIGHBORS, POINTS, RANDOM_WALK
-from livegp.online.enkf.terms import stationary_terms
+from livegp.online.enkf.constants import NEIGHBORS, POINTS, RANDOM_WALK, RECURSIVE_POINTS
+from livegp.online.enkf.terms import check_kernel, is_stationary
 
 VARIANTS = ("joint", "dual", "liu-west", "resample")
 ANALYSES = ("sqrt", "perturbed")
@@ -40,12 +40,12 @@ class Options:
     resample_interval: int
     inflation: float
     localization: float | None
-    evidence: bool
+    evidence: bool | None
 
     def __post_init__(self) -> None:
         check_choice("variant", self.variant, VARIANTS)
         check_choice("analysis", self.analysis, ANALYSES)
-        check_choice("evidence", self.evidence, (True, False))
+        check_choice("evidence", self.evidence, (True, False, None))
         check_number("pull", self.pull, 0, 1)
         check_number("discount", self.discount, 0.5, 1)
         check_number("inflation", self.inflation, 1, 1.5)
@@ -55,13 +55,26 @@ class Options:
         self.n_members = whole("n_members", self.n_members, 8, MOST_MEMBERS, optional=True)
         self.neighbors = whole("neighbors", self.neighbors, 0, MOST_NEIGHBORS, optional=True)
         if self.kernel is not None:
-            stationary_terms(self.kernel)
+            check_kernel(self.kernel)
         if self.noise_std is not None and not isinstance(self.noise_std, Parameter):
             check_number("noise_std", self.noise_std, 1 / LARGEST, LARGEST)
             self.noise_std = fixed(self.noise_std)
         self._check_inducing()
         self._check_random_walk()
         self._check_process_noise()
+        self._check_evidence()
+
+    def _check_evidence(self) -> None:
+        """Settle the way of learning: refits where neighbours are wanted, and otherwise the recursive filter."""
+        stationary = self.kernel is None or is_stationary(self.kernel)
+        if self.evidence is None:
+            self.evidence = bool(self.neighbors) or (stationary and self.inducing is None and self.neighbors is None)
+        if self.evidence and not stationary:
+            raise ValueError(
+                f"Refits and neighbors need a stationary kernel, got {self.kernel!r}. Leave out evidence and neighbors."
+            )
+        if self.neighbors and not self.evidence:
+            raise ValueError("neighbors are remembered rows, and evidence=False remembers none. Leave one out.")
 
     def _check_inducing(self) -> None:
         if isinstance(self.inducing, str):
@@ -120,7 +133,11 @@ class Options:
         """The most inducing points."""
         if self.inducing is not None:
             return len(self.inducing) if self.points_given else int(self.inducing)
-        return POINTS if self.n_members is None else min(self.n_members // 2 - 2, 256)
+        return (
+            (POINTS if self.evidence else RECURSIVE_POINTS)
+            if self.n_members is None
+            else min(self.n_members // 2 - 2, 256)
+        )
 
     @property
     def members(self) -> int:
@@ -130,4 +147,6 @@ class Options:
     @property
     def neighbor_count(self) -> int:
         """Neighbours correct a prediction only by default where the points are automatic too."""
-        return int(self.neighbors if self.neighbors is not None else NEIGHBORS * (self.inducing is None))
+        return int(
+            self.neighbors if self.neighbors is not None else NEIGHBORS * (self.inducing is None and self.evidence)
+        )

@@ -34,7 +34,7 @@ def place(options: Options, X: Array, prior: EnsemblePrior) -> Array:
         return X if len(X) <= count else _cluster(X, count)
     spaced = np.linspace(0, len(X) - 1, max(constants.CANDIDATES, count)).astype(int)
     X = X[np.union1d(spaced, np.arange(len(X))[-constants.RECENT :]).astype(int)]
-    return X[pivoted_cholesky(prior.kernel.evaluate(X)[0] / prior.variance, tolerance(prior))[0][:count]]
+    return X[pivoted_cholesky(prior.interpolant.evaluate(X)[0] / prior.variance, tolerance(prior))[0][:count]]
 
 
 def _cluster(X: Array, count: int) -> Array:
@@ -66,8 +66,18 @@ def worth_a_point(Z: Array, options: Options, prior: EnsemblePrior) -> float:
     """Return the novelty above which a row might earn a place among the points `Z`."""
     if len(Z) < options.capacity:
         return 10 * tolerance(prior)
-    least = _own_shares(prior.kernel.evaluate(Z)[0] / prior.variance)[1].min()
+    least = _own_shares(prior.interpolant.evaluate(Z)[0] / prior.variance)[1].min()
     return float(np.clip(constants.SWAP_GAIN * least, 10 * tolerance(prior), _harmful(options, prior)))
+
+
+def grow(Z: Array, options: Options, X: Array, prior: EnsemblePrior) -> Array:
+    """Add the most novel of the inputs `X` to the points `Z`, while there is room and they are worth it."""
+    kernel = prior.interpolant
+    features = Factor.of(kernel.matrix(Z, Z) + NUGGET * prior.variance * np.eye(len(Z))).whiten(kernel.matrix(Z, X))
+    missed = (kernel.matrix(X, X) - features.T @ features) / prior.variance
+    if missed.diagonal().max() <= tolerance(prior):
+        return Z
+    return np.vstack([Z, X[pivoted_cholesky(missed, tolerance(prior))[0][: options.capacity - len(Z)]]])
 
 
 def follow(Z: Array, options: Options, latest: Array, prior: EnsemblePrior) -> Array:
@@ -76,7 +86,7 @@ def follow(Z: Array, options: Options, latest: Array, prior: EnsemblePrior) -> A
     Most points stay where they are, because whatever the new set cannot express of the old one is forgotten.
     """
     points = np.vstack([Z, latest])
-    K = prior.kernel.evaluate(points)[0] / prior.variance
+    K = prior.interpolant.evaluate(points)[0] / prior.variance
     chosen, fresh, least = list(range(len(Z))), slice(len(Z), None), tolerance(prior)
     for _ in range(constants.MOST_SWAPS):
         factor, own = _own_shares(K[np.ix_(chosen, chosen)])

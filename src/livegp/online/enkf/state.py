@@ -1,19 +1,22 @@
 """The records that Python and the compiled loop share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.kernels import Kernel
+from livegp.kernels import Kernel, Sum
 from livegp.kernels.lowering import covariance, embed
 from livegp.kernels.profiles import decay
 from livegp.numerics.jit import compiled, inner
 from livegp.numerics.linalg import Factor
+from livegp.numerics.pinned import pinnable
 from livegp.online.enkf import constants
 from livegp.online.enkf.options import VARIANTS, Options
-from livegp.online.enkf.terms import program_of
+from livegp.online.enkf.sums import Sums
+from livegp.online.enkf.terms import is_compiled, is_stationary, program_of
 
 NEVER = 2**62
 JOINT, DUAL, RESAMPLE = map(VARIANTS.index, ("joint", "dual", "resample"))
@@ -80,7 +83,8 @@ class EnsemblePrior:
     ``kernel(x, x′)·exp(−rate·|Δt| − |Δwear|) + level_variance·level(|Δt|) + constant·[same regime]``,
 
     plus `noise` for a reading with itself, about the mean `center`. `step` is the usual interval between rows,
-    and `target_variance` the scale of the default bounds.
+    and `target_variance` the scale of the default bounds. The recursive filter interpolates with a faint `fine` term
+    added, so that its sums also record detail that the kernel takes for noise.
     """
 
     kernel: Kernel
@@ -93,14 +97,23 @@ class EnsemblePrior:
     level_variance: float = 0.0
     level_rate: float = 0.0
     level_roughness: float = 1.0
+    fine: Kernel | None = None
 
     @property
+    def interpolant(self) -> Kernel:
+        """The kernel that interpolates between the inducing points."""
+        return self.kernel if self.fine is None else Sum((self.kernel, self.fine))
+
+    @cached_property
     def variance(self) -> float:
-        """The kernel's variance."""
+        """The kernel's variance; the target's, for a kernel that has no single one."""
+        if not is_stationary(self.kernel):
+            return self.target_variance
         columns = max(max(leaf.columns) for leaf in self.kernel.leaves())
         return float(self.kernel.diag(np.zeros((1, columns + 1)))[0])
 
 
+@pinnable
 class InducingBasis(NamedTuple):
     """The inducing points under the reference kernel."""
 
@@ -115,6 +128,7 @@ class InducingBasis(NamedTuple):
     rates: Array  # of drift at each point; empty if all are the same
 
 
+@pinnable
 class Ensemble(NamedTuple):
     """The members, one per column."""
 
@@ -122,9 +136,10 @@ class Ensemble(NamedTuple):
     eta: Array
     limits: Record
     log_weights: Array  # since the last resampling
-    squared_errors: Array  # fading sums
+    scores: Array  # fading sums of the squared errors, and of the log densities
 
 
+@pinnable
 class FilterState(NamedTuple):
     """All that the compiled loops read and change."""
 
@@ -135,6 +150,7 @@ class FilterState(NamedTuple):
     ranges: Record
     detector: Record
     scorecard: Record
+    sums: Sums
 
 
 @compiled
@@ -145,12 +161,15 @@ def _embedded(factors: Record, axes: Record, X: Array) -> tuple[Array, tuple[Arr
 
 def make_basis(prior: EnsemblePrior, Z: Array, process_noise: Any, localized: bool) -> InducingBasis:
     """Factor the kernel at the inducing points `Z`."""
-    factors, axes = program_of(prior.kernel, Z[0])
+    factors, axes = program_of(prior.interpolant if is_compiled(prior.kernel) else prior.fine, Z[0])
     points, (K, slopes) = _embedded(factors, axes, np.array(Z.T, order="C"))
-    factor = Factor.of(K + constants.NUGGET * K[0, 0] * np.eye(len(Z)))
-    metric = np.zeros(Z.shape[1])
-    np.maximum.at(metric, axes["column"], axes["scale"] * (axes["frequency"] == 0))
-    rates = process_noise / (2 * K[0, 0]) if np.ndim(process_noise) else np.empty(0)
+    if not is_compiled(prior.kernel):
+        K += prior.kernel.matrix(Z, Z)
+    K.flat[:: len(K) + 1] += constants.NUGGET * prior.variance
+    factor, metric = Factor.of(K), np.zeros(Z.shape[1])
+    own = axes[: -Z.shape[1]] if prior.fine is not None and len(factors) > 1 else axes
+    np.maximum.at(metric, own["column"], own["scale"] * (own["frequency"] == 0))
+    rates = process_noise / (2 * prior.variance) if np.ndim(process_noise) else np.empty(0)
     rotation = np.empty((0, 0))
     if localized or len(rates):
         left, _, right = np.linalg.svd(factor.L)

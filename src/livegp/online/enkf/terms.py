@@ -3,33 +3,41 @@
 from typing import Any
 
 from livegp.core.arrays import Array
-from livegp.kernels import Constant, Kernel, Periodic, Stationary
+from livegp.kernels import Constant, Kernel, Linear, Periodic, Stationary, White
 from livegp.kernels.lowering import Program, expand, lower
 
 _MOST_TERMS = 16
 
 
-def stationary_terms(kernel: Kernel) -> list[list[Any]]:
-    """Multiply a kernel out, and refuse it unless the ensemble can run it."""
-    leaves = kernel.leaves() if isinstance(kernel, Kernel) else [kernel]
-    if not all(isinstance(leaf, Stationary | Periodic | Constant) for leaf in leaves):
+def check_kernel(kernel: Any) -> None:
+    """Refuse what the ensemble cannot run."""
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"A kernel must come from livegp.kernels, such as kernels.RBF(), got {kernel!r}.")
+    if any(isinstance(leaf, White) for leaf in kernel.leaves()):
         raise ValueError(
-            f"EnKFGP takes RBF, Matern, RationalQuadratic, Periodic and Constant kernels, and their sums and "
-            f"products, got {kernel!r}. It learns the noise itself; for other kernels use StreamGP."
+            "EnKFGP learns the noise itself. Leave out the White kernel, and set noise_std if you know it."
         )
-    terms = expand(kernel)
-    if len(terms) > _MOST_TERMS:
+    if is_compiled(kernel) and len(expand(kernel)) > _MOST_TERMS:
         raise ValueError(f"The kernel multiplies out to more than {_MOST_TERMS} terms. Simplify it.")
-    return terms
+
+
+def is_stationary(kernel: Kernel) -> bool:
+    """Whether a kernel is built of those that depend on differences alone."""
+    return all(isinstance(leaf, Stationary | Periodic | Constant) for leaf in kernel.leaves())
+
+
+def is_compiled(kernel: Kernel) -> bool:
+    """Whether the compiled loop evaluates a kernel. Python evaluates any other, row by row."""
+    return all(isinstance(leaf, Stationary | Periodic | Constant | Linear) for leaf in kernel.leaves())
 
 
 def scaled_leaves(kernel: Kernel) -> list[Any]:
     """Return the leaves whose length scales are learned, in the order of their rows in η."""
     leaves: list[Any] = kernel.leaves()
-    return [leaf for leaf in leaves if not isinstance(leaf, Constant) and not leaf.lengthscale.fixed]
+    return [leaf for leaf in leaves if isinstance(leaf, Stationary | Periodic) and not leaf.lengthscale.fixed]
 
 
-def program_of(kernel: Kernel, origin: Array) -> Program:
+def program_of(kernel: Any, origin: Array) -> Program:
     """Lower a bound kernel. An axis's `owner` is its row in η, or -1 if its length scale is fixed."""
     first_row, row = {}, 0
     for leaf in scaled_leaves(kernel):

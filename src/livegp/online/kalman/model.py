@@ -44,6 +44,7 @@ from livegp.online.kalman.learning.schedule import Schedule
 from livegp.online.kalman.learning.terms import Extent, total
 from livegp.online.kalman.options import as_list, read_period, read_recipe
 from livegp.online.reasons import TYPICAL_ROWS
+from livegp.online.scores import recent_rows
 from livegp.online.signs import matching_sign
 
 _NEVER = 2**62
@@ -323,7 +324,9 @@ class StreamGP(StreamingModel):
                 self._use(install(self._engine, successor, refit))
                 self._schedule.hasten(rows, successor.rows_learned)
                 self._terms = refit.learner.terms
-                self._paths.record(*path_of(self._terms, self._column_names()))
+                names, theta, flat = path_of(self._terms, self._column_names())
+                self._paths.record(names, theta, flat)
+                self._paths.trace(rows, names, np.exp(theta))
                 self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
             if not at_once:
                 break
@@ -378,6 +381,13 @@ class StreamGP(StreamingModel):
         seasons = [season.period for season in self._refit.seasons]
         is_own = recipe.adaptive and recipe.kernel is None and recipe.time_kernel is None
         return Past(rows, recipe.periods or seasons, recipe.periods is None, is_own and self._inputs.count == 0)
+
+    def _recent_errors(self) -> tuple[Array, Array]:
+        assert self._inputs is not None
+        z, stop = recent_rows(self._scorecard)[0, -RING // 4 :], int(self._engine.status["rows"][0])
+        X = self._engine.ring[np.arange(stop - len(z), stop) % RING, INPUTS : INPUTS + self._inputs.count]
+        whole = ~np.isnan(X).any(axis=1)
+        return X[whole], z[whole]
 
     def _covariance(self, X: Array, t: Array) -> Array:
         return joint_covariance(self._engine, total(self._terms), X, t)

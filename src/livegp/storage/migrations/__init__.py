@@ -14,6 +14,8 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "GPRegressor": ("batch:regressor",),
     "GPClassifier": ("batch:classifier",),
     "MultiOutputGP": ("batch:multi_output",),
+    "enkf.Ensemble": ("enkf:ensemble",),
+    "online.Paths": ("online:paths",),
     "Prediction": ("online:prediction",),
     "online.Clock": ("online:clock",),
     "batch.Columns": ("batch:columns",),

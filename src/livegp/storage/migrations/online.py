@@ -10,6 +10,7 @@ from livegp.likelihoods.transformed import Log, Transformed
 from livegp.online.events.log import EventLog
 from livegp.online.faults.readings import DETECTOR
 from livegp.online.scores import new_scorecard
+from livegp.online.trends import Paths
 
 State = dict[str, Any]
 
@@ -35,6 +36,11 @@ def detector(old: Any) -> Any:
 def clock(state: State) -> State:
     """The longest gap is known only among the recent ones."""
     return state | {"longest": max(state["gaps"][:-1], default=0.0), "doubted": None}
+
+
+def paths(state: State) -> State:
+    """There was no history."""
+    return vars(Paths()) | state
 
 
 def prediction(state: State) -> State:
