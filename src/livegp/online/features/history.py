@@ -11,6 +11,7 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.numerics.pinned import pinnable
+from livegp.numerics.simd import dot
 from livegp.online.clock import SET_BACK
 from livegp.online.features import constants as tuned
 from livegp.online.features.condition import RUNS, note_runs
@@ -36,12 +37,7 @@ ENTRY = np.dtype(
     [("labels", np.int64), ("labelled", bool)] + [(name, float) for name in ("mean", "std", "latent_std", "dof")],
     align=True,
 )
-# A `Response`, and for each length of gap in the history, its regression on what a straight line across gives.
-RESPONSE = np.dtype(
-    [("input", np.int64), ("dead_time", float), ("lag", float), ("center", float)]
-    + [(name, float, tuned.GAPS) for name in ("slope", "unknown")],
-    align=True,
-)
+RESPONSE = np.dtype([("input", np.int64), ("dead_time", float), ("lag", float)], align=True)
 
 
 @pinnable
@@ -52,6 +48,9 @@ class History(NamedTuple):
     runs: Record
     responses: Record
     periods: Array  # the seasons whose phase is given to the filter
+    bridge: Array  # (gaps, responses, columns): by length of gap, the regressions that correct the responses
+    center: Array  # of those columns
+    gap_variances: Array
     times: Array
     entries: Record
     inputs: Array  # NaN where missing or wild
@@ -63,7 +62,8 @@ def new_history(inputs: int) -> History:
     cursor, room = np.zeros(1, CURSOR), tuned.FIRST_ROWS if inputs else 1
     cursor["step"], cursor["wake"], cursor["early"] = 1.0, np.inf, np.nan
     arrays = np.zeros(room), np.zeros(room, ENTRY), np.zeros((room, inputs)), np.zeros((room, 0))
-    return History(cursor, np.zeros(inputs, RUNS), np.zeros(0, RESPONSE), np.zeros(0), *arrays)
+    bridging = np.zeros((tuned.GAPS, 0, 0)), np.zeros(0), np.zeros(tuned.GAPS)
+    return History(cursor, np.zeros(inputs, RUNS), np.zeros(0, RESPONSE), np.zeros(0), *bridging, *arrays)
 
 
 @inner(borrowing=True)
@@ -98,34 +98,42 @@ def match(history: History, x: Array, t: float) -> int:
 
 
 @inner(borrowing=True)
-def load_row(history: History, x: Array, t: float, row: int, columns: Array, bridged: Array) -> None:
+def _bridge(history: History, t: float, inputs: int, columns: Array, spare: Array) -> float:
+    """Correct the responses for the gap from the latest row to `t`, and return the variance that it adds."""
+    cursor, latest = history.cursor[0], history.times[history.cursor[0].count - 1]
+    if not (cursor.count and t - latest > (1 + tuned.SAME_ROW) * cursor.step):
+        return 0.0
+    position = min(math.log2((t - latest) / cursor.step), tuned.GAPS - 1.0)
+    low = min(int(position), tuned.GAPS - 2)
+    share, deviations, variances = position - low, spare[: len(history.center)], history.gap_variances
+    for j in range(len(deviations)):
+        deviations[j] = 0.0 if math.isnan(columns[j]) else columns[j] - history.center[j]
+    for k in range(len(history.responses)):
+        if t - history.responses[k].dead_time > latest:
+            shorter, longer = dot(deviations, history.bridge[low, k]), dot(deviations, history.bridge[low + 1, k])
+            columns[inputs + k] += shorter + share * (longer - shorter)
+    return variances[low] + share * (variances[low + 1] - variances[low])
+
+
+@inner(borrowing=True)
+def load_row(history: History, x: Array, t: float, row: int, columns: Array, spare: Array) -> float:
     """Write the filter's `columns` for inputs `x` at `t`: those, filled in from a matched `row`, responses, phases.
 
-    `bridged` gets the share of each one's variance that is unknown because the history stops short of `t`.
-    An `x` that already holds all those passes as it is.
+    Return the variance that a gap in the history adds. An `x` that already holds all the columns passes as it is.
     """
-    cursor, last = history.cursor[0], history.cursor[0].count - 1
     for j in range(len(x)):
-        columns[j], bridged[j] = history.inputs[row, j] if row >= 0 and math.isnan(x[j]) else x[j], 0.0
+        columns[j] = history.inputs[row, j] if row >= 0 and math.isnan(x[j]) else x[j]
     if len(x) == len(columns):
-        return
+        return 0.0
     for k in range(len(history.periods)):
         own, period = len(x) + len(history.responses) + 2 * k, history.periods[k]
         angle = 2 * math.pi * (t % period / period)
         columns[own], columns[own + 1] = math.cos(angle), math.sin(angle)
+    times, inputs, last = history.times, history.inputs, history.cursor[0].count - 1
     for k in range(len(history.responses)):
-        response, own = history.responses[k], len(x) + k
-        j, dead_time, lag = response.input, response.dead_time, response.lag
-        value = respond(history.times, history.inputs, history.lagged, last, j, k, dead_time, lag, columns[j], t)
-        columns[own], bridged[own] = value, 0.0
-        steps = (t - history.times[last]) / cursor.step
-        if steps > 1 + tuned.SAME_ROW and t - dead_time > history.times[last] and not math.isnan(value):
-            position = min(math.log2(steps), tuned.GAPS - 1.0)
-            low = min(int(position), tuned.GAPS - 2)
-            share, slopes, unknown = position - low, response.slope, response.unknown
-            slope = slopes[low] + share * (slopes[low + 1] - slopes[low])
-            columns[own] = response.center + slope * (value - response.center)
-            bridged[own] = unknown[low] + share * (unknown[low + 1] - unknown[low])
+        j, dead_time, lag = history.responses[k].input, history.responses[k].dead_time, history.responses[k].lag
+        columns[len(x) + k] = respond(times, inputs, history.lagged, last, j, k, dead_time, lag, columns[j], t)
+    return _bridge(history, t, len(x), columns, spare) if len(history.responses) else 0.0
 
 
 @inner(borrowing=True)

@@ -21,7 +21,7 @@ def rows_of(history: History) -> tuple[Array, Array]:
 
 def responses_of(history: History) -> list[Response]:
     """Return the responses in use."""
-    return [Response(*fields) for fields in history.responses[list(Response._fields)].tolist()]
+    return [Response(*fields) for fields in history.responses.tolist()]
 
 
 def covers(history: History, numbers: Array, t: Array) -> Array:
@@ -57,27 +57,11 @@ def with_inputs(history: History, count: int) -> History:
 
 
 def with_responses(history: History, responses: Sequence[Response]) -> History:
-    """Return the history with these responses, computed over all of its rows."""
-    (times, X), records = rows_of(history), np.zeros(len(responses), RESPONSE)
-    lagged = np.zeros((len(history.times), len(responses)))
+    """Return the history with these responses, computed over all of its rows. It then needs a new bridge."""
+    (times, X), lagged = rows_of(history), np.zeros((len(history.times), len(responses)))
     for k, response in enumerate(responses):
         lagged[: len(times), k] = through_lag(times, X[:, response.input, None], response.lag)[:, 0]
-        records[k] = (*response, *_bridging(times, X, response))
-    return history._replace(responses=records, lagged=lagged)
-
-
-def _bridging(times: Array, X: Array, response: Response) -> tuple[float, Array, Array]:
-    """Return a response's mean, and by length of gap, its slope on the bridged one and the share left unexplained."""
-    rows = np.linspace(len(times) // 2, len(times) - 1, tuned.GAP_ROWS).astype(int)
-    known = np.maximum(rows - 2 ** np.arange(tuned.GAPS)[:, None], 0)
-    made = response_at(times, X, response, np.tile(times[rows], tuned.GAPS), known.ravel()).reshape(known.shape)
-    made = made[:, ~np.isnan(made).any(axis=0)]
-    if not made.size or not np.ptp(made[0]):
-        return 0.0, np.ones(tuned.GAPS), np.zeros(tuned.GAPS)
-    center = made[0].mean()
-    made = (made - center) / made[0].std()
-    slopes = np.clip(made @ made[0] / np.maximum(np.square(made).sum(axis=1), 1e-300), 0.0, 1.0)
-    return center, slopes, np.square(slopes[:, None] * made - made[0]).mean(axis=1)
+    return history._replace(responses=np.array([tuple(r) for r in responses], RESPONSE), lagged=lagged)
 
 
 def along_path(history: History, X: Array, t: Array) -> Array:

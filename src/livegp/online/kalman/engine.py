@@ -34,7 +34,7 @@ STATUS = np.dtype(
 # A calibrated prediction, the filter's own, and the horizon that its error trains, or -1.
 FORECAST = np.dtype(
     [(name, float) for name in ("mean", "std", "latent_std", "dof")]
-    + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "residual")]
+    + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "residual", "gap_variance")]
     + [("horizon", np.int64), ("diverged", bool)],
     align=True,
 )
@@ -46,7 +46,7 @@ class Draft(NamedTuple):
 
     row: Array  # the time and inputs that it is for; a NaN time once it is used up
     columns: Array  # the inputs, followed by the features made from their history
-    bridged: Array  # the share of each one's variance that is unknown for a gap in that history
+    spare: Array  # a temporary of the same size
     inputs: Array  # the columns, with stand-ins
     unknown: Array  # the share of each input's variance that its stand-in leaves unknown
     projection: Projection

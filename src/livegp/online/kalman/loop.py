@@ -160,7 +160,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float, learning: 
         cursor.early[0], cursor.early[1], cursor.early[2], row = t, y, noise, cursor.count - 1
     cursor.unmatched += found == UNMATCHED
     t = history.times[row] if row >= 0 else t
-    load_row(history, x, t, row, draft.columns, draft.bridged)
+    forecast.gap_variance = load_row(history, x, t, row, draft.columns, draft.spare)
     if not is_drafted(draft, draft.columns, t, noise):
         predict(engine, np.int64(0), draft.columns, t, noise, draft)
     made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof

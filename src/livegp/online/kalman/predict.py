@@ -26,8 +26,7 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
     steps = (t - past.time) / status.step
     replaced = screen(engine.ranges, x, steps, draft.inputs, draft.unknown)
     input_variance = dot(filter.input_variances, draft.unknown) if replaced else 0.0
-    if len(engine.history.responses):
-        input_variance += dot(filter.input_variances, draft.bridged)
+    input_variance += made.gap_variance
     if math.isnan(noise):
         noise = filter.noise * noise_factor(filter.noise_profiles, draft.inputs)
     moments = predict_step(filter, copy, draft.inputs, t, draft.projection)

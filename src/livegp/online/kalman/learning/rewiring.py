@@ -13,6 +13,7 @@ from livegp.numerics.jit import compiled
 from livegp.online.buffer import ERROR, INPUTS, NUMBER, TIME, Y, learned
 from livegp.online.faults.inputs import new_ranges, track
 from livegp.online.features import constants as tuned
+from livegp.online.features.bridging import with_bridge
 from livegp.online.features.calendar import depends_on_inputs, phases
 from livegp.online.features.history import History
 from livegp.online.features.identification import identify
@@ -81,6 +82,9 @@ def rewired(engine: Engine, refit: Refit, history: History, names: Sequence[Any]
     ring = np.zeros((RING, INPUTS + len(new)))
     ring[:stop], memory.archive = (_rewritten(rows, history, sources) for rows in (memory.ring[:stop], memory.archive))
     memory.ring, kept = ring, np.count_nonzero(sources[: history.inputs.shape[1]] >= 0)
+    if len(history.responses):
+        latest = learned(memory.rows(stop, stop - tuned.MOST_LABELS))
+        history = with_bridge(history, latest[:, INPUTS:][:, : len(new) - 2 * len(history.periods)], latest[:, Y])
     ranges = new_ranges(len(new))
     ranges[:kept] = engine.ranges[:kept]
     _track_rows(ranges[kept:], np.ascontiguousarray(memory.rows(stop)[:, INPUTS + kept :]))
