@@ -1,4 +1,4 @@
-"""Estimate the responses when the history stops short of the time asked for, as it does if only labelled rows are given.
+"""Estimate the responses when the history stops short of the time asked for, as it does if all rows bring labels.
 
 A straight line stands in for the inputs across the gap. What it gives is then corrected by a regression on the present
 inputs, fitted for each length of gap by hiding parts of the history.

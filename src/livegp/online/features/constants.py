@@ -12,7 +12,7 @@ MATCH = 5  # a label farther from every row fell in an outage; random arrivals l
 SET_BACK_STEPS = 3  # late rows this close together come from a clock that was set back, not from a laboratory
 MOST_WAITING = 4096  # labels that came before their inputs: years of lab results
 GAPS, GAP_ROWS, GAP_SPAN = 10, 256, 1024  # gaps of 1 to 512 steps, each tried at so many of so many latest rows
-GAP_RIDGE = 0.01  # per row: those rows overlap, and say less than their number
+GAP_RIDGE = 0.2  # per row: those rows overlap, and say less than their number
 
 # Candidate responses
 LONGEST_DEAD_TIME, LONGEST_LAG = 512, 256

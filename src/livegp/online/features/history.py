@@ -98,10 +98,10 @@ def match(history: History, x: Array, t: float) -> int:
 
 
 @inner(borrowing=True)
-def _bridge(history: History, t: float, inputs: int, columns: Array, spare: Array) -> float:
-    """Correct the responses for the gap from the latest row to `t`, and return the variance that it adds."""
-    cursor, latest = history.cursor[0], history.times[history.cursor[0].count - 1]
-    if not (cursor.count and t - latest > (1 + tuned.SAME_ROW) * cursor.step):
+def _bridge(history: History, last: int, t: float, inputs: int, columns: Array, spare: Array) -> float:
+    """Correct the responses for the gap from row `last` to `t`, and return the variance that it adds."""
+    cursor, latest = history.cursor[0], history.times[last]
+    if not (last >= 0 and t - latest > (1 + tuned.SAME_ROW) * cursor.step):
         return 0.0
     position = min(math.log2((t - latest) / cursor.step), tuned.GAPS - 1.0)
     low = min(int(position), tuned.GAPS - 2)
@@ -116,10 +116,11 @@ def _bridge(history: History, t: float, inputs: int, columns: Array, spare: Arra
 
 
 @inner(borrowing=True)
-def load_row(history: History, x: Array, t: float, row: int, columns: Array, spare: Array) -> float:
+def load_row(history: History, last: int, x: Array, t: float, row: int, columns: Array, spare: Array) -> float:
     """Write the filter's `columns` for inputs `x` at `t`: those, filled in from a matched `row`, responses, phases.
 
-    Return the variance that a gap in the history adds. An `x` that already holds all the columns passes as it is.
+    It reads the history up to row `last`, and returns the variance that the gap from there adds.
+    An `x` that already holds all the columns passes as it is.
     """
     for j in range(len(x)):
         columns[j] = history.inputs[row, j] if row >= 0 and math.isnan(x[j]) else x[j]
@@ -129,11 +130,17 @@ def load_row(history: History, x: Array, t: float, row: int, columns: Array, spa
         own, period = len(x) + len(history.responses) + 2 * k, history.periods[k]
         angle = 2 * math.pi * (t % period / period)
         columns[own], columns[own + 1] = math.cos(angle), math.sin(angle)
-    times, inputs, last = history.times, history.inputs, history.cursor[0].count - 1
+    times, inputs = history.times, history.inputs
     for k in range(len(history.responses)):
         j, dead_time, lag = history.responses[k].input, history.responses[k].dead_time, history.responses[k].lag
         columns[len(x) + k] = respond(times, inputs, history.lagged, last, j, k, dead_time, lag, columns[j], t)
-    return _bridge(history, t, len(x), columns, spare) if len(history.responses) else 0.0
+    return _bridge(history, last, t, len(x), columns, spare) if len(history.responses) else 0.0
+
+
+@inner(borrowing=True)
+def has_gaps_ahead(history: History) -> bool:
+    """Whether there are responses, and rows come with their labels: a far prediction then lacks the rows between."""
+    return len(history.responses) > 0 and history.entries[history.cursor[0].count - 1].labelled
 
 
 @inner(borrowing=True)

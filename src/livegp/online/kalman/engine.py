@@ -31,11 +31,12 @@ STATUS = np.dtype(
     ],
     align=True,
 )
-# A calibrated prediction, the filter's own, and the horizon that its error trains, or -1.
+# A calibrated prediction, the filter's own, and the horizon that its error trains, or -1. A `planned` row
+# knows the inputs on the way to it, though the corrector was trained without them.
 FORECAST = np.dtype(
     [(name, float) for name in ("mean", "std", "latent_std", "dof")]
     + [(name, float) for name in ("filter_mean", "filter_variance", "gain", "inputs_part", "residual", "gap_variance")]
-    + [("horizon", np.int64), ("diverged", bool)],
+    + [("horizon", np.int64), ("diverged", bool), ("planned", bool)],
     align=True,
 )
 

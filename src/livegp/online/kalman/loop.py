@@ -14,7 +14,8 @@ from livegp.online.clock import SET_BACK
 from livegp.online.faults.inputs import track
 from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, is_one_count, judge, narrowest
 from livegp.online.features.condition import NO_INPUTS, condition
-from livegp.online.features.history import EARLY, NEW, UNMATCHED, load_row, match, needs_upkeep, record
+from livegp.online.features.history import EARLY, NEW, UNMATCHED, has_gaps_ahead, load_row, match, needs_upkeep, record
+from livegp.online.features.responses import row_at
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.corrector import train
 from livegp.online.kalman.calibration.lags import note_reading, note_shift, note_size
@@ -120,7 +121,13 @@ def _backtest(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
     every = 2 if rows < tuned.WELL_CALIBRATED else 4
     if rows % every == 0 and not shifted:
         copy = 1 + rows // every % len(tuned.LIFETIMES)
-        forecast = predict(engine, copy, x, t, noise, engine.frozen)
+        history, draft, columns = engine.history, engine.frozen, x
+        draft.forecast[0].gap_variance = 0.0
+        if has_gaps_ahead(history):  # so the copy must do without them too
+            last, columns = row_at(history.times, history.cursor[0].count - 1, corrector.past[copy].time), draft.columns
+            inputs = x[: history.inputs.shape[1]]
+            draft.forecast[0].gap_variance = load_row(history, last, inputs, t, np.int64(NEW), columns, draft.spare)
+        forecast = predict(engine, copy, columns, t, noise, draft)
         if forecast.horizon > 0:
             train(corrector, copy, forecast, engine.frozen.features, y, narrowest(detector))
             calibrated = corrector.horizons[forecast.horizon].seen > tuned.CALIBRATED
@@ -160,7 +167,8 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float, learning: 
         cursor.early[0], cursor.early[1], cursor.early[2], row = t, y, noise, cursor.count - 1
     cursor.unmatched += found == UNMATCHED
     t = history.times[row] if row >= 0 else t
-    forecast.gap_variance = load_row(history, x, t, row, draft.columns, draft.spare)
+    forecast.gap_variance = load_row(history, cursor.count - 1, x, t, row, draft.columns, draft.spare)
+    forecast.planned = len(x) == len(draft.columns) and has_gaps_ahead(history)
     if not is_drafted(draft, draft.columns, t, noise):
         predict(engine, np.int64(0), draft.columns, t, noise, draft)
     made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof

@@ -48,7 +48,10 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
         for index in range(int(position), math.ceil(position) + 1):
             correction = correct(corrector, copy, index, detector, mean, variance, size, features)
             share = 1 - abs(position - index)
-            change, std = change + share * correction.change, std + share * correction.std
+            change, std = (
+                change + share * correction.change * (index == 0 or not made.planned),
+                std + share * correction.std,
+            )
         # The correction was learned for leads from one interval to the last horizon, and for repeated times.
         made.mean += change * (min(max(2 * steps, 0.0), 2 * HORIZONS[-1] / max(steps, 1.0), 1.0) if steps else 1.0)
         if status.rows < YOUNG_ROWS:
