@@ -12,7 +12,7 @@ MATCH = 5  # a label farther from every row fell in an outage; random arrivals l
 SET_BACK_STEPS = 3  # late rows this close together come from a clock that was set back, not from a laboratory
 MOST_WAITING = 4096  # labels that came before their inputs: years of lab results
 GAPS, GAP_ROWS, GAP_SPAN = 10, 256, 1024  # gaps of 1 to 512 steps, each tried at so many of so many latest rows
-GAP_RIDGE = 0.2  # per row: those rows overlap, and say less than their number
+GAP_RIDGE = 1.0  # per row: those rows overlap, and say less than their number
 
 # Candidate responses
 LONGEST_DEAD_TIME, LONGEST_LAG = 512, 256
@@ -28,7 +28,7 @@ USUAL_LENGTH, LENGTH_COST = 20, 2.0  # of dead time plus lag, and the nats for e
 REPEAT_COST = 1.0  # nats for a further response of one input, which more often mends the first than is real
 INSTANT = 0.25  # a response quicker than this is the input itself
 COST_PER_LABEL = 0.01  # nats. A response that gains less than 1% is not worth the time that it adds to each row
-MOST_RESPONSES, MOST_PER_INPUT = 12, 3
+MOST_RESPONSES, MOST_PER_INPUT, LABELS_PER_RESPONSE = 12, 3, 20  # the first has ten numbers to learn
 FINALISTS, ROUNDS, REFINEMENTS = 5, 3, 4  # inputs refined per screening, screenings, and Gauss-Newton steps
 SETTLED_NATS = 0.3  # a step that gains less is the last
 NUDGE = 0.02  # of a trusted move, for finite differences
@@ -48,10 +48,12 @@ FEWEST_MISFITS, MISFIT_RATIO, MISFIT_NATS = (
     1.5,
     8.0,
 )  # a stretch of errors that chance gives once in a hundred searches
+OVERTURN_NATS, OVERTURN_LABELS = 20.0, 128  # by which fewer labels than this must favour other responses
 MENDED = 1.4  # new responses must cut those errors by this, and leave them within this of the earlier ones
 
 # When to look
 SPARSE_ROWS = 4  # rows per label from which the inputs, and not the last label, carry the estimate
+DENSE_FEWEST = 96  # labels on successive rows say much the same, so more are needed
 SPARSE_GROWTH, DENSE_GROWTH = 1.25, 2.5  # of the labels between searches
 
 # Seasons that depend on an input

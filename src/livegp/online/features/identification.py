@@ -28,10 +28,11 @@ def _misfits(misses: Array) -> int:
     return int(count - old[gains.argmax()]) if gains.max(initial=0.0) > tuned.MISFIT_NATS else 0
 
 
-def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Response]) -> Identified:
+def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Response], cut: bool) -> Identified:
     """Find the responses to inputs `X` at `times` that explain `labels`, starting from the `known` ones.
 
     The dynamics have changed if other responses fit the latest labels about as well as the known ones fitted the rest.
+    `cut` says that earlier labels have been dropped.
     """
 
     def scaled(responses: list[Response], factor: float) -> list[Response]:
@@ -43,7 +44,13 @@ def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Re
     if (misfits := _misfits(misses)) >= tuned.FEWEST_LABELS:
         latest = Search(times, X, Labels(*(values[-misfits:] for values in labels)), step, start)
         refitted, found = latest.misses(start).mean(), latest.improve(start)
+        is_clear = latest.overturns(found, start)
         latest.adapt(found, 1)
-        if latest.misses(found).mean() < min(refitted / tuned.MENDED, tuned.MENDED * misses[:-misfits].mean()):
+        if is_clear and latest.misses(found).mean() < min(
+            refitted / tuned.MENDED, tuned.MENDED * misses[:-misfits].mean()
+        ):
             return Identified(scaled(found, step), misfits, changed=True)
-    return Identified(scaled(search.improve(start), step), misfits)
+    found = search.improve(start)
+    if cut and len(labels.y) < tuned.OVERTURN_LABELS and not search.overturns(found, start):
+        return Identified(known, misfits)
+    return Identified(scaled(found, step), misfits)

@@ -47,6 +47,7 @@ class Search:
             min(tuned.LONGEST_DEAD_TIME, tuned.DEAD_TIME_SHARE * self.times[-1]),
             min(tuned.LONGEST_LAG, tuned.LAG_SHARE * self.times[-1]),
         )
+        self.most = min(tuned.MOST_RESPONSES, len(self.y) // tuned.LABELS_PER_RESPONSE)
         self.cost = tuned.COST_PER_LABEL * len(self.y)
         self._columns: dict[Response, Array] = {}
         self._use(Noise.white(len(self.y)))
@@ -195,8 +196,10 @@ class Search:
 
     def grow(self, responses: list[Response]) -> list[Response]:
         """Add what one screening finds, as far as it pays."""
+        if len(responses) >= self.most:
+            return responses
         fit = self.beside_filter(responses)
-        for candidate in self.screen(responses)[: tuned.MOST_RESPONSES - len(responses)]:
+        for candidate in self.screen(responses)[: self.most - len(responses)]:
             tried = [*responses, self.zoom(fit, candidate)]
             if self.score(tried, self.beside_filter(tried)) - self.score(responses, fit) > self.price(responses):
                 responses = self.refine(tried)
@@ -212,6 +215,11 @@ class Search:
             if responses == before:
                 break
         return self.prune(responses)
+
+    def overturns(self, found: list[Response], known: list[Response]) -> bool:
+        """Whether these labels favour `found` so clearly that it should replace what many more made `known`."""
+        gain = self.score(found, self.fit(found)) - self.score(known, self.fit(known))
+        return gain - tuned.FIRST_COST * max(len(found) - len(known), 0) > tuned.OVERTURN_NATS
 
     def misses(self, responses: list[Response]) -> Array:
         """Return the size of the innovation that `responses` leave at each label, in the target's units."""

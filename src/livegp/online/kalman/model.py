@@ -306,11 +306,12 @@ class StreamGP(StreamingModel):
     def _search(self, rows: int) -> bool:
         """Look for better columns, if that is due. Return whether the filter has been put on others."""
         history, refit, schedule = self._engine.history, self._refit, self._schedule
-        if not (self._dynamics and history.inputs.size and schedule.may_search(rows, refit.change_point >= 0)):
+        sparse = self._is_sparse()
+        if not (self._dynamics and history.inputs.size and schedule.may_search(rows, refit.change_point >= 0, sparse)):
             return False
         with one_thread():
             found, telling = searched(history, refit, rows)
-        schedule.searched(rows, telling, self._is_sparse())
+        schedule.searched(rows, telling, sparse)
         if found is not history:
             self._use(rewired(self._engine, refit, found, self._inputs.keys))
         return found is not history

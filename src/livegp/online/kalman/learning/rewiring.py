@@ -37,7 +37,8 @@ def searched(history: History, refit: Refit, stop: int) -> tuple[History, int]:
     if len(rows) < tuned.FEWEST_LABELS or not np.ptp(rows[:, Y]) or not np.ptp(rows[:, TIME]):
         return history, len(rows)
     labels, inputs = Labels(rows[:, TIME], rows[:, Y], rows[:, ERROR]), rows[:, INPUTS:][:, : history.inputs.shape[1]]
-    responses, misfits, changed = identify(*rows_of(history), labels, float(history.cursor["step"][0]), known)
+    step, cut = float(history.cursor["step"][0]), refit.memory.first > 0
+    responses, misfits, changed = identify(*rows_of(history), labels, step, known, cut)
     telling = misfits or stop - refit.memory.first
     if changed:
         refit.memory.first = int(rows[-misfits:, NUMBER].min())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from livegp.online.features.constants import DENSE_GROWTH, FEWEST_LABELS, MOST_LABELS, SPARSE_GROWTH
+from livegp.online.features.constants import DENSE_FEWEST, DENSE_GROWTH, FEWEST_LABELS, MOST_LABELS, SPARSE_GROWTH
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning.memory import RING
 
@@ -34,9 +34,9 @@ class Schedule:
         if 2 * remembered < min(rows, RING):
             self.regular = min(self.regular, rows + max(remembered, tuned.CHANGE_DELAY))
 
-    def may_search(self, rows: int, changed: bool) -> bool:
+    def may_search(self, rows: int, changed: bool, sparse: bool) -> bool:
         """Whether a refit at `rows` should look for the inputs' dynamics."""
-        return rows >= self.search or changed
+        return (rows >= self.search or changed) and (sparse or rows >= DENSE_FEWEST)
 
     def searched(self, rows: int, telling: int, sparse: bool) -> None:
         """Plan the next search, once the `telling` labels have grown. `sparse` ones bring refits sooner."""
