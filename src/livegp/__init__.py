@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from livegp import kernels
+    from livegp.adapters.frames import forecast_many
     from livegp.batch.classification.model import GPClassifier
     from livegp.batch.multi_output.model import MultiOutputGP
     from livegp.batch.regression.model import GPRegressor, OutlierWarning
@@ -32,6 +33,7 @@ __all__ = [
     "Prediction",
     "StreamGP",
     "fixed",
+    "forecast_many",
     "kernels",
     "load",
     "minimize",
@@ -51,6 +53,7 @@ _HOMES = {
     "Prediction": "livegp.core.prediction",
     "StreamGP": "livegp.online.kalman.model",
     "fixed": "livegp.core.parameters",
+    "forecast_many": "livegp.adapters.frames",
     "load": "livegp.storage",
     "minimize": "livegp.optimize.driver",
 }

@@ -1,12 +1,23 @@
 """``livegp evaluate``."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import click
+import numpy as np
 
 from livegp.cli.config import option_names, parse_yaml
-from livegp.cli.options import check_outputs, column_options, command, out_option, stream_options, table_options
+from livegp.cli.forecast import holidays_option, read_holidays
+from livegp.cli.options import (
+    check_outputs,
+    column_options,
+    command,
+    key_option,
+    out_option,
+    stream_options,
+    table_options,
+)
 from livegp.runtime.columns import Request
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions, write_table
@@ -24,9 +35,12 @@ def _sweep(context: click.Context, parameter: click.Parameter, text: str | None)
 
 @command(
     example="livegp evaluate log.csv --target pressure\n"
-    "livegp evaluate log.csv --target pressure --engine enkf --sweep inducing=20,40,80"
+    "livegp evaluate log.csv --target pressure --engine enkf --sweep inducing=20,40,80\n"
+    "livegp evaluate load.csv --time timestamp --target load --horizon 48"
 )
 @click.argument("file")
+@click.option("--horizon", type=click.IntRange(1, 100_000), help="Backtest forecasts of so many rows instead.")
+@click.option("--origins", type=click.IntRange(1, 1000), default=20, show_default=True, help="Forecasts to backtest.")
 @click.option("--seeds", type=click.IntRange(1, 100), default=3, show_default=True, help="Runs in the file's order.")
 @click.option("--shuffles", type=click.IntRange(0, 100), default=2, show_default=True, help="Runs in random orders.")
 @click.option(
@@ -43,17 +57,22 @@ def _sweep(context: click.Context, parameter: click.Parameter, text: str | None)
     help="The exact GP takes the first so many complete rows.",
 )
 @click.option("--rows", type=click.IntRange(1), help="Use only the first so many rows of the file.")
+@holidays_option
 @column_options
+@key_option
 @out_option
 @stream_options
 @table_options
 def evaluate(
     file: str,
+    horizon: int | None,
+    origins: int,
     seeds: int,
     shuffles: int,
     sweep: tuple[str, list[str]] | None,
     exact_rows: int,
     rows: int | None,
+    holidays: str | None,
     out: str | None,
     engine: str | None,
     settings: dict[str, Any],
@@ -64,11 +83,21 @@ def evaluate(
 
     Every row is predicted before it is learned. The exact GP's hyperparameters are fitted in hindsight.
     The result has a line per row order and model, with the mean and standard deviation over the runs.
+
+    With --horizon, forecasts from the later half of the file are scored against the seasonal naive forecast. They go
+    by time alone, unless --inputs is given. With --key, each series has its own lines.
     """
+    from livegp.evaluation.backtest import backtest
     from livegp.evaluation.streaming import Stream, compare
     from livegp.runtime.reading import read_stream
 
     check_outputs([file], [out or "-"])
+    if not horizon and (request.key or holidays):
+        raise click.UsageError("--key and --holidays are for backtests. Add --horizon.")
+    if horizon:
+        request = replace(request, no_inputs=not request.inputs)
+        settings |= {"holidays": read_holidays(holidays, reading)} if holidays else {}
+        settings |= {"time_zone": request.time_zone} if request.time_zone and engine != "enkf" else {}
     model, own_options = engine_class(engine or "auto"), option_names(click.get_current_context().command)
     choices = {model.__name__: settings}
     if sweep:
@@ -81,9 +110,23 @@ def evaluate(
     for make in models.values():
         make(0)  # a bad value is refused before any work
     chosen, batch = read_stream(file, reading, request)
-    stream = Stream(batch.X[:rows], batch.y[:rows], None if batch.t is None else batch.t[:rows])
-    click.echo(f"Scoring {len(stream.y):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
-    write_table(out, compare(stream, models, seeds, shuffles, exact_rows))
+    batch = batch.taken(np.arange(len(batch))[:rows])
+    click.echo(f"Scoring {len(batch):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
+    table: dict[str, list[Any]] = {}
+    for key, places in batch.groups().items():
+        own = batch.numbers(places)
+        stream = Stream(own.X, own.y, own.t)
+        try:
+            found = (
+                backtest(stream, models, horizon, origins)
+                if horizon
+                else compare(stream, models, seeds, shuffles, exact_rows)
+            )
+        except ValueError as error:
+            raise ValueError(str(error) if key is None else f"{chosen.key} {key!r}: {error}") from None
+        for name, column in (({} if key is None else {"key": [key] * len(found["model"])}) | found).items():
+            table.setdefault(name, []).extend(column)
+    write_table(out, table)
 
 
 def _seeded(model: Any, arguments: dict[str, Any], seed: int) -> Any:

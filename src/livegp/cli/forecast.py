@@ -1,5 +1,6 @@
 """``livegp forecast``."""
 
+import os
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -20,27 +21,65 @@ from livegp.cli.options import (
 )
 from livegp.cli.run import configure
 from livegp.connectors.outputs import holds_results
+from livegp.report.fan import MOST_FANS, Fan, write_fans
 from livegp.runtime.columns import Request
 from livegp.runtime.feeding import Feeder
-from livegp.runtime.forecasts import DEFAULT_STEPS, forecast_columns
+from livegp.runtime.forecasts import (
+    DEFAULT_STEPS,
+    Future,
+    forecast_columns,
+    question,
+    read_future,
+    read_until,
+    time_to_columns,
+    time_to_sentence,
+)
 from livegp.runtime.runner import Runner
 from livegp.runtime.state import State
 from livegp.runtime.tally import Tally
 from livegp.storage import is_archive
-from livegp.tables import ReadOptions, read_table, write_table
+from livegp.tables import ReadOptions, open_table, read_table, write_table
+from livegp.tables.names import split_list
+
+holidays_option = click.option(
+    "--holidays", metavar="COUNTRY|FILE", help="Such as US or DE-BY; or a table of dates, with their names if any."
+)
+
+
+def read_holidays(text: str, reading: ReadOptions) -> Any:
+    """The `holidays` argument of a model: a country's code, or the dates in a table."""
+    if not os.path.isfile(text):
+        return text
+    table = read_table(text, ReadOptions(date_order=reading.date_order))
+    dates, names = ([name for name in table.names if table.kind(name) == kind] for kind in ("time", "text"))
+    if not dates:
+        raise ValueError(f"{text} has no column of dates. Give it a header, and one holiday on each line.")
+    return dict(zip(table.times(dates[:1]), table.cells(names[0]) if names else [""] * len(table), strict=True))
 
 
 @command(
     example="livegp forecast log.csv --time timestamp --target pressure --steps 24\n"
-    "livegp forecast battery.lgp --steps 200 --below 1.4"
+    "livegp forecast sales.csv --time day --key shop --target sold --until 2027-01-31 --holidays US\n"
+    "livegp forecast battery.lgp --time-to 1.4"
 )
 @click.argument("source", required=False)
-@click.option("--steps", type=click.IntRange(1), help=f"How many usual intervals ahead. Default: {DEFAULT_STEPS}.")
+@click.option("--steps", type=click.IntRange(1), help=f"How many steps ahead. Default: {DEFAULT_STEPS}.")
+@click.option("--until", metavar="TIME", help="Forecast every step up to this date or number.")
 @click.option(
     "--above", type=float, metavar="LEVEL", help="Add the probability of having risen above this by each step."
 )
 @click.option("--below", type=float, metavar="LEVEL", help="Add the probability of having fallen below this.")
-@click.option("--future", metavar="FILE", help="A table of the inputs to come, one row per step.")
+@click.option(
+    "--quantile",
+    metavar="Q",
+    multiple=True,
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add this quantile, such as 0.5 for the median.",
+)
+@click.option("--time-to", type=float, metavar="LEVEL", help="Write only when this will be passed, with a 95% band.")
+@click.option("--future", metavar="FILE", help="A table of the times or inputs to come, one row per step.")
+@holidays_option
+@click.option("--report", metavar="FILE.html", help="Also draw the forecast on a page.")
 @click.option("--state", metavar="FILE", help="Start from this state, which is left unchanged.")
 @overlap_option
 @column_options
@@ -51,9 +90,14 @@ from livegp.tables import ReadOptions, read_table, write_table
 def forecast(
     source: str | None,
     steps: int | None,
+    until: str | None,
     above: float | None,
     below: float | None,
+    quantile: tuple[float, ...],
+    time_to: float | None,
     future: str | None,
+    holidays: str | None,
+    report: str | None,
     state: str | None,
     overlap: str | None,
     out: str | None,
@@ -65,9 +109,16 @@ def forecast(
     """Forecast the steps after the last row, with 95% bands.
 
     SOURCE is a table to learn from first, or a saved state or model.
-    A table is forecast from time alone, unless --inputs or --future is given.
+    A table is forecast from time alone, unless it is given --inputs, or a --future with inputs.
     """
-    check_outputs([source, state, future], [out or "-"])
+    check_outputs([source, state, future, holidays], [out or "-", report])
+    if until and (steps or future):
+        raise click.UsageError("--until says how far to forecast, and so do --steps and --future. Give one.")
+    if time_to is not None and (above is not None or below is not None):
+        raise click.UsageError("--time-to takes the place of --above and --below. Give one.")
+    if report and (report == "-" or os.path.isdir(report)):
+        raise ValueError("--report needs the name of a file.")
+    days = None if holidays is None else read_holidays(holidays, reading)
     if source and not state and is_archive(source):
         source, state = None, source
     if not source and not state:
@@ -79,33 +130,46 @@ def forecast(
     progress = State.read(state) if state else State()
     configure(progress, engine, settings, state)
     if source:
-        if not (request.inputs or future or state):
+        if not (request.inputs or state or (future and _has_inputs(future, reading, request))):
             request = replace(request, no_inputs=True)
         with closing(Tally(sys.stderr.isatty())) as tally, Runner(progress, None, tally, {}) as runner:
             Feeder(runner, request, reading, overlap).feed(source)
         click.echo(tally.summary(progress), err=True)
     if not any(sensor.model.scores().rows for sensor in progress.models.sensors.values()):
         raise ValueError("No reading has been learned, so there is nothing to forecast from.")
-    inputs = _future_inputs(future, reading.adding(progress.missing), progress) if future else {}
+    columns, sensors = progress.columns, progress.models.sensors
+    futures = read_future(future, reading.adding(progress.missing), columns) if future else {None: Future()}
+    for key in futures.keys() - {None, *sensors}:
+        raise ValueError(f"{future} has rows for {key!r}, for which there is no model. Remove them.")
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
-    parts = [
-        forecast_columns(progress.columns, key, progress.models.sensors[key], steps, inputs.get(key), levels)
-        for key in progress.models.sensors
-        if not future or key in inputs
-    ]
+    last, parts, fans = until and read_until(until, columns), [], []
+    for key in (key for key in sensors if key in futures or None in futures):
+        model = (sensor := sensors[key]).model
+        model.use_calendar(days, columns and columns.time_zone)
+        count = len(model.forecast(until=last).time) if until else steps
+        ahead, X = question(columns, sensor, count, futures[key if key in futures else None])
+        if time_to is None:
+            parts.append(forecast_columns(columns, key, sensor, ahead, X, levels, quantile))
+            watched = {level: model.time_to(level, ahead, X, way) for way, level in levels.items()} if report else {}
+        else:
+            watched = {time_to: (passage := model.time_to(time_to, ahead if count or future else None, X))}
+            parts.append(time_to_columns(columns, key, time_to, passage))
+            if not (count or future):  # draw up to the band's end, or else as far as it looked
+                ahead = int(np.fmin(parts[-1]["latest_steps"][0], passage.steps[-1]))
+        if report and len(fans) < MOST_FANS:
+            notes = {
+                level: time_to_sentence(time_to_columns(None, None, level, found)) for level, found in watched.items()
+            }
+            fans.append(Fan(key, *model.recent_readings(), model.forecast(ahead, X), notes))
     write_table(out, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+    if report:
+        write_fans(report, (columns and columns.target) or "Forecast", fans, len(parts))
 
 
-def _future_inputs(path: str, reading: ReadOptions, state: State) -> dict[str | None, dict[str, np.ndarray]]:
-    """Each key's inputs, by name."""
-    table = read_table(path, reading, state.columns.inputs if state.columns else ())
-    names = state.columns.inputs if state.columns else [name for name in table.names if table.kind(name) == "number"]
-    if not names:
-        raise ValueError("The model has no inputs, so --future has nothing to give it. Use --steps.")
-    values = {name: table.numbers(name) for name in names}
-    if not (state.columns and state.columns.key):
-        return {None: values}
-    keys = np.array(table.texts(state.columns.key), object)
-    for key in set(keys) - set(state.models.sensors):
-        raise ValueError(f"{path} has rows for {key!r}, for which there is no model. Remove them.")
-    return {key: {name: column[keys == key] for name, column in values.items()} for key in set(keys)}
+def _has_inputs(path: str, reading: ReadOptions, request: Request) -> bool:
+    """Whether a table of the future has other columns than the time, the key and the target."""
+    if path == "-":  # it can be read only once
+        return True
+    with open_table(path, reading) as table:
+        names = [*split_list(request.time or "", table.names), *filter(None, (request.key, request.target))]
+        return bool(set(range(len(table.names))) - {column for name in names for column in table.matches(name)})

@@ -130,7 +130,12 @@ def tabulated(draws: Array) -> Array:
     """Return the quantiles at `LEVELS` of ``(draws, rows)``. Past the last draws, they go on as a normal's."""
     edge = 0.5 / len(draws)
     beyond = SCORES - np.clip(SCORES, NormalDist().inv_cdf(edge), NormalDist().inv_cdf(1 - edge))
-    table = np.quantile(draws, LEVELS, axis=0, method="hazen").T
+    ranks, ordered = (
+        np.clip(LEVELS * len(draws) - 0.5, 0, len(draws) - 1),
+        np.sort(draws.T),
+    )  # `np.quantile` is far slower
+    below, above = ordered[:, ranks.astype(int)], ordered[:, np.ceil(ranks).astype(int)]
+    table = below + ranks % 1 * (above - below)
     sides = np.where(SCORES < 0, table[:, [MEDIAN]] - table[:, :1], table[:, -1:] - table[:, [MEDIAN]])
     return table + beyond * sides / max(NormalDist().inv_cdf(1 - edge), 1.0)
 

@@ -30,6 +30,10 @@ class Likelihood(ABC):
         """Return values on the modelled scale, such as samples, in the target's units."""
         return latent
 
+    def as_read(self, latent: Any, t: Any) -> Any:
+        """Return readings that were learned at rising times `t` as they were given."""
+        return self.inverse(latent)
+
     @abstractmethod
     def to_observed(self, latent: Prediction) -> Prediction:
         """Return a Student-t prediction on the modelled scale as a prediction of the readings."""

@@ -102,13 +102,13 @@ class Cumulative(Likelihood):
     carried
         For rows being learned: what each adds to the offset.
     resets
-        The times of the latest resets.
+        The latest resets: the time of each, and the offset before it.
     """
 
     reading: Any = -inf
     offset: Any = 0.0
     carried: Any = 0.0
-    resets: tuple[float, ...] = ()
+    resets: tuple[tuple[float, float], ...] = ()
 
     def through(self, y: Any, t: Any, inputs: int) -> tuple[Likelihood, Likelihood | None]:
         readings = np.append(self.reading, y)
@@ -117,7 +117,9 @@ class Cumulative(Likelihood):
         is_reset = (readings[1:] < _RESET * readings[:-1]) & (readings[:-1] > 0)
         carried = np.where(is_reset, readings[:-1], 0.0)
         offsets = np.cumsum(np.append(self.offset, carried))
-        resets = (*self.resets, *np.ravel(t)[is_reset].tolist())[-_RESETS_KEPT:]
+        resets = (*self.resets, *zip(np.ravel(t)[is_reset].tolist(), offsets[:-1][is_reset].tolist(), strict=True))[
+            -_RESETS_KEPT:
+        ]
         before = readings[:-1], offsets[:-1], carried
         during = Cumulative(*(before if np.ndim(y) else (part.item() for part in before)))
         return during, Cumulative(float(readings[-1]), float(offsets[-1]), 0.0, resets)
@@ -128,6 +130,12 @@ class Cumulative(Likelihood):
 
     def inverse(self, latent: Any) -> Any:
         return latent - self.offset
+
+    def as_read(self, latent: Any, t: Any) -> Any:
+        """Those from before the resets that are kept are NaN."""
+        times, offsets = np.array([*self.resets, (inf, self.offset)]).T
+        readings = latent - offsets[np.searchsorted(times, t, "right")]
+        return np.where(readings < 0, nan, readings)
 
     def to_observed(self, latent: Prediction) -> Prediction:
         return censored(

@@ -166,10 +166,15 @@ def read_stream(path: str, options: ReadOptions, request: Request) -> tuple[Colu
     """Read all of a file, with columns chosen as for a run. A bad row is an error."""
     with open_table(path, options, request.names()) as table:
         columns = Columns.choose(table, request)
-        batches = []
-        for batch, rejected in BatchReader(table, columns).oldest_first():
-            refuse_rejected(table.source, rejected)
-            batches += [batch] if len(batch) else []
+        return columns, read_whole(table, columns)
+
+
+def read_whole(table: Table, columns: Columns) -> Batch:
+    """Read these columns of all of a table. A bad row is an error."""
+    batches = []
+    for batch, rejected in BatchReader(table, columns).oldest_first():
+        refuse_rejected(table.source, rejected)
+        batches += [batch] if len(batch) else []
     if not batches:
         raise TableError(f"{table.source} has no rows of data.")
-    return columns, Batch.joined(batches)
+    return Batch.joined(batches)

@@ -8,13 +8,15 @@ import numpy as np
 # The evenly spaced past
 SLOTS, FEWEST_SLOTS = 2048, 16  # as many as a model remembers; fewer leave nothing to backtest
 ON_TIME, ON_TIME_SHARE = 0.3, 0.8  # of a step: a time this near a slot is on it; irregular times miss more often
-OBSERVED_SHARE, SHORT_GAP = 0.5, 3  # emptier series are the filter's job; longer gaps are filled from the season
+OBSERVED_SHARE = 0.5  # of the slots: emptier series are the filter's job
 HELD_SHARE = 0.005  # while the filter holds back fewer readings, they are spikes, and else part of the series
 EXTREME_SHARE, EXTREME_MARGIN = 0.005, 1.0  # so rare a reading counts only up to one more range beyond the others
 BREAK = 0.5  # of the range on either side: a wider gap between earlier and later readings is a new regime
 LEAST_POWER = 0.5  # lower powers were no better, and lengthen the upper tail
 
 # Seasons
+YOUNG_CYCLES, YOUNG_POWER = 4, 4.0  # with fewer cycles than this, repeating them is weighed by a power of the bands
+MULTIPLE_SLIP = 0.01  # by which a long season may miss a whole number of short ones, as a year does its weeks
 WEAK_SEASON = 0.04  # of the variance about the level: a weaker season adds more noise than it removes; measured
 PHASE_SLIP = 0.005  # of a cycle, by which a whole number of steps may miss the period
 RIVAL_GAIN = 0.8  # a season found by the filter replaces the calendar's if it leaves this share of the variance
@@ -41,6 +43,7 @@ TAIL_DOF, SHAPE_PRIOR = 5.0, 3.0  # the Student-t that errors are taken to follo
 WEAR_ROWS, WEAR_BLOCKS, WEAR_SEASONS = 30, 32, 12  # the fewest readings, the most blocks, the fewest blocks of seasons
 WEAR_RATE, WEAR_RATE_WIDTH = 3.0, 0.5  # log-normal: wear shows once it has grown some twenty-fold
 WEAR_POWERS = {2.0: 0.15, 1e6: 1.5}  # and their prior weights: cracks and fouling mostly feed on themselves
+STRAIGHT_WALK, WEAR_CYCLES = 3, 8  # the most wander of a straight line that is clean; the cycles that give its season
 WEAR_DOUBT = 0.1  # a lower probability is left out
 WEAR_RISE, WEAR_E_FOLDS, WEAR_DRAWS = 4.0, 3.0, 512  # the prior's spread of the whole rise, in the blocks' own
 # The variance of a random walk and of its integral over the whole age; and the prior weight beside them of no trend,
@@ -69,4 +72,5 @@ RESETS_KEPT = 28  # the cycles that tell what a meter will read after its next r
 
 # Holidays
 NORMAL_WEEKS = 3  # on either side, which tell what the day would have been
-HOLIDAY_PRIOR, HOLIDAY_DOUBT = 0.3, 0.3  # days that a guess is worth, and its error as a share of the effect
+HOLIDAY_PRIORS = 0.5, 0.2  # the days that a guess at the likeness is worth, and one at the offset
+HOLIDAY_DOUBT = 0.3  # the error of an effect that has not been seen, as a share of it

@@ -79,8 +79,10 @@ class Effects(NamedTuple):
 
 def _fit(A: Array, departures: Array, guess: Array, per_day: int) -> Array:
     """Return the likeness and the offset, drawn towards a `guess`. The columns of `A` are about 1 in size."""
-    ridge = tuned.HOLIDAY_PRIOR * per_day * np.eye(2)
-    return guess + np.linalg.solve(A.T @ A + ridge, A.T @ (departures - A @ guess))
+    misses, (likeness, offset) = departures - A @ guess, tuned.HOLIDAY_PRIORS
+    # A miss far beyond the rest day's own contrast is an offset, and says nothing of the likeness.
+    ridge = per_day * np.diag([likeness * max(misses @ misses / max(len(misses), 1), 1.0), offset])
+    return guess + np.linalg.solve(A.T @ A + ridge, A.T @ misses)
 
 
 def holiday_effects(series: Series, holidays: Holidays, t: Array, leads: Array, per_day: int, per_week: int) -> Effects:

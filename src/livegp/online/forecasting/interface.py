@@ -1,6 +1,7 @@
 """The questions about the future that every streaming model answers."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from math import nan
 from typing import Any, NamedTuple, Self
 
@@ -37,7 +38,7 @@ class _Future(NamedTuple):
 
 
 class Forecasting(Locked, ABC):
-    """The forecasting half of `StreamingModel`. It reads the model, and changes nothing."""
+    """The forecasting half of `StreamingModel`. Its questions change nothing."""
 
     random_state: int
     _inputs: Inputs | None
@@ -65,6 +66,21 @@ class Forecasting(Locked, ABC):
         """Return what the engine remembers, or None if its own predictions are to stand as they are."""
         return None
 
+    def use_calendar(self, holidays: Any = None, time_zone: str | None = None) -> None:
+        """Give forecasts these holidays or this time zone from now on. The arguments are those of `StreamGP`."""
+        before = self._forecast_options
+        given = ForecastOptions.read(before.infers_shape, holidays, time_zone)
+        if holidays is not None and (self._clock.dated is False or type(self)._past is Forecasting._past):
+            raise ValueError("holidays need a StreamGP whose times are dates. Leave them out.")
+        kept = before.holidays if holidays is None else given.holidays
+        self._forecast_options = replace(given, holidays=kept, time_zone=given.time_zone or before.time_zone)
+
+    def recent_readings(self) -> tuple[Any, Array]:
+        """Return the times and values of the latest 2,048 readings, which a forecast goes by. `EnKFGP` has none."""
+        t, y = self._outlook().readings
+        y = y if self._likelihood is None else self._likelihood.as_read(y, t)
+        return self._clock.show(t[~np.isnan(y)]), y[~np.isnan(y)]
+
     def _outlook(self) -> Outlook:
         past = None if self._clock.latest is None else self._past()
         return Outlook(past, self._clock, self._likelihood, self._forecast_options, self.random_state)
@@ -77,12 +93,11 @@ class Forecasting(Locked, ABC):
         rows = order[first : first + _MOST_REFINED]
         if not len(rows):
             return self._observed(latent)
-
-        def mean_at(times: Array) -> Array:
-            return self._predict(np.empty((len(times), 0)), times)["mean"]
-
-        if (refined := (outlook or self._outlook()).refined(latent[rows], t[rows], mean_at)) is None:
+        is_all = len(rows) == len(t) and bool((rows[1:] > rows[:-1]).all())
+        if (refined := (outlook or self._outlook()).refined(latent if is_all else latent[rows], t[rows])) is None:
             return self._observed(latent)
+        if is_all:
+            return refined
         if len(rest := np.append(order[:first], order[first + _MOST_REFINED :])):
             refined = Prediction.join([refined, self._observed(latent[rest])])
         return refined[np.argsort(np.append(rows, rest))]

@@ -5,7 +5,6 @@ The forecast is a table of quantiles, which passes through these steps, each onl
     filter → blend with the stacked forecasters → holidays → wear → meter → bounds and whole numbers
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,7 +25,7 @@ from livegp.online.forecasting import series as past_series
 from livegp.online.forecasting.calendars import Calendar, Zoned, local_times, read_calendar
 from livegp.online.forecasting.holidays import Holidays, holiday_effects, read_holidays
 from livegp.online.forecasting.meters import Meter
-from livegp.online.forecasting.periods import choose_periods
+from livegp.online.forecasting.periods import choose_periods, repeated_cycles
 from livegp.online.forecasting.series import Series
 from livegp.online.forecasting.shapes import Support, infer_support, meter_resets
 from livegp.online.forecasting.wear import Wear, find_wear
@@ -35,6 +34,8 @@ if TYPE_CHECKING:
     from livegp.online.forecasting.stacking import Stacked
 
 _KNOTS = 256  # the most times at which wear is drawn
+_TINY = 1e-9  # of the readings' range: an error or a band that counts as none
+_ROUNDING = 1e-4  # of a step or a second, by which a time may miss a slot and still be that slot's
 _BAND = [MEDIAN - 5, MEDIAN + 5]  # the quantiles that hold about 80%
 
 
@@ -76,6 +77,12 @@ class Past(NamedTuple):
     is_free: bool
 
 
+def _wider(table: Array, other: Array, scale: float) -> Array:
+    """Return the width of each row's band over that of the `other` table's."""
+    widths = (each[:, _BAND[1]] - each[:, _BAND[0]] + _TINY * scale for each in (table, other))
+    return np.divide(*widths)
+
+
 def _stack_shares(errors: Array, found: "Stacked", wider: Array, reach: Array) -> Array:
     """Return the stack's weight beside the filter at each lead, whose `reach` is a share of the series.
 
@@ -103,6 +110,7 @@ class Outlook:
             rows = rows[np.argsort(rows[:, TIME], kind="stable")]
         self._t, self._y, self._errors = rows[:, TIME], rows[:, Y], rows[:, ERROR]
         self._held, self._recent = rows[:, HELD] > 0, slice(-tuned.SLOTS, None)
+        self.readings = self._t[self._recent], self._y[self._recent]
         self._is_free = past is not None and past.is_free and len(rows) > 0
 
     @cached_property
@@ -128,14 +136,16 @@ class Outlook:
 
     def steps_until(self, time: float) -> int:
         """Return how many steps there are up to and including `time`."""
-        return int(np.floor(self.calendar.slots(np.array([time]))[0] + 1e-6) - self._now())
+        nearest = np.rint(self.calendar.slots(np.array([time])))
+        is_later = self.calendar.times(nearest) - time > min(self._step, 1.0) * _ROUNDING
+        return int((nearest - is_later)[0] - self._now())
 
     @cached_property
     def meter(self) -> Meter | None:
         """The running total, if the target is a meter's reading."""
-        t, y, stated = self._t[self._recent], self._y[self._recent], self._likelihood
+        (t, y), stated = self.readings, self._likelihood
         if isinstance(stated, Cumulative) and len(y):
-            return Meter(t, y, stated.reading, np.array(stated.resets))
+            return Meter(t, y, stated.reading, np.array([time for time, _ in stated.resets]))
         if not (self._options.infers_shape and self._is_free) or (resets := meter_resets(y)) is None:
             return None
         offsets = np.zeros(len(y))
@@ -169,23 +179,26 @@ class Outlook:
         if self.meter is None and 0 < (held := self._held[self._recent]).mean() < tuned.HELD_SHARE:
             doubted = np.logical_and.accumulate(held[::-1])[::-1]
             y[doubted] -= self._errors[self._recent][doubted]
-        return past_series.on_slots(self._t[self._recent], y, self.calendar) if len(y) else None
+        return past_series.on_slots(self._t[self._recent], y, self.calendar)
 
-    def _blended(self, table: Array, series: Series, leads: Array) -> Array:
-        """Return the filter's quantiles, averaged with those of the stacked forecasters."""
+    def _blended(self, table: Array, series: Series, leads: Array, alone: Array) -> Array:
+        """Return the filter's quantiles, averaged with those of the stack, which some leads take `alone`."""
         from livegp.online.forecasting.stacking import stacked
 
         assert self._past is not None
         series = past_series.present_regime(series)
-        y, observed = past_series.without_wild_values(series.values), series.rows >= 0
-        if observed.sum() < tuned.FEWEST_SLOTS or not np.ptp(y):
+        if (observed := series.rows >= 0).sum() < tuned.FEWEST_SLOTS or not np.ptp(series.values):
             return table
+        y = past_series.without_wild_values(series.values)
         steps, dated = self.calendar.steps, self._clock.dated and self._past.seeks_seasons
         usual = [steps(length) for length in (DAY, 7 * DAY, YEAR)] if dated else []
         probe = y if self.meter is None else np.diff(y, prepend=y[0])
         periods = choose_periods(probe / np.ptp(y), [steps(season) for season in self._past.seasons], usual)
-        if not observed.all():
+        if periods.short and not observed.all():
             y = past_series.filled_by_season(y, observed, periods.long or periods.short)
+        if len(y) < tuned.YOUNG_CYCLES * periods.short and not self._is_unrolled:
+            theirs = repeated_cycles(y, periods.short, leads)
+            table = table + (theirs - table) / (1 + _wider(theirs, table, np.ptp(y))[:, None] ** tuned.YOUNG_POWER)
         power = 1.0
         if self.support.low >= 0 and self.meter is None and (self._likelihood is None or self._likelihood.is_linear):
             power = past_series.stabilizing_power(y := np.maximum(y, 0.0), periods.short or 1)
@@ -204,14 +217,14 @@ class Outlook:
 
         targets = found.origins + 1
         stack_errors = y[targets] - restored((x[targets] - center) / spread - found.errors)
-        errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + (tiny := 1e-9 * np.ptp(y))
-        wider = (np.diff(table[:, _BAND]) + tiny) / (np.diff(theirs[:, _BAND]) + tiny)
-        return table + _stack_shares(errors, found, wider[:, 0], leads / len(y))[:, None] * (theirs - table)
+        errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + _TINY * np.ptp(y)
+        shares = _stack_shares(errors, found, _wider(table, theirs, np.ptp(y)), leads / len(y))
+        return table + np.where(alone & (found.support > 0), 1.0, shares)[:, None] * (theirs - table)
 
     def _from_series(self, table: Array, t: Array) -> Array:
         """Return the table after the steps that need the past slot by slot."""
         holidays, steps = self._options.holidays if self._clock.dated else None, self.calendar.steps
-        if not (self._is_free or holidays) or (series := self._series()) is None:
+        if not (len(self._y) and (self._is_free or holidays)) or (series := self._series()) is None:
             return table
         leads = self.calendar.slots(t) - series.last
         whole = np.rint(leads)
@@ -226,46 +239,35 @@ class Outlook:
                 series, holidays, local_times(times, self._options.time_zone), leads, per_day, per_week
             )
             series = effects.series
+        # The filter has learned past holidays as they were, so it would count part of their effect again.
+        is_holiday = np.zeros(len(leads), bool) if effects is None else effects.shift != 0
         near = leads < (len(series.values) if not self._is_unrolled else tuned.SLOTS)
         if self._is_free and near.any():
-            table[rows[near]] = self._blended(table[rows[near]], series, leads[near])
+            table[rows[near]] = self._blended(table[rows[near]], series, leads[near], is_holiday[near])
         if effects is not None and self.meter is None:
             table[rows] = summed(table[rows], effects.shift[:, None] + effects.doubt[:, None] * SCORES)
         return table
 
-    def wear_shares(self, t: Array) -> Array:
+    def _wear_shares(self, wear: Wear, t: Array) -> Array:
         """Return the weight of wear at future times. Within one block, the latest readings say more than a trend."""
-        return (
-            np.zeros(len(t))
-            if self.wear is None
-            else self.wear.probability * np.clip((t - self.wear.now) / self.wear.block, 0, 1)
-        )
+        shares = wear.probability * np.clip((t - wear.now) / wear.block, 0, 1)
+        return np.maximum(shares - tuned.WEAR_DOUBT, 0) / (1 - tuned.WEAR_DOUBT)
 
-    def _with_wear(self, wear: Wear, table: Array, t: Array, predict: Callable[[Array], Array]) -> Array:
-        """Return the mixture of the table and of wear. Beside a season, wear takes the place of the trend's slope."""
-        assert self._past is not None
+    def _with_wear(self, wear: Wear, table: Array, t: Array) -> Array:
         knots, rng = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)]), np.random.default_rng(self._seed)
-        draws = wear.trends(knots, rng)
-        if cycle := max(self._past.seasons, default=0.0):
-            slope = np.diff(predict(wear.now + cycle * np.array([1.0, 2.0]))) / cycle
-            draws -= wear.levels[:, None] + slope * (knots - wear.now)
-        else:
-            draws += wear.noise * rng.standard_normal((len(draws), 1))
-        worn = np.column_stack([np.interp(t, knots, column) for column in tabulated(draws).T])
-        return mixed(table, summed(table, worn) if cycle else worn, self.wear_shares(t))
+        worn = summed(tabulated(wear.trends(knots, rng)), wear.noise * SCORES[None])
+        worn = np.column_stack([np.interp(t, knots, column) for column in worn.T]) + wear.season(t)[:, None]
+        return mixed(table, worn, self._wear_shares(wear, t))
 
-    def refined(self, latent: Prediction, t: Array, predict: Callable[[Array], Array]) -> Prediction | None:
-        """Return the forecast at rising future times, or None if the filter's `latent` prediction needs no more.
-
-        `predict` gives the filter's mean at other times.
-        """
+    def refined(self, latent: Prediction, t: Array) -> Prediction | None:
+        """Return the forecast at rising future times, or None if the filter's `latent` prediction needs no more."""
         if self._past is None or not (
             self._is_free or self._options.holidays or self.meter or self.support != Support()
         ):
             return None
         table = self._from_series(student_table(latent), t)
-        if self.wear is not None:
-            table = self._with_wear(self.wear, table, t, predict)
+        if self.wear is not None and self._wear_shares(self.wear, t[-1:]).any():
+            table = self._with_wear(self.wear, table, t)
         low, high, whole = self.support
         if self.meter is not None:
             due = self.meter.latest_resets(t, self._step, bool(self._clock.dated))
@@ -276,20 +278,14 @@ class Outlook:
 
     def covariance(self, K: Array, t: Array) -> Array:
         """Return the filter's covariance `K` of readings at rising times, with what wear adds to it."""
-        if self.wear is None:
+        if (wear := self.wear) is None:
             return K
-        draws = self.wear.trends(t, np.random.default_rng(self._seed))
-        # Scaled as the quantiles are, since a few steep draws would rule a plain covariance.
-        scores = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
-        scores *= (
-            np.sqrt(12) * np.diff(tabulated(draws)[:, _BAND]).T / np.diff(SCORES[_BAND]) * np.sqrt(self.wear_shares(t))
-        )
-        rest = np.sqrt(1 - self.wear_shares(t))
-        return (
-            rest[:, None] * K * rest
-            + scores.T @ scores / len(draws)
-            + np.diag(self.wear.noise**2 * self.wear_shares(t))
-        )
+        draws, shares = wear.trends(t, np.random.default_rng(self._seed)), self._wear_shares(wear, t)
+        # Ranks, scaled as the quantiles are, since a few steep draws would rule a plain covariance.
+        ranks = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
+        ranks *= np.sqrt(12 * shares) * np.diff(tabulated(draws)[:, _BAND]).T / np.diff(SCORES[_BAND])
+        rest = np.sqrt(1 - shares)
+        return rest[:, None] * K * rest + ranks.T @ ranks / len(draws) + np.diag(wear.noise**2 * shares)
 
     def rising(self, draws: Array, t: Array) -> Array:
         """Return sampled paths, of which those of a meter never fall between its resets."""

@@ -1,4 +1,4 @@
-"""Choose the whole numbers of steps that the simple forecasters take for seasons."""
+"""Choose the seasons of the simple forecasters, in whole steps, and forecast the first cycles."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
+from livegp.core.quantiles import student_table
 from livegp.online.forecasting import constants as tuned
 
 
@@ -54,6 +56,16 @@ def choose_periods(x: Array, found: Sequence[float], calendar: Sequence[float]) 
             short = period
     if not short:
         return Periods()
-    longer = [p for p in usual if p > short] + [p for p in own if p > short and not p % short]
-    long = round(longer[0] / short) * short if longer else 0
+    multiples = ((p, round(p / short) * short) for p in (*usual, *own) if p > short)
+    long = next((whole for period, whole in multiples if abs(whole - period) <= tuned.MULTIPLE_SLIP * period), 0)
     return Periods(short, long if short < long <= len(x) // 2 else 0, 1 - left[short])
+
+
+def repeated_cycles(y: Array, period: int, leads: Array) -> Array:
+    """Return the quantiles of a series that repeats its mean cycle on a straight line. Two cycles are enough."""
+    changes, n = y[period:] - y[:-period], len(y)
+    slope, phases, ahead = changes.mean() / period, np.arange(n) % period, n - 1 + leads
+    cycle = np.bincount(phases, y - slope * np.arange(n)) / np.bincount(phases)
+    cycles_ahead = np.ceil(leads / period)
+    std = changes.std(ddof=1) * np.sqrt(cycles_ahead * (1 + cycles_ahead / len(changes)))
+    return student_table(Prediction(cycle[ahead % period] + slope * ahead, std, std, tuned.TAIL_DOF))

@@ -7,6 +7,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.online.forecasting import constants as tuned
 from livegp.online.forecasting.calendars import Calendar
+from livegp.online.forecasting.periods import trailing_mean
 
 
 class Series(NamedTuple):
@@ -62,7 +63,7 @@ def present_regime(series: Series) -> Series:
 def without_wild_values(x: Array) -> Array:
     """Pull in the few values that lie very far beyond all others."""
     rare = max(int(tuned.EXTREME_SHARE * len(x)), 1)
-    low, high = np.partition(x, [rare, -1 - rare])[[rare, -1 - rare]]
+    low, high = np.sort(x)[[rare, -1 - rare]]
     return (
         np.clip(x, low - tuned.EXTREME_MARGIN * (high - low), high + tuned.EXTREME_MARGIN * (high - low))
         if high > low
@@ -71,14 +72,14 @@ def without_wild_values(x: Array) -> Array:
 
 
 def filled_by_season(x: Array, observed: Array, period: int) -> Array:
-    """Fill gaps from the same phase of the cycle before, moved to meet the readings on either side."""
-    gaps, known = np.flatnonzero(~observed[period:]) + period, np.flatnonzero(observed[period:]) + period
-    if not (period and len(gaps) and len(known)):
-        return x
-    x, change = x.copy(), np.interp(gaps, known, x[known] - x[known - period])
-    for part in np.split(np.arange(len(gaps)), np.flatnonzero(np.diff(gaps // period)) + 1):
-        x[gaps[part]] = x[gaps[part] - period] + change[part] * observed[gaps[part] - period]
-    return x
+    """Fill gaps with the mean cycle, moved to meet the readings on either side."""
+    known = np.flatnonzero(observed)
+    counts = np.bincount(known % period, minlength=period)
+    phases = np.flatnonzero(counts)
+    level = trailing_mean(x, period)
+    means = np.bincount(known % period, (x - level)[known])[phases] / counts[phases]
+    cycle = np.interp(np.arange(len(x)), phases, means, period=period)
+    return cycle + np.interp(np.arange(len(x)), known, (x - cycle)[known])
 
 
 def stabilizing_power(y: Array, period: int) -> float:

@@ -24,6 +24,8 @@ _POWERS = np.append(1.0, np.repeat(list(tuned.WEAR_POWERS), len(_SPREAD)))
 _RATE_PRIOR = np.outer(list(tuned.WEAR_POWERS.values()), np.exp(-(_SPREAD**2) / 2) / np.exp(-(_SPREAD**2) / 2).sum())
 _WALKS, _BENDS, _LEVEL, _STRAIGHT, _WEARING = np.array(tuned.WANDERS).T
 _PRIOR = np.column_stack([_LEVEL, _STRAIGHT, np.outer(_WEARING, _RATE_PRIOR)])  # by wander: no trend, then each rate
+# A straight line counts too where it hardly wanders, as the filter's own trend would level off.
+_IS_WEAR = (_POWERS > 1) | ((_WALKS <= tuned.STRAIGHT_WALK) & (_BENDS == 0))[:, None]
 
 
 def _growth(curves: Array, u: Array) -> Array:
@@ -34,60 +36,64 @@ def _growth(curves: Array, u: Array) -> Array:
     return np.expm1(p * logs) / c + np.exp((p - 1) * logs) * (u - capped / c)
 
 
-class Wear(NamedTuple):
-    """The probability that the trend is speeding up, and draws of its course if so.
+class Draws(NamedTuple):
+    """Draws of the trend: `a` with the wander so far, `b`, the curve's place, and the walk's variance per span."""
 
-    Attributes
-    ----------
-    levels, slopes, curves, walks
-        For each draw: `a` with the wander so far, `b`, its curve on the grid, and the walk's variance over a span.
-    noise
-        The standard deviation of readings about the trend.
-    """
-
-    probability: float
-    now: float
-    span: float
-    block: float
     levels: Array
     slopes: Array
     curves: Array
     walks: Array
-    noise: float
+
+
+class Wear(NamedTuple):
+    """The probability that the trend is clean and goes on or speeds up, and its course if so.
+
+    Attributes
+    ----------
+    now, span, block, cycle
+        The latest time; and the lengths of the past, of a block and of the season, or 0.
+    times, departures
+        The latest readings' times, and how far each lay from the trend.
+    """
+
+    probability: float
+    draws: Draws
+    now: float
+    span: float
+    block: float
+    cycle: float
+    times: Array
+    departures: Array
 
     def trends(self, t: Array, rng: np.random.Generator) -> Array:
         """Return ``(draws, times)`` for rising times."""
-        u = (t - self.now) / self.span
-        steps = rng.standard_normal((len(self.levels), len(t))) * np.sqrt(np.diff(np.maximum(u, 0), prepend=0.0))
-        growth = self.slopes[:, None] * _growth(self.curves, u)
-        return self.levels[:, None] + growth + np.sqrt(self.walks)[:, None] * steps.cumsum(axis=1)
+        (levels, slopes, curves, walks), u = self.draws, (t - self.now) / self.span
+        steps = rng.standard_normal((len(levels), len(t))) * np.sqrt(np.diff(np.maximum(u, 0), prepend=0.0))
+        growth = slopes[:, None] * _growth(np.arange(len(_RATES)), u)[curves]
+        return levels[:, None] + growth + np.sqrt(walks)[:, None] * steps.cumsum(axis=1)
+
+    def season(self, t: Array) -> Array:
+        """Return the mean departure at each time's phase, over the latest cycles."""
+        if not self.cycle:
+            return np.zeros(len(t))
+        latest = self.now - (self.now - t) % self.cycle
+        cycles = range(int(np.clip((self.now - self.times[0]) // self.cycle, 1, tuned.WEAR_CYCLES)))
+        return np.mean([np.interp(latest - k * self.cycle, self.times, self.departures) for k in cycles], axis=0)
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of readings about the trend and the season."""
+        return float(np.sqrt(np.mean(np.square(self.departures - self.season(self.times)))))
 
 
-def find_wear(t: Array, y: Array, season: float, seed: int) -> Wear | None:
-    """Weigh the readings at rising times `t` for wear, or return None if it is unlikely. Blocks hold whole seasons."""
-    if len(y) < tuned.WEAR_ROWS or not (span := t[-1] - t[0]):
-        return None
-    block = span / min(tuned.WEAR_BLOCKS, len(y) // 2)
-    if season:
-        block = np.ceil(block / season) * season
-    cells = np.minimum((t[-1] - t) / block + 1e-6, span / block - 1e-6).astype(int)
-    counts = np.bincount(cells)
-    used = np.flatnonzero(counts[: int(span / block + 1e-6)])[::-1]
-    counts, means, u = counts[used], np.bincount(cells, y)[used], np.bincount(cells, (t - t[-1]) / span)[used]
-    means, u = means / counts, u / counts
-    if len(used) < tuned.WEAR_SEASONS or not (size := means.std()):
-        return None
-    quarters = [part.mean() for part in np.array_split(means, 4)]
-    if min(quarters[:3]) <= quarters[3] <= max(quarters[:3]):  # most series leave here, at little cost
-        return None
-
+def _weigh(u: Array, means: Array, counts: Array, seed: int) -> tuple[float, Draws] | None:
+    """Return the probability of wear and draws of it, from the standardised `means` of so many readings."""
     early, late = np.minimum.outer(u, u) + 1, np.maximum.outer(u, u) + 1
     K = np.diag(counts.mean() / counts) + np.multiply.outer(_WALKS, early)
-    K += np.multiply.outer(_BENDS, early**2 * (3 * late - early) / 2)
+    L = np.linalg.cholesky(K + np.multiply.outer(_BENDS, early**2 * (3 * late - early) / 2))
     G = _growth(np.arange(len(_RATES)), u)
     ranges = np.ptp(G, axis=1)
-    L = np.linalg.cholesky(K)
-    W = np.linalg.solve(L, np.vstack([np.ones(len(u)), u + 1, (means - means[-1]) / size, G / ranges[:, None]]).T)
+    W = np.linalg.inv(L) @ np.vstack([np.ones(len(u)), u + 1, means, G / ranges[:, None]]).T
     # The offset has a flat prior, so project it out of the others: the walk's link to now, the means, and each growth.
     ones, precision = W[..., :1], np.square(W[..., :1]).sum(axis=1)
     offsets = (ones.mT @ W)[:, 0] / precision
@@ -102,14 +108,13 @@ def find_wear(t: Array, y: Array, season: float, seed: int) -> Wear | None:
     without = log_scale - (len(u) - 1) / 2 * np.log(mm / (len(u) - 2))
     log_evidence = np.where(_PRIOR > 0, np.hstack([without, log_evidence]), -np.inf)
     posterior = _PRIOR * np.exp(log_evidence - log_evidence.max())
-    probability = float(posterior[:, 2:].sum() / posterior.sum())
-    if probability < tuned.WEAR_DOUBT:
+    chances = np.cumsum(posterior[:, 1:] * _IS_WEAR) / posterior.sum()
+    if chances[-1] < tuned.WEAR_DOUBT:
         return None
 
-    rng, chances = np.random.default_rng(seed), np.cumsum(posterior[:, 2:])
     picks = np.searchsorted(chances, (np.arange(tuned.WEAR_DRAWS) + 0.5) / tuned.WEAR_DRAWS * chances[-1])
-    i, j = picks // (len(_RATES) - 1), picks % (len(_RATES) - 1) + 1
-    z, deviation = rng.standard_normal((2, len(picks))), np.sqrt(noise[i, j])
+    i, j = np.divmod(picks, len(_RATES))
+    z, deviation = np.random.default_rng(seed).standard_normal((2, len(picks))), np.sqrt(noise[i, j])
     rises = gm[i, j] / gg[i, j] + deviation * z[0] / np.sqrt(gg[i, j])
     # Krige the level now from what the growth leaves of the means.
     links = _WALKS[:, None] * (W[..., 1:2].mT @ W)[:, 0]
@@ -117,18 +122,37 @@ def find_wear(t: Array, y: Array, season: float, seed: int) -> Wear | None:
     kriged = links + unexplained[:, None] * offsets
     doubt = _WALKS * (1 - links[:, 1]) + unexplained**2 / precision[:, 0]
     levels = kriged[i, 2] - rises * kriged[i, 3 + j] + deviation * z[1] * np.sqrt(np.maximum(doubt[i], 0))
-    latest = cells < max(len(used) // 4, 2)
-    fitted = np.interp(
-        (t[latest] - t[-1]) / span, np.append(u, 0.0), np.append(means, means[-1] + size * levels.mean())
+    return min(float(chances[-1]), 1.0), Draws(levels, rises / ranges[j], j, noise[i, j] * _WALKS[i])
+
+
+def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
+    """Weigh the readings at rising times `t` for wear, or return None if it is unlikely. Blocks hold whole cycles."""
+    if len(y) < tuned.WEAR_ROWS or not (span := t[-1] - t[0]):
+        return None
+    block = span / min(tuned.WEAR_BLOCKS, len(y) // 2)
+    if cycle:
+        block = np.ceil(block / cycle) * cycle
+    cells = np.minimum((t[-1] - t) / block + 1e-6, span / block - 1e-6).astype(int)
+    counts, times = np.bincount(cells), (t - t[-1]) / span
+    used = np.flatnonzero(counts[: int(span / block + 1e-6)])[::-1]
+    means, u = (np.bincount(cells, values)[used] / counts[used] for values in (y, times))
+    if len(used) < tuned.WEAR_SEASONS or not (size := means.std()):
+        return None
+    *earlier, last = means[len(means) % 4 :].reshape(4, -1).sum(axis=1)
+    if min(earlier) <= last <= max(earlier):  # most series leave here, at little cost
+        return None
+    if (found := _weigh(u, (means - means[-1]) / size, counts[used], seed)) is None:
+        return None
+    probability, (levels, slopes, curves, walks) = found
+    draws, latest = (
+        Draws(means[-1] + size * levels, size * slopes, curves, size**2 * walks),
+        cells <= used[len(used) * 3 // 4],
     )
-    return Wear(
-        probability,
-        t[-1],
-        span,
-        block,
-        means[-1] + size * levels,
-        size * rises / ranges[j],
-        j,
-        (size * deviation) ** 2 * _WALKS[i],
-        float(np.sqrt(np.sum((y[latest] - fitted) ** 2) / max(latest.sum() - len(used) // 6, 1))),
+    # The mean trend, moved to pass through the blocks' means, as their wander is no noise.
+    grid = np.append(u, np.linspace(times[latest][0], 0, tuned.WEAR_BLOCKS))
+    trend = np.bincount(curves, draws.slopes, len(_RATES)) @ _growth(np.arange(len(_RATES)), grid) / len(curves)
+    fitted = np.interp(times[latest], grid[len(u) :], trend[len(u) :]) + np.interp(
+        times[latest], u, means - trend[: len(u)]
     )
+    wear = Wear(probability, draws, t[-1], span, block, cycle, t[latest], y[latest] - fitted)
+    return wear if np.ptp(means) > wear.noise else None  # else the noise's own shape matters more than the trend

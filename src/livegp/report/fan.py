@@ -1,0 +1,97 @@
+"""The page of a forecast: each series' latest readings, and a fan of what may follow. It holds no script."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from livegp.core.arrays import Array
+from livegp.core.prediction import Prediction
+from livegp.storage import atomic_write
+
+MOST_FANS = 50
+_WIDTH, _HEIGHT, _TICKS = 1000, 300, 5  # a chart draws at most one step for each unit of width
+_BANDS = {0.95: "#dcebfb", 0.8: "#b9d6f7", 0.5: "#8dbbf0"}
+_PAST_HORIZONS, _FEWEST_PAST = 3, 60  # readings shown before the forecast
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title} · livegp forecast</title>
+<style>
+body {{ margin: 20px auto; max-width: 1200px; color: #1d2733; font: 14px/1.45 system-ui, sans-serif; }}
+svg {{ width: 100%; font-size: 11px; }}
+</style>
+<h1>{title}</h1>
+<p>The latest readings, then the median forecast in its 50%, 80% and 95% bands.{more}</p>
+{sections}
+</html>
+"""
+
+
+class Fan(NamedTuple):
+    """One series: the times and values of its readings, its forecast, and a sentence on each level that is watched."""
+
+    key: str | None
+    times: np.ndarray
+    readings: Array
+    forecast: Prediction
+    levels: Mapping[float, str]
+
+
+def _chart(fan: Fan) -> str:
+    steps = len(fan.forecast.time)
+    forecast = fan.forecast[np.unique(np.linspace(0, steps - 1, _WIDTH // 2).astype(int))]
+    past = slice(-max(_PAST_HORIZONS * steps, _FEWEST_PAST), None)
+    times, readings, is_dated = fan.times[past], fan.readings[past], forecast.time.dtype.kind == "M"
+    bands = {colour: forecast.interval(level) for level, colour in _BANDS.items()}
+    values = np.concatenate([readings, *bands[_BANDS[0.95]], list(fan.levels)])
+    span, extent = np.append(times, forecast.time).astype(float)[[0, -1]], (values.min(), values.max())
+
+    def down(y: Array | float) -> Array:
+        return np.interp(y, extent, (_HEIGHT, 0))
+
+    def points(t: np.ndarray, y: Array) -> str:
+        across = np.interp(t.astype(float), span, (0, _WIDTH))
+        return " ".join(map("{:.1f},{:.1f}".format, across, down(y)))
+
+    marks = []
+    for colour, (low, high) in bands.items():
+        outline = points(np.append(forecast.time, forecast.time[::-1]), np.append(low, high[::-1]))
+        marks.append(f'<polygon points="{outline}" fill="{colour}" stroke="{colour}"/>')
+    for value, time in zip(np.linspace(*extent, _TICKS), np.linspace(*span, _TICKS), strict=True):
+        label = str(np.datetime64(int(time), "us"))[:16].replace("T", " ") if is_dated else f"{time:.6g}"
+        marks.append(f'<path d="M0 {down(value):.0f}H{_WIDTH}" stroke="#1d2733" opacity="0.1"/>')
+        marks.append(f'<text x="-8" y="{down(value) + 4:.0f}" text-anchor="end">{value:.5g}</text>')
+        marks.append(
+            f'<text x="{np.interp(time, span, (0, _WIDTH)):.0f}" y="{_HEIGHT + 18}" text-anchor="middle">{label}</text>'
+        )
+    marks += [
+        f'<path d="M0 {down(level):.0f}H{_WIDTH}" stroke="#d62839" stroke-dasharray="5"/>' for level in fan.levels
+    ]
+    marks.append(f'<polyline points="{points(times, readings)}" fill="none" stroke="#26313d"/>')
+    marks.append(
+        f'<polyline points="{points(forecast.time, forecast.median)}" fill="none" stroke="#1668c7" stroke-width="2"/>'
+    )
+    box = f"-70 -10 {_WIDTH + 130} {_HEIGHT + 34}"
+    return f'<svg viewBox="{box}" role="img" aria-label="The forecast">{"".join(marks)}</svg>'
+
+
+def write_fans(path: str, target: str, fans: Sequence[Fan], count: int) -> None:
+    """Write the page, atomically. The `fans` are the first of so many series."""
+    sections = (
+        f"<section><h2>{html.escape(fan.key or '')}</h2>{_chart(fan)}"
+        + "".join(f"<p>{html.escape(sentence)}</p>" for sentence in fan.levels.values())
+        + "</section>"
+        for fan in fans
+    )
+    page = _PAGE.format(
+        title=html.escape(target),
+        more=f" These are the first {len(fans)} of {count:,} series." * (len(fans) < count),
+        sections="\n".join(sections),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode())
