@@ -91,6 +91,7 @@ def test_keys_and_sideways_scrolling_move_the_view_and_a_reload_keeps_it(path, o
 def test_on_a_phone_a_tap_reads_a_pinch_zooms_and_a_swipe_moves(path, open_report):
     page = open_report(path, on_phone=True)
     (left, top), whole, (x, y, moment) = corner(page), drawn(page), highest_alarm(page)
+    assert page.inner_text("#readout").startswith("Tap")
     page.touchscreen.tap(left + x - 4, top + y + 4)
     assert drawn(page) == pytest.approx(whole, rel=1e-12)
     assert page.inner_text("#readout strong") == moment

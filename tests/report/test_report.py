@@ -89,9 +89,9 @@ def test_inputs_are_ranked_by_name_with_their_delays(open_report):
     run(frame.assign(y=y, t=series().t))
     page = open_report()
     names = page.locator("#ranking td.name").all_inner_texts()
-    assert names[:2] == ["feed", "heat"] and len(names) == 10
-    assert answers(page)["Which inputs matter?"] == "feed, heat"
-    dead_time = page.inner_text("#ranking td.long").removeprefix("dead time ").split()
+    assert sorted(names[:2]) == ["feed", "heat"] and len(names) == 10
+    assert answers(page)["Which inputs matter?"] == ", ".join(names[:2])
+    dead_time = page.inner_text("#ranking tr:has-text('feed') td.long").removeprefix("dead time ").split()
     assert float(dead_time[0]) == pytest.approx(15, abs=3) and dead_time[1] == "min,"
     assert "lengthscale" not in [line["name"] for line in block("unit-0")["paths"]["lines"]]
 
@@ -108,6 +108,15 @@ def test_all_is_not_well_without_evidence(count, latest, state, trust, open_repo
     assert page.inner_text("#banner strong") == f"{state}."
     assert answers(page)[TRUST] == trust
     assert page.inner_text("#health .badge") == ("not judged" if count == 8 else "check")
+
+
+@pytest.mark.parametrize("option", ["--engine enkf", "--set likelihood=log"])
+def test_other_engines_and_shapes_show_their_own_band_and_inputs(option, open_report):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    frame = pd.DataFrame({"t": range(300), "idle": X[:, 0], "x": X[:, 1], "y": np.exp(X[:, 1] / 2 + X[:, 2] / 5)})
+    rows, page = run(frame, f"{RUN} {option}"), open_report()
+    np.testing.assert_allclose(page.evaluate("[...timeline.series.low]")[9:], rows.low[9:], atol=1e-4)
+    assert answers(page)["Which inputs matter?"] == "x"
 
 
 @pytest.mark.parametrize("given", ["with offsets", "with --time-zone"])

@@ -142,7 +142,8 @@ class Overview:
         cell = rows["unit"].astype(int) * _STRIP_CELLS + (across * _STRIP_CELLS).clip(0, _STRIP_CELLS - 1).astype(int)
         read = is_reading(rows)
         terms = read, np.where(read, rows["y"], 0.0), rows["flags"] & EVENT
-        self._cells += [np.bincount(cell, term, self._cells.shape[1]) for term in terms]
+        for sums, term in zip(self._cells, terms, strict=True):
+            np.add.at(sums, cell, term.astype(float))
 
     def _strips(self) -> str:
         counts, sums, events = self._cells.reshape(3, -1, _STRIP_CELLS)[:, self.order]

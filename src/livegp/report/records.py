@@ -13,7 +13,7 @@ FAULT_CODE = 8  # a reading such as -999, which is no measurement
 _COMMON = [
     *((name, "<f8") for name in ("time", "y", "mean")),
     ("offset", "<i2"),  # of the row's time from UTC, in minutes
-    ("unit", "<u2"),  # the position of its key
+    ("unit", "<u4"),  # the position of its key
     ("flags", "u1"),
 ]
 # The 95% band reaches `below` and `above` the mean, in units of `std`.

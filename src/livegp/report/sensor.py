@@ -59,19 +59,17 @@ def write_report(path: str, subject: Subject, units: Units, history: Iterable[np
 
 def _inputs(track: Track) -> dict[str, Any]:
     """The inputs from the most relevant, each with its delays, in seconds for dates."""
-    model, names = track.model, list(track.inputs)
-    if not names or not hasattr(model, "relevance"):
-        return {"inputs": [{"name": name, "share": None, "delays": []} for name in names], "gainOverTime": None}
-    delays = model.delays() if hasattr(model, "delays") else {}
+    model = track.model
+    delays, gain = (model.delays(), model.gain_over_time()) if hasattr(model, "delays") else ({}, None)
     inputs = [
         {
-            "name": name if isinstance(name, str) else names[name],
+            "name": name if isinstance(name, str) else track.inputs[name],
             "share": float(share),
             "delays": [list(map(_length, delay)) for delay in delays.get(name, ())],
         }
         for name, share in model.relevance().items()
     ]
-    return {"inputs": inputs, "gainOverTime": float(model.gain_over_time())}
+    return {"inputs": inputs, "gainOverTime": gain}
 
 
 def _length(span: Any) -> float:

@@ -18,6 +18,7 @@ from livegp.storage import Saveable
 
 _MOST_WAITING = 50_000  # a month of rows by the minute, which is longer than any laboratory takes
 _PACE_ROWS = 64  # that give the usual interval
+_SNAPSHOT_ROWS = 8, 256  # between the first ones: alone, and in a fleet, where so many short calls would add up
 _MOST_SNAPSHOTS = 400  # a point for every few pixels of a chart
 
 
@@ -94,7 +95,7 @@ class Sensor(Saveable):
         parts, start = [], 0
         while start < len(y):
             # Snapshots thin out as rows add up: 32 for each doubling.
-            interval = max(8, 1 << max(0, self.rows.bit_length() - 6))
+            interval = max(_SNAPSHOT_ROWS[bool(columns.key)], 1 << max(0, self.rows.bit_length() - 6))
             end = min(len(y), start + interval - self.rows % interval) if keeps_paths else len(y)
             part = slice(start, end)
             inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]

@@ -8,7 +8,7 @@ function delaysInWords(delays) {
 function inputsAnswer({ inputs, gainOverTime }) {
   const question = "Which inputs matter?";
   if (!inputs.length) return [question, "Only time", "The model has no inputs. It predicts from the earlier readings."];
-  const first = inputs.filter(({ share }) => share >= 0.1).slice(0, 3);
+  const first = inputs.filter(({ share }) => share >= Math.max(0.01, inputs[0].share / 4)).slice(0, 3);
   if (!first.length) return [question, "None stands out", `The model has ${counted(inputs.length, "input")}.`];
   const shares = first.map(({ name, share }) => `${name} explains ${percent(share, 0)}`).join(", ");
   const gain = gainOverTime === null ? "" : ` ${gainInWords(gainOverTime)}`;
@@ -17,7 +17,7 @@ function inputsAnswer({ inputs, gainOverTime }) {
 }
 
 function gainInWords(gain) {
-  return gain < 0.02 ? "They add next to nothing to time alone." : `They cut the error of time alone by ${percent(gain, 0)}.`;
+  return gain < 0.02 ? "The inputs add next to nothing to time alone." : `The inputs cut the error of time alone by ${percent(gain, 0)}.`;
 }
 
 function showInputs({ inputs }) {
