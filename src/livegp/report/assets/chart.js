@@ -39,7 +39,8 @@ function logTicks(low, high, count) {
 function dateTicks(low, high, count) {
   const least = (high - low) / count;
   if (least > 14 * DAY) {
-    const months = [1, 2, 3, 6].find((n) => n * 30.5 * DAY >= least) ?? 12 * Math.max(1, roundStep(least / (365.25 * DAY)));
+    const months =
+      [1, 2, 3, 6].find((n) => n * 30.5 * DAY >= least) ?? 12 * Math.max(1, roundStep(least / (365.25 * DAY)));
     const month = (time) => new Date(time).getUTCFullYear() * 12 + new Date(time).getUTCMonth();
     return multiples(month(low) + 1, month(high), months)
       .map((n) => new Date(0).setUTCFullYear(0, n))
@@ -153,7 +154,7 @@ class Chart {
     const last = Math.min(time.length, search(time, this.range[1]) + 1);
     const pixel = last - first > 3 * this.width ? (this.range[1] - this.range[0]) / this.width : 0;
     const runs = [];
-    for (let row = first, before = -Infinity; row < last; ) {
+    for (let row = first, before = -Infinity; row < last;) {
       const start = time[row];
       let [least, greatest] = [Infinity, -Infinity];
       do {
@@ -177,7 +178,15 @@ class Chart {
   }
 
   curve(name, runs) {
-    for (const run of runs) this.line(name, run.flatMap(([t, low, high]) => [[t, low], [t, high]]), 1);
+    for (const run of runs)
+      this.line(
+        name,
+        run.flatMap(([t, low, high]) => [
+          [t, low],
+          [t, high],
+        ]),
+        1,
+      );
   }
 
   dots(name, runs) {

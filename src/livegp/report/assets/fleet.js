@@ -23,7 +23,9 @@ function trendLine(place) {
   const length = strips.length / report.columns.key.length;
   const cells = Array.from({ length }, (_, k) => strips.charCodeAt(place * length + k));
   const across = (k) => ((k + 0.5) * 144) / length;
-  const line = cells.map((cell, k) => (cell % 128 ? `${cells[k - 1] % 128 ? "L" : "M"}${across(k)} ${22 - (cell % 128) / 6.4}h0` : ""));
+  const line = cells.map((cell, k) =>
+    cell % 128 ? `${cells[k - 1] % 128 ? "L" : "M"}${across(k)} ${22 - (cell % 128) / 6.4}h0` : "",
+  );
   const marks = cells.map((cell, k) => (cell >= 128 ? `M${across(k)} 2v20` : ""));
   const paths = [svg("path", { class: "marks", d: marks.join("") }), svg("path", { d: line.join("") })];
   return svg("svg", { class: "strip", viewBox: "0 0 144 24", "aria-hidden": true }, ...paths);
@@ -39,7 +41,11 @@ function fleetColumns() {
     [report.keyName, "name", linkedName],
     ["Trend", "tight", ({ place }) => trendLine(place)],
     ["Why", "long", ({ reason }) => reason],
-    [report.isMachine ? "Score" : "Latest", "number", ({ latest }) => (report.isMachine ? short(latest, 3) : exact(latest))],
+    [
+      report.isMachine ? "Score" : "Latest",
+      "number",
+      ({ latest }) => (report.isMachine ? short(latest, 3) : exact(latest)),
+    ],
     ["Events", "number", ({ events }) => count(events)],
     ["Alarms", "number", ({ alarms }) => count(alarms)],
     ...(report.isMachine ? [] : scores),
@@ -66,10 +72,13 @@ function listUnits(length = PAGE_ROWS) {
 function listFleetEvents() {
   const { key, offset } = report.columns;
   const all = charted.flatMap((place) => report.events[place].map((event) => ({ ...event, place })));
-  const items = all.sort((a, b) => b.start - a.start).slice(0, FLEET_EVENTS).map((event) => {
-    const parts = [strong(key[event.place]), " ", ...eventParts(event, moment(event.start, offset[event.place]))];
-    return element("li", {}, element("a", { href: linkTo(event.place, { event: event.start }) }, ...parts));
-  });
+  const items = all
+    .sort((a, b) => b.start - a.start)
+    .slice(0, FLEET_EVENTS)
+    .map((event) => {
+      const parts = [strong(key[event.place]), " ", ...eventParts(event, moment(event.start, offset[event.place]))];
+      return element("li", {}, element("a", { href: linkTo(event.place, { event: event.start }) }, ...parts));
+    });
   byId("fleet-events").replaceChildren(...(items.length ? items : [element("li", {}, "None.")]));
   byId("fleet-scope").textContent = areAllCharted ? "" : `of the worst ${charted.length}`;
 }

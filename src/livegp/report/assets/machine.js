@@ -26,7 +26,10 @@ class MachineView {
     const question = "Which sensor is worst?";
     if (!this.event) return [question, "None", "No sensor has had a part in an alarm."];
     const [{ name, share, error }] = byPart(this.unit.sensors, this.event);
-    const departure = error === null ? "" : `, and read ${short(Math.abs(error), 3)} ${error > 0 ? "above" : "below"} its expected value`;
+    const departure =
+      error === null
+        ? ""
+        : `, and read ${short(Math.abs(error), 3)} ${error > 0 ? "above" : "below"} its expected value`;
     return [question, name, `It accounts for ${percent(share, 0)} of the latest event${departure}.`];
   }
 
@@ -38,7 +41,9 @@ class MachineView {
   // Ranks the sensors for an event, and charts the one of this `name`, or else the first.
   async choose(event, name = null) {
     const sensors = byPart(this.unit.sensors, event);
-    const scope = event ? `by their part in the event of ${this.series.moment(event.start)}` : "as the healthy rows showed them";
+    const scope = event
+      ? `by their part in the event of ${this.series.moment(event.start)}`
+      : "as the healthy rows showed them";
     byId("causes-title").replaceChildren("Sensors ", small(`${scope}; choose one to chart it`));
     const columns = [
       ["Sensor", "name", (sensor) => element("button", {}, sensor.name)],
@@ -46,7 +51,11 @@ class MachineView {
       ["Off by", "number", ({ error }) => (Number.isFinite(error) ? signed(error) : "")],
       ["Healthy range", "number", whenLearned(({ low, high }) => `${short(low)} to ${short(high)}`)],
       ["Alarms at a bias of", "number", whenLearned((learned) => short(learned.smallest_bias, 2))],
-      ["Estimated from", "note", ({ learned }) => (learned ? (RELATIONS[learned.model] ?? learned.reads.join(", ")) : "")],
+      [
+        "Estimated from",
+        "note",
+        ({ learned }) => (learned ? (RELATIONS[learned.model] ?? learned.reads.join(", ")) : ""),
+      ],
     ];
     const rows = showRanking(event ? columns : [columns[0], ...columns.slice(3)], sensors, "sensor");
     sensors.forEach((sensor, place) => {
@@ -58,7 +67,10 @@ class MachineView {
         byId("lower-chart").scrollIntoView({ block: "nearest", behavior: "smooth" });
       };
     });
-    const place = Math.max(0, sensors.findIndex((sensor) => sensor.name === name));
+    const place = Math.max(
+      0,
+      sensors.findIndex((sensor) => sensor.name === name),
+    );
     if (sensors[place].series) await this.#chart(sensors[place], rows, place);
   }
 

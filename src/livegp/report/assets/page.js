@@ -14,7 +14,10 @@ function amend(changes) {
 const timeline = new Timeline(() => {
   const [from, to] = timeline.isWhole ? ["", ""] : timeline.view;
   clearTimeout(amending);
-  amending = setTimeout(() => amend({ from, to, event: timeline.isWhole ? "" : (timeline.chosen?.start ?? "") }), AMEND_MS);
+  amending = setTimeout(
+    () => amend({ from, to, event: timeline.isWhole ? "" : (timeline.chosen?.start ?? "") }),
+    AMEND_MS,
+  );
 });
 
 function redraw() {
@@ -25,7 +28,10 @@ function redraw() {
 
 function showWay(place) {
   byId("way").hidden = report.keyName === null || place < 0;
-  Object.assign(byId("to-fleet"), { href: fleetAddress, textContent: `← All ${counted(report.columns.key.length, noun)}` });
+  Object.assign(byId("to-fleet"), {
+    href: fleetAddress,
+    textContent: `← All ${counted(report.columns.key.length, noun)}`,
+  });
   for (const [id, step] of Object.entries({ worse: -1, better: 1 })) {
     const other = charted[charted.indexOf(place) + step];
     if (isCharted(other)) byId(id).href = linkTo(other);

@@ -45,11 +45,15 @@ function scorePane(series) {
   function draw(canvas, axis) {
     const highest = values.subarray(...series.rowsIn(axis.x)).reduce((a, b) => (b > a ? b : a), 2);
     const chart = new Chart(canvas, { ...axis, y: [LOWEST, 1.3 * Math.min(highest, 1e4)], isLog: true });
-    chart.line("alarm", axis.x.map((when) => [when, 1]));
+    chart.line(
+      "alarm",
+      axis.x.map((when) => [when, 1]),
+    );
     chart.curve("reading", chart.extents(series, values));
     chart.discs("alarm", series.among(series.alarms, axis.x), time, values);
     return chart;
   }
-  const inWords = (i) => (Number.isNaN(y[i]) ? "not judged" : `score ${short(y[i], 3)}${flags[i] & ALARM ? " · alarm" : ""}`);
+  const inWords = (i) =>
+    Number.isNaN(y[i]) ? "not judged" : `score ${short(y[i], 3)}${flags[i] & ALARM ? " · alarm" : ""}`;
   return { series, values, draw, inWords };
 }

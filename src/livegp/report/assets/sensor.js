@@ -13,16 +13,25 @@ function inputsAnswer({ inputs, gainOverTime }) {
   const shares = first.map(({ name, share }) => `${name} explains ${percent(share, 0)}`).join(", ");
   const gain = gainOverTime === null ? "" : ` ${gainInWords(gainOverTime)}`;
   const isIdle = gainOverTime !== null && gainOverTime < 0.02;
-  return [question, isIdle ? "Hardly any" : first.map(({ name }) => name).join(", "), `Of the variance, ${shares}.${gain}`];
+  return [
+    question,
+    isIdle ? "Hardly any" : first.map(({ name }) => name).join(", "),
+    `Of the variance, ${shares}.${gain}`,
+  ];
 }
 
 function gainInWords(gain) {
-  return gain < 0.02 ? "The inputs add next to nothing to time alone." : `The inputs cut the error of time alone by ${percent(gain, 0)}.`;
+  return gain < 0.02
+    ? "The inputs add next to nothing to time alone."
+    : `The inputs cut the error of time alone by ${percent(gain, 0)}.`;
 }
 
 function showInputs({ inputs }) {
   byId("causes").hidden = !inputs.length;
-  byId("causes-title").replaceChildren("Inputs ", small("by the share of the variance that each explains, whatever its unit"));
+  byId("causes-title").replaceChildren(
+    "Inputs ",
+    small("by the share of the variance that each explains, whatever its unit"),
+  );
   const columns = [
     ["Input", "name", ({ name }) => name],
     ["Share", "share", ({ share }) => shareBar(share)],
@@ -39,14 +48,28 @@ function showScores({ scores }, { coverage }) {
     ["In the 95% band", percent(coverage), "–", "–"],
   ];
   const headings = ["", "Model", "Last reading", "Average"];
-  fillTable("scores", headings.map((heading, k) => [heading, k ? "number" : "", (row) => row[k]]), rows);
+  fillTable(
+    "scores",
+    headings.map((heading, k) => [heading, k ? "number" : "", (row) => row[k]]),
+    rows,
+  );
 }
 
 function drawEvidence({ scores }, axis) {
   const spread = new Chart(byId("spread-chart"), { ...axis, y: [0.25, 4], isLog: true, shade: [0.8, 1.2] });
-  spread.line("mean", scores.spread.map(([time, ratio]) => [time, clamp(ratio ?? Infinity, 0.25, 4)]));
+  spread.line(
+    "mean",
+    scores.spread.map(([time, ratio]) => [time, clamp(ratio ?? Infinity, 0.25, 4)]),
+  );
   const calibration = new Chart(byId("calibration-chart"), { x: [0, 100], y: [0, 100] });
-  calibration.line("band", [[0, 0], [100, 100]], 4);
+  calibration.line(
+    "band",
+    [
+      [0, 0],
+      [100, 100],
+    ],
+    4,
+  );
   calibration.line("mean", [[0, 0], ...scores.calibration.map((share, i) => [i + 1, 100 * share])]);
 }
 

@@ -83,6 +83,10 @@ class Series {
     const alarms = this.among(this.alarms, view).filter((i) => !(this.flags[i] & FAULT_CODE));
     const reach = alarms.length > (last - first) / 20 ? Infinity : 2 * (greatest - least); // so many are no spikes
     const near = alarms.map((i) => y[i]).filter((value) => value > least - reach && value < greatest + reach);
-    return padded(near.reduce((a, b) => Math.min(a, b), least), near.reduce((a, b) => Math.max(a, b), greatest), 0.04);
+    return padded(
+      near.reduce((a, b) => Math.min(a, b), least),
+      near.reduce((a, b) => Math.max(a, b), greatest),
+      0.04,
+    );
   }
 }

@@ -43,7 +43,8 @@ function shareBar(share) {
 function short(value, digits = 4) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 10 ** Math.max(7, digits))) return Number(value.toPrecision(digits)).toExponential();
+  if (size && (size < 1e-4 || size >= 10 ** Math.max(7, digits)))
+    return Number(value.toPrecision(digits)).toExponential();
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
@@ -52,7 +53,11 @@ const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${number ? count(number) : "no"} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share, decimals = 1) => (Number.isFinite(share) ? `${(100 * share).toFixed(decimals)}%` : "–");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const isoTime = (time) => new Date(time).toISOString().replace("T", " ").replace(/(\.000)?Z/, "");
+const isoTime = (time) =>
+  new Date(time)
+    .toISOString()
+    .replace("T", " ")
+    .replace(/(\.000)?Z/, "");
 
 function zoneName(minutes) {
   return minutes ? `UTC${minutes < 0 ? "-" : "+"}${isoTime(Math.abs(minutes) * MINUTE).slice(11, 16)}` : "UTC";

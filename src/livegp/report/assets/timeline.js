@@ -192,10 +192,13 @@ class Timeline {
 
   #turn(event, pixel) {
     const pixels = event.deltaMode ? 32 : 1; // some wheels count lines
-    const [across, down] = (event.shiftKey ? [event.deltaX + event.deltaY, 0] : [event.deltaX, event.deltaY]).map((d) => d * pixels);
+    const [across, down] = (event.shiftKey ? [event.deltaX + event.deltaY, 0] : [event.deltaX, event.deltaY]).map(
+      (d) => d * pixels,
+    );
     const isForPage = event.timeStamp < this.#scrolled + SCROLLING_MS || (down > 0 && this.isWhole);
     if (Math.abs(across) > Math.abs(down)) this.move(this.#timeAt(across) - this.#timeAt(0));
-    else if (event.ctrlKey) this.zoom(Math.exp(clamp(down, -30, 30) / 100), this.#timeAt(pixel)); // a touchpad's pinch
+    else if (event.ctrlKey)
+      this.zoom(Math.exp(clamp(down, -30, 30) / 100), this.#timeAt(pixel)); // a touchpad's pinch
     else if (isForPage) return;
     else this.zoom(Math.exp(down / 400), this.#timeAt(pixel));
     event.preventDefault();

@@ -10,7 +10,12 @@ const STATES = {
   early: ["Too early", "neutral"],
   ok: ["Normal", "good"],
 };
-const TRUST = { yes: ["Yes", "good"], care: ["With care", "care"], no: ["Not now", "bad"], early: ["Too early to tell", "neutral"] };
+const TRUST = {
+  yes: ["Yes", "good"],
+  care: ["With care", "care"],
+  no: ["Not now", "bad"],
+  early: ["Too early to tell", "neutral"],
+};
 const FIRST_RANKED = 12; // inputs or sensors, after which the rest are shown on request
 
 function summaryAt(place) {
@@ -53,7 +58,8 @@ function showEvents(view, events, total) {
   });
   const items = buttons.map((button) => element("li", {}, button)).reverse();
   byId("events").replaceChildren(...(items.length ? items : [element("li", {}, "None.")]));
-  byId("event-scope").textContent = total > events.length ? `the latest ${events.length}` : events.length ? "the latest first" : "";
+  byId("event-scope").textContent =
+    total > events.length ? `the latest ${events.length}` : events.length ? "the latest first" : "";
   return buttons;
 }
 
@@ -66,23 +72,36 @@ function chooseEvent(view, event, buttons, chosen) {
 function happenedAnswer({ rows, readings, alarms }, events, total) {
   const kinds = new Map();
   for (const { kind } of events) kinds.set(kind, (kinds.get(kind) ?? 0) + 1);
-  const listed = [...kinds].sort((a, b) => b[1] - a[1]).map(([kind, number]) => (number > 1 ? `${kind} ×${number}` : kind));
+  const listed = [...kinds]
+    .sort((a, b) => b[1] - a[1])
+    .map(([kind, number]) => (number > 1 ? `${kind} ×${number}` : kind));
   const scope = total > events.length ? `Of the latest ${events.length}: ` : "";
   const noun = report.isMachine ? "judged row" : "reading";
   const inRows = readings < rows && !report.isMachine ? ` in ${counted(rows, "row")}` : "";
   const alarmed = `${capital(counted(readings, noun))}${inRows}, ${alarms ? count(alarms) : "none"} with an alarm.`;
-  return ["What happened?", capital(counted(total, "event")), (total ? capital(`${scope}${listed.join(", ")}. `) : "") + alarmed];
+  return [
+    "What happened?",
+    capital(counted(total, "event")),
+    (total ? capital(`${scope}${listed.join(", ")}. `) : "") + alarmed,
+  ];
 }
 
 function showAnswers(answers) {
   const card = ([question, answer, reason, tone = ""]) =>
-    element("div", { className: `answer ${tone}` }, element("h2", {}, question), strong(answer), element("p", {}, reason));
+    element(
+      "div",
+      { className: `answer ${tone}` },
+      element("h2", {}, question),
+      strong(answer),
+      element("p", {}, reason),
+    );
   byId("answers").replaceChildren(...answers.map(card));
 }
 
 function showHealth(health) {
   const signs = Object.entries(health).sort(([, a], [, b]) => a.ok - b.ok);
-  const verdict = ({ ok, value }) => (!ok ? ["check", "bad"] : value === null ? ["not judged", "neutral"] : ["ok", "good"]);
+  const verdict = ({ ok, value }) =>
+    !ok ? ["check", "bad"] : value === null ? ["not judged", "neutral"] : ["ok", "good"];
   const columns = [
     ["", "tight", ([, sign]) => badge(...verdict(sign))],
     ["", "name", ([name]) => name],
@@ -108,7 +127,11 @@ async function showUnit(place) {
   byId("about").textContent = [...sourceInWords, view.about, ...zonesInWords(series.offset)].join(" · ");
   showBanner(tone, strong(`${label}.`), ` ${summary.reason || "Nothing is amiss now."} `, latest);
   const [answer, trustTone] = TRUST[unit.trust[0]];
-  showAnswers([happenedAnswer(summary, events, total), view.causeAnswer(), ["Can I trust it?", answer, unit.trust[1], trustTone]]);
+  showAnswers([
+    happenedAnswer(summary, events, total),
+    view.causeAnswer(),
+    ["Can I trust it?", answer, unit.trust[1], trustTone],
+  ]);
   showHealth(unit.health);
   byId("evidence").hidden = !unit.scores;
   const buttons = showEvents(view, events, total);
