@@ -64,7 +64,7 @@ def test_a_fleet_is_ranked_by_state_and_back_returns_to_it(open_report):
 def test_ten_thousand_sensors_are_all_listed_and_few_models_are_loaded(open_report):
     rows, loaded = np.ones(10_000 * 60, ROW), []
     rows["time"], rows["unit"] = np.divmod(np.arange(len(rows)), 10_000)
-    rows["flags"] = 0
+    rows["flags"] = rows["bad_inputs"] = 0
     rows["unit"][rows["unit"] == 42] = 43  # as when a live page's rows have been cut down to the latest
     lasting = [[("stuck", "It is stuck.")] * (n == 7777) for n in range(10_000)]
     model = StreamGP()

@@ -83,11 +83,15 @@ def test_an_event_is_shown_when_clicked_and_a_standing_alarm_has_its_reason(open
     assert page.is_visible("#upper-chart ~ b")
 
 
-def test_inputs_are_ranked_by_name_with_their_delays(open_report):
+def test_inputs_are_ranked_with_their_delays_and_a_bad_one_is_named(open_report):
     X, y = plant(1500, inputs=10)
     frame = pd.DataFrame(X * np.r_[1, 1, 1e-6, np.ones(7)], columns=["feed", "heat", "noise", *"abcdefg"])
-    run(frame.assign(y=y, t=series().t))
+    frame.loc[1499, "g"] = np.nan
+    run(frame.assign(y=y, t=series().t), f"{RUN} --state s")
+    livegp(f"{RUN} --state s")
     page = open_report()
+    assert "The latest row has g missing." in page.inner_text("#banner")
+    assert page.evaluate("timeline.panes[0].inWords(1499)").endswith("g missing")
     names = page.locator("#ranking td.name").all_inner_texts()
     assert sorted(names[:2]) == ["feed", "heat"] and len(names) == 10
     assert answers(page)["Which inputs matter?"] == ", ".join(names[:2])

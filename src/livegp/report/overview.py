@@ -13,7 +13,7 @@ from livegp.online.signs import FEWEST_ROWS
 from livegp.report.baseline import is_reading
 from livegp.report.records import ALARM, EVENT, Subject, Units
 
-STATES = "silent", "stuck", "alarm", "event", "unwatched", "unreliable", "early", "ok"  # the worst first
+STATES = "silent", "stuck", "alarm", "event", "unwatched", "unreliable", "inputs", "early", "ok"  # the worst first
 _LAPSES = "unwatched", "unreliable"  # of a watch, which are no events of its machine
 _LEAST_COVERAGE, _SIGMAS = 0.9, 3  # a 95% band that misses twice its share, beyond chance, is unreliable
 _STRIP_CELLS, _STRIP_LEVELS = 48, 127  # a trend line in a byte per cell, whose top bit marks an event
@@ -26,7 +26,7 @@ class Survey:
         self.rows, self.readings, self.alarms, self.events = np.zeros((4, units), int)
         self.scored, self.covered, self.squares, self.last_squares, self._sum, self._sum_squares = np.zeros((6, units))
         self.latest, self.latest_time, self.first_time, self.end, self._origin = np.full((5, units), np.nan)
-        self.offset, self.is_alarmed = np.zeros((2, units), int)
+        self.offset, self.is_alarmed, self.bad_inputs = np.zeros((3, units), int)
         self._longest_pause = np.zeros(units)
 
     def _total(self, rows: np.ndarray, terms: Any = None) -> Array:
@@ -49,6 +49,7 @@ class Survey:
 
     def score(self, rows: np.ndarray, last: Array) -> None:
         """Score the predictions of `ROW` records, and on the same rows the `last` readings."""
+        self.bad_inputs[rows["unit"]] = rows["bad_inputs"]
         scored = is_reading(rows) & ~np.isnan(rows["mean"] + last)
         rows, last = rows[scored], last[scored]
         error, unit = rows["y"] - rows["mean"], rows["unit"]
@@ -109,12 +110,14 @@ class Overview:
 
     def _sensor_state(self, n: int, lasting: dict[str, str]) -> tuple[str, str]:
         survey, scored = self._survey, int(self._survey.scored[n])
+        named = self._subject.bad_inputs[survey.bad_inputs[n]]
+        bad = named and f"The latest row has {named}."
         if "stuck" in lasting:
             return "stuck", lasting["stuck"]
         if survey.is_alarmed[n]:
-            return "alarm", " ".join(["The latest reading is far from its prediction.", *lasting.values()])
+            return "alarm", " ".join(["The latest reading is far from its prediction.", *lasting.values(), bad])
         if lasting:
-            return "event", " ".join(lasting.values())
+            return "event", " ".join([*lasting.values(), bad])
         if not survey.readings[n] and survey.rows[n] >= FEWEST_ROWS:
             return "silent", f"None of its {survey.rows[n]:,} rows has a reading."
         if scored < FEWEST_ROWS:
@@ -122,7 +125,7 @@ class Overview:
         coverage = survey.covered[n] / scored
         if coverage < _LEAST_COVERAGE - _SIGMAS * (_LEAST_COVERAGE * (1 - _LEAST_COVERAGE) / scored) ** 0.5:
             return "unreliable", f"The 95% band holds only {coverage:.0%} of the readings."
-        return "ok", ""
+        return "inputs" if bad else "ok", bad
 
     def _machine_state(self, n: int, lasting: dict[str, str]) -> tuple[str, str]:
         if lasting:

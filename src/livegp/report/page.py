@@ -46,6 +46,7 @@ def write_page(path: str, subject: Subject, overview: Overview, charted: Sequenc
         "timeName": ", ".join(subject.time) or "row",
         "keyName": subject.key,
         "isDated": subject.is_dated,
+        "badInputs": subject.bad_inputs,
         "isZoned": subject.is_zoned,
         "span": [float(time) / subject.tick for time in overview.span],
         "events": {str(unit["place"]): unit.pop("events") for unit in charted},

@@ -16,8 +16,8 @@ _COMMON = [
     ("unit", "<u4"),  # the position of its key
     ("flags", "u1"),
 ]
-# The 95% band reaches `below` and `above` the mean, in units of `std`.
-ROW = np.dtype([*_COMMON, ("std", "<f8"), ("below", "<f4"), ("above", "<f4"), ("dof", "<f4")])
+# The 95% band reaches `below` and `above` the mean, in units of `std`. `bad_inputs` is a position among the subject's.
+ROW = np.dtype([*_COMMON, ("std", "<f8"), ("below", "<f4"), ("above", "<f4"), ("dof", "<f4"), ("bad_inputs", "<i2")])
 # A machine's `channel` is one of its sensors, by position, or else its score. `part` is a contribution to an alarm.
 MACHINE_ROW = np.dtype([*_COMMON, ("std", "<f4"), ("part", "<f4"), ("channel", "<i2")])
 SCORE = -1
@@ -56,6 +56,7 @@ class Subject(NamedTuple):
     is_zoned: bool = False
     has_time: bool = True
     delay: float = 0.0
+    bad_inputs: Sequence[str] = ("",)  # each text that has named some
 
     @property
     def tick(self) -> float:

@@ -54,6 +54,7 @@ class Trace:
             **{name: points[name] for name in ("y", "flags", "offset")},
             **{n: points[n] if n in fields else np.full(len(points), NORMAL_REACH, "<f4") for n in ("below", "above")},
         }
+        arrays |= {"badInputs": points["bad_inputs"]} if "bad_inputs" in fields else {}
         return {"stride": self.stride, "level": level, "arrays": {name: _packed(a) for name, a in arrays.items()}}
 
 

@@ -74,4 +74,5 @@ def verdict(state: str, scored: int, rmse: Array, coverage: float, health: Healt
     doubts = [
         sign.advice.partition(". ")[0].rstrip(".") for sign in health if not (sign.ok or sign.name in _NOT_OF_TRUST)
     ]
+    doubts += ["An input is bad"] * (state == "inputs")
     return "care" if doubts or gain <= -_SAME_ERROR else "yes", facts + (f" Lately: {doubts[0]}." if doubts else "")

@@ -15,7 +15,8 @@ from livegp.runtime.offsets import utc_offsets
 from livegp.runtime.state import State
 
 _CHUNK_ROWS = 1 << 17  # a few megabytes
-_LATEST_ROWS = 500_000  # a year by the minute, in some 20 MB that take a second to draw
+_MOST_TEXTS = 2000  # that name bad inputs, which every checkpoint holds
+_LATEST_ROWS = 500_000  # a year by the minute, in some 25 MB that take a second to draw
 
 
 class Recording(Sink):
@@ -29,6 +30,7 @@ class Recording(Sink):
     def __init__(self, path: str, state: State, is_whole: bool = True) -> None:
         self._file, self._state, self._is_whole = AppendFile(path, overwrite=False), state, is_whole
         self._numbers: dict[str | None, int] = {}
+        self._bad_inputs = {"": 0, "bad inputs": 1}  # the second stands for all texts beyond `_MOST_TEXTS`
         self._first_bytes = 0  # at the file's start, in the layout of `FIRST_ROW`
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
@@ -36,6 +38,7 @@ class Recording(Sink):
         self._file.cut(mark.length if mark and mark.fits(self._file.path) else 0)
         self._is_whole |= bool(cursor and cursor.get("is_whole", True) and self._file.size())  # an earlier --report's
         self._first_bytes = min((cursor or {}).get("first_bytes", self._file.size()), self._file.size())
+        self._bad_inputs |= {text: place for place, text in enumerate((cursor or {}).get("bad_inputs", ()))}
 
     def write(self, results: Results) -> None:
         sensors, batch = self._state.models.sensors, results.details["batch"]
@@ -62,6 +65,11 @@ class Recording(Sink):
         rows["flags"] = ALARM * fields["alarm"] + SHIFT * fields["shift"] + EVENT * fields["event"]
         refused = np.flatnonzero(fields["alarm"] & ~fields["learned"] & ~np.isnan(y)).tolist()
         rows["flags"][[row for row in refused if is_sentinel(y[row])]] |= FAULT_CODE
+        bad, known = np.flatnonzero(fields["bad_inputs"]), self._bad_inputs
+        for text in dict.fromkeys(texts := fields["bad_inputs"][bad]):
+            if len(known) < _MOST_TEXTS:
+                known.setdefault(text, len(known))
+        rows["bad_inputs"][bad] = [known.get(text, 1) for text in texts]
         return rows
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -83,7 +91,8 @@ class Recording(Sink):
         """Write the report on all that is recorded."""
         columns, models, keys = self._columns, self._state.models, list(self._state.models.sensors)
         names = columns.target, columns.inputs, columns.time, columns.key
-        subject = Subject(source, *names, bool(columns.is_dated), columns.is_zoned, columns.has_time, columns.lab_delay)
+        times = bool(columns.is_dated), columns.is_zoned, columns.has_time, columns.lab_delay
+        subject = Subject(source, *names, *times, list(self._bad_inputs))
         silences = {key: [feed.silence] for key, feed in self._state.feeds.items() if feed.silence}
         lasting = [[*models.lasting(key), *((e.kind, e.sentence) for e in silences.get(key, ()))] for key in keys]
         units = Units(
@@ -98,7 +107,12 @@ class Recording(Sink):
         write_report(path, subject, units, self)
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
-        return {"mark": self._file.mark(), "first_bytes": self._first_bytes, "is_whole": self._is_whole}
+        return {
+            "mark": self._file.mark(),
+            "first_bytes": self._first_bytes,
+            "is_whole": self._is_whole,
+            "bad_inputs": list(self._bad_inputs),
+        }
 
     def close(self) -> None:
         self._file.close()

@@ -103,7 +103,7 @@ class Sensor(Saveable):
                 warnings.filterwarnings("ignore", "A label was not learned")  # the run reports each
                 prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
             low, high = prediction.interval()
-            named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned")
+            named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned", "bad_inputs")
             parts.append(
                 {"unmatched": prediction.bad_inputs == in_words(NO_INPUTS, ()), "low": low, "high": high}
                 | {name: getattr(prediction, name) for name in named}
@@ -129,7 +129,7 @@ class Sensor(Saveable):
     def unanswered(y: Array, columns: Columns) -> Fields:
         """The fields of rows that no model took."""
         blanks = dict.fromkeys(("mean", "std", "low", "high", "z", "dof"), np.full(len(y), np.nan))
-        blanks["updates"] = by_row((), len(y))
+        blanks |= {"updates": by_row((), len(y)), "bad_inputs": np.full(len(y), "", object)}
         return (
             {"y": y}
             | blanks

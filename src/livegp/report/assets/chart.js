@@ -20,24 +20,24 @@ function roundStep(least) {
   return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
 }
 
-function numberTicks(low, high, count) {
-  const step = roundStep((high - low) / count);
+function numberTicks(low, high, most) {
+  const step = roundStep((high - low) / most);
   const digits = Math.min(16, Math.ceil(Math.log10(Math.max(-low, high) / step)) + 2);
   return multiples(low, high, step).map((value) => [value, short(value, Math.max(1, digits))]);
 }
 
-function logTicks(low, high, count) {
+function logTicks(low, high, most) {
   if (high / low < 100) {
     const powers = multiples(Math.log10(low) - 1, Math.log10(high), 1);
     const values = powers.flatMap((power) => [1, 2, 5].map((factor) => factor * 10 ** power));
     return values.filter((value) => value >= low && value <= high).map((value) => [value, short(value)]);
   }
-  const step = Math.ceil(Math.log10(high / low) / count);
+  const step = Math.ceil(Math.log10(high / low) / most);
   return multiples(Math.log10(low), Math.log10(high), step).map((power) => [10 ** power, short(10 ** power)]);
 }
 
-function dateTicks(low, high, count) {
-  const least = (high - low) / count;
+function dateTicks(low, high, most) {
+  const least = (high - low) / most;
   if (least > 14 * DAY) {
     const months =
       [1, 2, 3, 6].find((n) => n * 30.5 * DAY >= least) ?? 12 * Math.max(1, roundStep(least / (365.25 * DAY)));
@@ -54,9 +54,9 @@ function dateTicks(low, high, count) {
 }
 
 // Ticks at round times of the data's own clock.
-function localTicks(low, high, count, offsetAt) {
+function localTicks(low, high, most, offsetAt) {
   const ahead = offsetAt(low) * MINUTE;
-  return dateTicks(low + ahead, high + ahead, count).flatMap(([local, label]) => {
+  return dateTicks(low + ahead, high + ahead, most).flatMap(([local, label]) => {
     const offset = offsetAt(local - ahead);
     const time = local - offset * MINUTE;
     return offsetAt(time) === offset && time >= low && time <= high ? [[time, label]] : []; // summer time skips an hour

@@ -57,7 +57,7 @@ async function route() {
   document.body.dataset.shown = view ? place : "fleet";
 }
 
-function start() {
+function begin() {
   document.body.classList.toggle("machine", report.isMachine);
   if (!charted.length) {
     byId("title").textContent = report.title;
@@ -70,4 +70,4 @@ function start() {
   route();
 }
 
-start();
+begin();

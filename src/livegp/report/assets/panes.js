@@ -1,6 +1,6 @@
 // The kinds of chart over time. A pane has a `series`, the `values` that are pointed at, `draw`, and a row in words.
 
-function rowInWords({ y, mean, low, high, z, flags }, i) {
+function rowInWords({ y, mean, low, high, z, flags, badInputs }, i) {
   const digits = clamp(3 + Math.ceil(Math.log10(Math.abs(mean[i]) / (high[i] - low[i]))) || 4, 4, 12);
   const [expected, bottom, top] = [mean, low, high].map((values) => short(values[i], digits));
   const parts = [Number.isNaN(y[i]) ? "no reading" : `reading ${exact(y[i])}`];
@@ -11,6 +11,7 @@ function rowInWords({ y, mean, low, high, z, flags }, i) {
     parts.push(`alarm: ${y[i] < low[i] || y[i] > high[i] ? departure : "a departure over several readings"}`);
   } else if (!Number.isNaN(z[i])) parts.push(`z ${short(z[i], 2)}`);
   if (flags[i] & SHIFT) parts.push("lasting shift");
+  if (badInputs?.[i]) parts.push(report.badInputs[badInputs[i]]);
   return parts.join(" · ");
 }
 

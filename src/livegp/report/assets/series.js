@@ -30,7 +30,7 @@ class Series {
   }
 
   constructor(raw, level, stride) {
-    const { time, y, std, flags, offset } = raw;
+    const { time, y, std, flags, offset, badInputs } = raw;
     const [ordinary, mean, low, high, z] = Array.from({ length: 5 }, () => new Float64Array(time.length));
     const [alarms, shifts] = [[], []];
     for (let i = 0; i < time.length; i++) {
@@ -44,7 +44,8 @@ class Series {
     }
     const step = typical(1, time.length, (i) => time[i] - time[i - 1]);
     const gap = Math.max(20 * step, (time.at(-1) - time[0]) / 50); // an outage, across which no line is drawn
-    Object.assign(this, { time, y, flags, offset, ordinary, mean, low, high, z, alarms, shifts, step, gap, stride });
+    Object.assign(this, { time, y, flags, offset, badInputs, ordinary, mean, low, high, z });
+    Object.assign(this, { alarms, shifts, step, gap, stride });
   }
 
   // The rows from `first` to before `last` lie within a range of time.

@@ -7,6 +7,7 @@ const STATES = {
   event: ["Event", "care"],
   unwatched: ["Not watched", "care"],
   unreliable: ["Unreliable", "care"],
+  inputs: ["Bad input", "care"],
   early: ["Too early", "neutral"],
   ok: ["Normal", "good"],
 };
