@@ -121,6 +121,7 @@ def test_other_engines_and_shapes_show_their_own_band_and_inputs(option, open_re
     rows, page = run(frame, f"{RUN} {option}"), open_report()
     np.testing.assert_allclose(page.evaluate("[...timeline.series.low]")[9:], rows.low[9:], atol=1e-4)
     assert answers(page)["Which inputs matter?"] == "x"
+    assert page.is_visible("#calibration-chart") == ("log" not in option)
 
 
 @pytest.mark.parametrize("given", ["with offsets", "with --time-zone"])

@@ -56,7 +56,7 @@ class Survey:
         self._origin[unit] = np.where(np.isnan(self._origin[unit]), rows["y"], self._origin[unit])
         centred = rows["y"] - self._origin[unit]
         self.scored += self._total(rows)
-        self.covered += self._total(rows, np.abs(band_share(rows)) <= 1)
+        self.covered += self._total(rows, np.abs(_band_share(rows)) <= 1)
         self.squares += self._total(rows, error**2)
         self.last_squares += self._total(rows, (rows["y"] - last) ** 2)
         self._sum += self._total(rows, centred)
@@ -80,7 +80,7 @@ class Survey:
         return {n: silence(self.latest_time[n], None, waited[n] / second, subject.is_dated) for n in silent.tolist()}
 
 
-def band_share(rows: np.ndarray) -> Array:
+def _band_share(rows: np.ndarray) -> Array:
     """How far each reading lies from its prediction, where the band ends at -1 and 1."""
     z = ((rows["y"] - rows["mean"]) / rows["std"]).clip(-1e30, 1e30).astype(np.float32)  # as the band's ends are held
     return np.nan_to_num(z / np.abs(np.where(z < 0, rows["below"], rows["above"])))

@@ -10,10 +10,10 @@ from livegp.core.distribution import StudentT
 from livegp.core.health import Health
 from livegp.online.signs import FEWEST_ROWS
 from livegp.report.baseline import is_reading
-from livegp.report.overview import band_share
 
 _MOST_READINGS = 100_000  # which tell a coverage within 0.002
 _WINDOWS, _LEVELS = 200, 100  # points of the charts of spread and of calibration
+_SKEW = 0.05  # by which a band's two sides may differ and count as equal
 _SAME_ERROR = 0.05  # a smaller difference from a baseline is not worth a verdict
 _BASELINES = "repeating the last reading", "the average of the readings"
 _NOT_OF_TRUST = "time_per_step", "hyperparameters"  # these signs say nothing of the predictions
@@ -42,17 +42,23 @@ class Sample:
         y, dof = rows["y"], rows["dof"].astype(float)
         forecasts = [(rows["mean"], rows["std"], dof), (last, rmse[1], np.inf), (average, rmse[2], np.inf)]
         crps = [float(np.mean(StudentT(*parts).crps(y))) if np.any(parts[1]) else 0.0 for parts in forecasts]
-        # Each side is scaled by its own end of the band, which is exact for a symmetric one, and otherwise at 95%.
-        standard = StudentT(0.0, 1.0, dof)
-        levels = 2 * standard.cdf(np.abs(band_share(rows)) * standard.quantile(0.975)) - 1
         rows = rows[rows["time"].argsort(kind="stable")]
         windows = np.array_split(rows, min(_WINDOWS, len(rows) // FEWEST_ROWS or 1))
         return {
             "rmse": rmse.tolist(),
             "crps": crps,
-            "calibration": (np.histogram(levels, _LEVELS, (0, 1))[0].cumsum() / len(y)).tolist(),
+            "calibration": _calibration(rows),
             "spread": [(float(part["time"].mean() / tick), _spread(part)) for part in windows],
         }
+
+
+def _calibration(rows: np.ndarray) -> list[float]:
+    """The share of readings within each central interval. Only a symmetric band's record tells all its intervals."""
+    rows = rows[np.isclose(rows["below"], rows["above"], rtol=_SKEW)]
+    if len(rows) < FEWEST_ROWS:
+        return []
+    below = StudentT(rows["mean"], rows["std"], rows["dof"].astype(float)).cdf(rows["y"])
+    return (np.histogram(np.abs(2 * below - 1), _LEVELS, (0, 1))[0].cumsum() / len(rows)).tolist()
 
 
 def _spread(rows: np.ndarray) -> float:

@@ -106,7 +106,7 @@ class Sensor(Saveable):
             named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned", "bad_inputs")
             parts.append(
                 {"unmatched": prediction.bad_inputs == in_words(NO_INPUTS, ()), "low": low, "high": high}
-                | {name: getattr(prediction, name) for name in named}
+                | {name: np.full(end - start, getattr(prediction, name)) for name in named}  # a shape may have one dof
             )
             parts[-1]["updates"] = by_row(self.model.event_updates(), end - start)
             self.rows, start = self.rows + end - start, end

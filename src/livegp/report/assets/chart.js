@@ -91,8 +91,8 @@ class Chart {
     Object.assign(this, { range: x, width, height });
     this.x = (value) => MARGIN.left + (width * (value - x[0])) / (x[1] - x[0]);
     this.y = (value) => MARGIN.top + height * clamp((top - warp(value)) / (top - bottom), -1, 2);
+    for (const span of spans) this.column(...span);
     if (shade) this.box("healthy", MARGIN.left, width, this.inside(shade[1]), this.inside(shade[0]));
-    for (const [name, start, end] of spans) this.column(name, start, end);
     pen.textAlign = "right";
     for (const [value, label] of yTicks) {
       this.box("rule", MARGIN.left, width, this.y(value), this.y(value));
@@ -128,12 +128,12 @@ class Chart {
     this.pen.fillRect(left, top, width, Math.max(1, bottom - top));
   }
 
-  // The chart's whole height between two times, and wide enough to see.
-  column(name, start, end = start) {
+  // The chart's whole height, or its top, between two times, and wide enough to see.
+  column(name, start, end = start, isRibbon = false) {
     if (end < this.range[0] || start > this.range[1]) return;
     const [left, right] = [start, end].map((time) => this.x(clamp(time, ...this.range)));
     const margin = name === "shift" ? 0.5 : 2;
-    this.box(name, left - margin, right - left + 2 * margin, MARGIN.top, MARGIN.top + this.height);
+    this.box(name, left - margin, right - left + 2 * margin, MARGIN.top, MARGIN.top + (isRibbon ? 7 : this.height));
   }
 
   trace(points) {

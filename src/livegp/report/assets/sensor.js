@@ -61,6 +61,7 @@ function drawEvidence({ scores }, axis) {
     "mean",
     scores.spread.map(([time, ratio]) => [time, clamp(ratio ?? Infinity, 0.25, 4)]),
   );
+  byId("calibration-chart").parentNode.hidden = !scores.calibration.length;
   const calibration = new Chart(byId("calibration-chart"), { x: [0, 100], y: [0, 100] });
   calibration.line(
     "band",

@@ -94,7 +94,10 @@ class Timeline {
   }
 
   draw() {
-    const spans = this.events.map((e) => [e === this.chosen ? "chosen" : "episode", e.start, e.end ?? Infinity]);
+    const spans = this.events.map((event) => {
+      const isRibbon = event.kind === "drift" && event !== this.chosen; // it may outlast many others, and would hide them
+      return [event === this.chosen || isRibbon ? "chosen" : "episode", event.start, event.end ?? Infinity, isRibbon];
+    });
     const selected = this.selection ? [["rule", ...this.selection]] : [];
     const axis = { x: this.view, offsetAt: this.series.offsetAt, spans: [...this.spans, ...spans, ...selected] };
     this.charts = this.panes.map((pane, place) => pane.draw(this.canvases[place], axis));
