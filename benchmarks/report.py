@@ -31,7 +31,7 @@ def write_report(sensors, rows):
     def draw(recording, path, subject, units):
         history = np.concatenate(list(recording)).repeat(sensors // real)
         history["unit"] += real * (np.arange(len(history), dtype="u4") % (sensors // real))
-        copies = Units([f"s{n}" for n in range(sensors)], [[]] * sensors, lambda n: units.track(n % real))
+        copies = Units([f"s{n}" for n in range(sensors)], [{}] * sensors, lambda n: units.track(n % real))
         seconds.append(
             timed(sensor.write_report, path, subject, copies, np.array_split(history, len(history) >> 17))[0]
         )

@@ -66,7 +66,7 @@ def test_ten_thousand_sensors_are_all_listed_and_few_models_are_loaded(open_repo
     rows["time"], rows["unit"] = np.divmod(np.arange(len(rows)), 10_000)
     rows["flags"] = rows["bad_inputs"] = 0
     rows["unit"][rows["unit"] == 42] = 43  # as when a live page's rows have been cut down to the latest
-    lasting = [[("stuck", "It is stuck.")] * (n == 7777) for n in range(10_000)]
+    lasting = [{"stuck": "It is stuck."} if n == 7777 else {} for n in range(10_000)]
     model = StreamGP()
     units = Units([f"s{n}" for n in range(10_000)], lasting, lambda n: loaded.append(n) or Track(model))
     write_report("r.html", Subject("log.csv", "y", [], ["t"], "id"), units, np.split(rows, 6))

@@ -111,6 +111,7 @@ def test_all_is_not_well_without_evidence(count, latest, state, trust, open_repo
     page = open_report()
     assert page.inner_text("#banner strong") == f"{state}."
     assert answers(page)[TRUST] == trust
+    assert ("Estimate " in page.inner_text("#banner")) == (state == "Silent")
     assert page.inner_text("#health .badge") == ("not judged" if count == 8 else "check")
 
 

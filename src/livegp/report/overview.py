@@ -92,10 +92,10 @@ class Overview:
     def __init__(self, survey: Survey, units: Units, subject: Subject) -> None:
         self._survey, self._keys, self._subject = survey, units.keys, subject
         self.silences = survey.silences(subject) if survey.rows.any() else {}
-        unknown = [n for n in self.silences if "silent" not in dict(units.lasting[n])]
+        unknown = [n for n in self.silences if "silent" not in units.lasting[n]]
         survey.events[unknown] += 1
         judge = self._sensor_state if subject.target else self._machine_state
-        verdicts = [self._absence(n, dict(now)) or judge(n, dict(now)) for n, now in enumerate(units.lasting)]
+        verdicts = [self._absence(n, now) or judge(n, now) for n, now in enumerate(units.lasting)]
         self.states, self._reasons = [state for state, _ in verdicts], [reason for _, reason in verdicts]
         ranks = np.array([STATES.index(state) for state in self.states], int)
         self.order = np.lexsort([-survey.alarms / np.maximum(survey.rows, 1), -survey.events, ranks])

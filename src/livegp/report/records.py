@@ -74,11 +74,11 @@ class Track(NamedTuple):
 
 
 class Units(NamedTuple):
-    """A run's sensors or machines. `lasting` has the kind and sentence of what is amiss with each now.
+    """A run's sensors or machines. `lasting` has a sentence, by kind, for what is amiss with each now.
 
     `track` may have to load a model, so it is called only for those that are charted.
     """
 
     keys: Sequence[str | None]
-    lasting: Sequence[Sequence[Sequence[str]]]
+    lasting: Sequence[dict[str, str]]
     track: Callable[[int], Track]

@@ -94,7 +94,7 @@ class Recording(Sink):
         times = bool(columns.is_dated), columns.is_zoned, columns.has_time, columns.lab_delay
         subject = Subject(source, *names, *times, list(self._bad_inputs))
         silences = {key: [feed.silence] for key, feed in self._state.feeds.items() if feed.silence}
-        lasting = [[*models.lasting(key), *((e.kind, e.sentence) for e in silences.get(key, ()))] for key in keys]
+        lasting = [dict(models.lasting(key)) | {e.kind: e.sentence for e in silences.get(key, ())} for key in keys]
         units = Units(
             keys, lasting, lambda n: self._track(models.sensors[keys[n]])._replace(events=silences.get(keys[n], ()))
         )

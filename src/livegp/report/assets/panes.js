@@ -1,10 +1,15 @@
 // The kinds of chart over time. A pane has a `series`, the `values` that are pointed at, `draw`, and a row in words.
 
-function rowInWords({ y, mean, low, high, z, flags, badInputs }, i) {
+function bandInWords({ mean, low, high }, i) {
   const digits = clamp(3 + Math.ceil(Math.log10(Math.abs(mean[i]) / (high[i] - low[i]))) || 4, 4, 12);
   const [expected, bottom, top] = [mean, low, high].map((values) => short(values[i], digits));
+  return `${expected} (${bottom} to ${top})`;
+}
+
+function rowInWords(series, i) {
+  const { y, mean, low, high, z, flags, badInputs } = series;
   const parts = [Number.isNaN(y[i]) ? "no reading" : `reading ${exact(y[i])}`];
-  if (!Number.isNaN(mean[i])) parts.push(`predicted ${expected} (${bottom} to ${top})`);
+  if (!Number.isNaN(mean[i])) parts.push(`predicted ${bandInWords(series, i)}`);
   if (flags[i] & FAULT_CODE) parts.push("alarm: this is a fault code, and was not learned");
   else if (flags[i] & ALARM && !Number.isNaN(z[i])) {
     const departure = `${short(Math.abs(z[i]), 2)} standard deviations too ${z[i] > 0 ? "high" : "low"}`;

@@ -94,7 +94,10 @@ class SensorView {
     Object.assign(this, { unit, summary, series, spans: [], panes: [readingPane(series), residualPane(series)] });
     const inputs = unit.inputs.length ? `${counted(unit.inputs.length, "input")} and time` : "time";
     this.about = `${unit.model} on ${inputs} · each row predicted before it was learned`;
-    this.latest = `Latest reading ${exact(summary.latest)}`;
+    const last = series.time.length - 1;
+    const isAhead = series.time[last] > summary.latestTime && !Number.isNaN(series.mean[last]); // as between lab results
+    const estimate = `Estimate ${bandInWords(series, last)}, at ${series.moment(series.time[last])}. `;
+    this.latest = `${isAhead ? estimate : ""}Latest reading ${exact(summary.latest)}`;
   }
 
   causeAnswer() {
