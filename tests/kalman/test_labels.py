@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from plants import EVERY, LATE, plant, with_late_labels
 
-from livegp import StreamGP
+from livegp import EnKFGP, StreamGP
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0, 10, 600)
@@ -88,3 +88,11 @@ def test_bad_inputs_are_named():
         "inlet stuck; flow missing",
     ]
     assert not any(words[101:200]) and not any(words[400:])
+
+
+@pytest.mark.parametrize(("new", "t", "remedy"), [(StreamGP, None, "time of its sample"), (EnKFGP, 1, "use StreamGP")])
+def test_a_label_that_could_never_find_its_inputs_is_refused(new, t, remedy):
+    model = new()
+    model.learn_many(X[:3], Y[:3])
+    with pytest.raises(ValueError, match=remedy):
+        model.learn_one(None, 1.0, t)

@@ -44,6 +44,7 @@ class StreamingModel(Forecasting, Explaining):
     A row passes from the user's columns to the engine, and its reading through the likelihood, if there is one.
     """
 
+    _KEEPS_HISTORY: ClassVar[bool] = False  # of the inputs, in which a label finds its own
     _LONG_CALL: ClassVar[int]  # rows that pay for a copy of the state, and are too many for Ctrl-C to wait for
 
     def __init__(self, random_state: int, likelihood: Any = None) -> None:
@@ -187,7 +188,7 @@ class StreamingModel(Forecasting, Explaining):
             inputs, clock, given = self._inputs or inputs_of(x, True), self._clock, t is not None
             if inputs.texts and x is not None and inputs.stages(x, True):
                 return self._learn_new_label(x, y, t, noise_std)
-            row = np.full(inputs.count, nan) if x is None and given and inputs.count else inputs.row(x)
+            row = self._unknown_inputs(1, given)[0] if x is None and inputs.count else inputs.row(x)
             target = one_number(y, "y")
             noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
             time, dated = clock.read_one(t)
@@ -220,6 +221,14 @@ class StreamingModel(Forecasting, Explaining):
             self._pace.add(1, perf_counter() - began)
         return latent if likelihood is None else likelihood.to_observed(latent)
 
+    def _unknown_inputs(self, rows: int, timed: bool) -> Array:
+        """Return the inputs of labels that are given without any, for the history to fill in."""
+        assert self._inputs is not None
+        if not (timed and self._KEEPS_HISTORY):
+            remedy = "Give the time of its sample" if self._KEEPS_HISTORY else "Give those too, or use StreamGP"
+            raise ValueError(f"This model has {self._inputs.count} inputs, but a reading came with none. {remedy}.")
+        return np.full((rows, self._inputs.count), nan)
+
     def _learn_new_label(self, x: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
         """Learn one row whose text is new, as a table of one row."""
         X = (
@@ -238,10 +247,10 @@ class StreamingModel(Forecasting, Explaining):
     def _learn_with(self, learn: Any, X: Any, y: Any, t: Any, noise_std: Any) -> Prediction:
         """Check many rows and pass them to `learn`, a function like `_learn`."""
         inputs, targets = self._inputs or inputs_of(X, False), vector(y, "y")
-        labels_alone = X is None and t is not None and inputs.count
+        alone = X is None and inputs.count
         stages = [] if X is None else inputs.stages(X, False)
         last = stages[-1][1] if stages else inputs
-        table = np.full((len(targets), inputs.count), nan) if labels_alone else last.table(X, len(targets))
+        table = self._unknown_inputs(len(targets), t is not None) if alone else last.table(X, len(targets))
         if stages:
             self._check_inputs(last)
             learn = partial(self._learn_in_stages, learn, stages)

@@ -96,7 +96,7 @@ class StreamGP(StreamingModel):
     6.0
     """
 
-    _LONG_CALL = 20_000
+    _KEEPS_HISTORY, _LONG_CALL = True, 20_000
 
     def __init__(
         self,
