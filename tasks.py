@@ -1,4 +1,4 @@
-"""Set up a private environment in .venv, then run a task: ``python tasks.py example|test|benchmark [ARGUMENTS]``."""
+"""Set up an environment in .venv, then run a task: ``python tasks.py example|test|docs|benchmark [ARGUMENTS]``."""
 
 import subprocess
 import sys
@@ -8,10 +8,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+DOCS = "sphinx --quiet --fail-on-warning --conf-dir docs . site"
 # Each task's extra, and its steps. Further arguments go to the last step.
 TASKS = {
     "example": ("", ["livegp example"]),
-    "test": ("[test]", ["ruff check", "ruff format --check", "mypy", "pytest"]),
+    "test": ("[test]", ["ruff check", "ruff format --check", "mypy", DOCS, "pytest"]),
+    "docs": ("[docs]", [DOCS]),
     "benchmark": ("[benchmark]", ["benchmarks"]),
 }
 
