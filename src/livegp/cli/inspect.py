@@ -10,6 +10,7 @@ import numpy as np
 
 from livegp.cli.options import command
 from livegp.runtime.batch import MAIN
+from livegp.runtime.reasons import input_lines
 from livegp.runtime.state import State
 from livegp.runtime.tally import headed
 from livegp.runtime.watching import described
@@ -38,7 +39,8 @@ def inspect(file: str, key: str | None) -> None:
         if not found:
             raise ValueError(f"{file} has no model for {quoted(key)}. Its keys are: {listing(keys) or 'none'}.")
         model = model[keys[found[0]]]
-    click.echo("\n".join(_describe_fleet(model) if isinstance(model, dict) else _describe_model(model)))
+    has_time = not (isinstance(state := archive.notes, State) and state.columns) or state.columns.has_time
+    click.echo("\n".join(_describe_fleet(model) if isinstance(model, dict) else _describe_model(model, has_time)))
 
 
 def _line(name: str, text: str) -> str:
@@ -89,7 +91,7 @@ def _scores(model: Any) -> str:
     return f"{scores.rows:,} readings, RMSE {scores.rmse:.4g}, CRPS {scores.crps:.4g}, coverage {scores.coverage:.1%}"
 
 
-def _describe_model(model: Any) -> Iterator[str]:
+def _describe_model(model: Any, has_time: bool) -> Iterator[str]:
     yield _line("Model", " ".join(repr(model).split()))
     if hasattr(model, "scores"):
         yield _line("Scores", _scores(model))
@@ -98,11 +100,16 @@ def _describe_model(model: Any) -> Iterator[str]:
         yield from (_line("Event", described(event)) for event in model.events()[-_EVENTS:])
     if names := list(getattr(model, "feature_names_in_", ())):
         yield _line("Inputs", ", ".join(names))
+    yield from headed(input_lines(model, has_time)).splitlines()
+    names = model.column_names() if hasattr(model, "column_names") else []
     if hyperparameters := getattr(model, "hyperparameters", None) or getattr(model, "hyperparameters_", None):
         yield "\nHyperparameters"
         width = max(map(len, hyperparameters))
         for name, value in hyperparameters.items():
             text = np.array2string(np.asarray(value), formatter={"float_kind": "{:.4g}".format}, max_line_width=10**6)
+            if np.ndim(value) == 1 and "lengthscale" in name and len(value) <= len(names):
+                own = names[-len(value) :] if name.endswith("_derived") else names
+                text = ", ".join(f"{column} {size:.4g}" for column, size in zip(own, value, strict=False))
             yield f"  {name:{width}}  {text}"
     if hasattr(model, "health") and any(hasattr(model, name) for name in ("scores", "accept", "n_features_in_")):
         yield "\nHealth"

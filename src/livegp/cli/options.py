@@ -50,7 +50,7 @@ def column_options(function: Callable[..., Any]) -> Any:
     @click.option("--target", metavar="COL", help="The column to predict: a name, or a position from 1.")
     @click.option("--time", metavar="COL[,COL]", help="The time, or date and time. Default: the row count.")
     @click.option("--time-zone", metavar="NAME", help="The zone of local times, such as Europe/Berlin.")
-    @click.option("--inputs", metavar="A,B", help="The input columns. Default: all other numeric ones.")
+    @click.option("--inputs", metavar="A,B", help="The input columns. Default: all others of numbers or labels.")
     @click.option("--no-inputs", is_flag=True, help="Predict from time alone.")
     @functools.wraps(function)
     def wrapper(**arguments: Any) -> Any:

@@ -91,7 +91,8 @@ def run(
 
     SOURCE is a table (CSV and the like, JSON Lines, Parquet, Excel), - for standard input, or the address of a
     service: sqlite:///plant.db, postgresql://host/database, opc.tcp://host:4840 or mqtt://host/topic.
-    Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z, alarm and event.
+    Each row gives its time and key, if any, then y, mean, std, the 95% band low and high, z, alarm, event
+    and bad_inputs.
     """
     has_source = bool(source or lab)
     if not (has_source or (services.serve and state)):

@@ -11,7 +11,7 @@ from livegp.core.distribution import Distribution, Joined, StudentT, take
 
 # One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
 MOMENTS = ("mean", "std", "latent_std", "dof")
-FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "event", "bad_inputs")
+FIELDS = (*MOMENTS, "z", "alarm", "shift", "learned", "held", "event", "bad_inputs")
 _KINDS = dict.fromkeys((*MOMENTS, "z"), "f8") | {"bad_inputs": "i8"}
 RESULT = np.dtype([(name, _KINDS.get(name, "?")) for name in FIELDS], align=True)
 _unshaped = attrgetter(*FIELDS[3:], "time")
@@ -40,6 +40,8 @@ class Prediction:
     z, alarm, shift, learned
         From ``learn_*`` only: ``(y - mean) / std`` on the scale that is modelled, whether `y` was improbable,
         whether this row confirmed a lasting shift, and whether `y` was learned and not held back, ignored or absent.
+    held
+        From ``learn_*`` only: `y` was an outlier. Unlike a fault code it is remembered, and a refit may yet learn it.
     event
         From ``learn_*`` only: true on the one row that announces an episode which is new for this stream.
     bad_inputs
@@ -54,6 +56,7 @@ class Prediction:
         "bad_inputs",
         "dof",
         "event",
+        "held",
         "latent_std",
         "learned",
         "mean",
@@ -74,6 +77,7 @@ class Prediction:
         alarm: Any = None,
         shift: Any = None,
         learned: Any = None,
+        held: Any = None,
         event: Any = None,
         bad_inputs: Any = None,
         time: Any = None,
@@ -86,6 +90,7 @@ class Prediction:
         self.alarm = alarm
         self.shift = shift
         self.learned = learned
+        self.held = held
         self.event = event
         self.bad_inputs = bad_inputs
         self.time = time

@@ -4,6 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Collection
 
+MOST_LABELS = 32  # of a streaming model's text input. Each costs a length scale; later ones count as missing
+
 
 def fold(name: str) -> str:
     """A form in which letter case, spacing and Unicode spelling make no difference."""

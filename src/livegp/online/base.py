@@ -98,6 +98,19 @@ class StreamingModel(Forecasting, Explaining):
         """Raise unless the engine can take these `inputs`, which hold text."""
         raise ValueError(f"{type(self).__name__} takes only numbers as inputs. Use StreamGP, or encode the text.")
 
+    def text_inputs(self) -> list[Any] | None:
+        """Return the inputs that are text; None before the first row of a model that could take any as text."""
+        if self._inputs is None:
+            return None if self._takes_text() else []
+        return [self._inputs.keys[j] for j in self._inputs.texts]
+
+    def column_names(self) -> list[str]:
+        """Return the input behind each entry of a hyperparameter that has one per input, and then per derived one."""
+        return list(self._inputs.column_names) if self._inputs else []
+
+    def _takes_text(self) -> bool:
+        return False
+
     def _widen(self) -> None:
         """Take on the columns that have just been added to the inputs, as zeros in all earlier rows."""
 

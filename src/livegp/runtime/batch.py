@@ -29,7 +29,7 @@ class Batch:
     role, cursor
         Which of a run's sources gave the rows, and what they add to its cursor.
     tags, names
-        Only in long rows, which hold one value each: the code of its tag, and the name of each code.
+        Only in long rows, which hold one value each: the code of its tag, and the text of each code of a tag or label.
     """
 
     X: Array

@@ -1,13 +1,14 @@
 """Which columns a run uses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.spelling import fold
 from livegp.runtime.batch import Batch
+from livegp.runtime.texts import MOST_CODES, text_columns
 from livegp.tables import Table, TableError
 from livegp.tables.names import clean, listing, split_list
 from livegp.tables.options import quoted
@@ -37,6 +38,7 @@ class Request:
     has_lab: bool = False
     lab_delay: str | None = None
     is_brief: bool = False  # a machine's results leave out each sensor's own columns
+    texts: Collection[str] | None = None  # the only inputs that the models can take as text; None for any
 
     def names(self) -> list[str]:
         """Every column typed."""
@@ -72,6 +74,8 @@ class Tags:
         Whether the user named the inputs.
     is_settled
         Whether the inputs, the `step` and the good quality are known.
+    texts
+        As in `Request`, folded.
     """
 
     tag: str
@@ -83,6 +87,7 @@ class Tags:
     stale_after: float = 0.0
     good_code: float | None = None
     is_settled: bool = False
+    texts: list[str] | None = None
 
 
 @dataclass
@@ -92,7 +97,7 @@ class Columns:
     With `is_per_key`, each key's first row shows which of the `inputs` it has, and a new key may bring further ones.
     A watch over machines has no `target`. With `tags`, the target and the inputs are tags of a long table. A run that
     `has_lab` results from a second source needs no target in its first. Rows that are `is_stamped` bring no time, and
-    get that of their arrival.
+    get that of their arrival. `texts` has the labels so far of each input that is text, and a `Batch` their positions.
     """
 
     target: str | None
@@ -109,10 +114,13 @@ class Columns:
     lab_delay: float = 0.0
     is_stamped: bool = False
     is_brief: bool = False
+    texts: dict[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # replaced and never changed, so copies may share it
 
     @classmethod
     def choose(cls, table: Table, request: Request) -> "Columns":
-        """Resolve `request`. The inputs default to all other numeric columns."""
+        """Resolve `request`. The inputs default to all other columns of numbers or of labels."""
 
         def spelling(name: str, may_come: bool = False) -> str:
             found = table.names[table.locate(name, may_come)]
@@ -156,18 +164,25 @@ class Columns:
         if twice := [table.names[column] for column in used if used.count(column) > 1]:
             raise TableError(f"Column {quoted(twice[0])} is named twice among target, time, inputs and key.")
         if columns.tags:
+            columns.tags.texts = None if request.texts is None else list(map(fold, request.texts))
             return columns
+        named = dict(zip(used[is_column:], columns.inputs, strict=False))
+        texts = _texts(table, {column: table.kind(column) for column in named}, request, is_named=True)
         for column in used[: is_column + len(inputs)]:
-            _require_numbers(table, column)
+            if column not in texts:
+                _require_numbers(table, column)
         if not request.inputs and not request.no_inputs:
             table.find_all_names()
             columns.is_per_key = bool(columns.key) and table.is_live and table.is_self_describing
             others = [column for column in range(len(table.names)) if column not in used and table.is_named(column)]
-            columns.inputs = [
-                table.names[column] if len(table.matches(table.names[column])) == 1 else str(column + 1)
-                for column, kind in table.kinds(others).items()
-                if kind == "number"
-            ]
+            texts = _texts(table, kinds := table.kinds(others), request, is_named=False)
+            named = {
+                column: table.names[column] if len(table.matches(table.names[column])) == 1 else str(column + 1)
+                for column, kind in kinds.items()
+                if kind == "number" or column in texts
+            }
+            columns.inputs = list(named.values())
+        columns.texts = {named[column]: () for column in texts}
         if not columns.numeric():
             raise TableError(f"{table.source} has no column of numbers to watch, only {listing(table.names)}.")
         return columns
@@ -175,6 +190,25 @@ class Columns:
     def numeric(self) -> list[str]:
         """The target, if there is one, and the inputs."""
         return [*([] if self.target is None else [self.target]), *self.inputs]
+
+    def coded(self, name: str, labels: Sequence[str]) -> Array:
+        """The positions of these `labels` of a text input, which takes up those that are new. Empty is NaN."""
+        known, codes = list(self.texts[name]), {"": np.nan}
+        places = {fold(label): place for place, label in enumerate(known)}
+        for label in filter(None, dict.fromkeys(labels)):
+            if fold(label) not in places and len(known) < MOST_CODES:
+                places[fold(label)] = len(known)
+                known.append(label)
+            codes[label] = places.get(fold(label), np.nan)
+        self.texts = self.texts | {name: tuple(known)}
+        return np.fromiter(map(codes.__getitem__, labels), float, len(labels))
+
+    def named(self, names: Sequence[str], X: Array) -> dict[str, np.ndarray]:
+        """Inputs as a model takes them: by name, and with labels for their positions."""
+        found = dict(zip(names, X.T, strict=True))
+        for name in self.texts.keys() & found.keys():
+            found[name] = np.array([*self.texts[name], ""], object)[np.nan_to_num(found[name], nan=-1).astype(int)]
+        return found
 
     def names(self, table: Table | None = None) -> list[str]:
         """Every column used. A target that has a source of its own counts only if `table` has it too."""
@@ -225,7 +259,8 @@ class Columns:
             if step and tags.step not in (0, step):
                 raise TableError(f"The state has a row {self.pace()}. Leave --every out, or start a new state file.")
             tags.step, tags.stale_after = step or tags.step, self.length("--stale", request.stale) or tags.stale_after
-            tags.is_settled |= bool(step and tags.are_named and (tags.good or not tags.quality))
+            is_plain = not self.inputs or tags.texts == []  # or only their values show which inputs are text
+            tags.is_settled |= bool(step and tags.are_named and is_plain and (tags.good or not tags.quality))
 
     def pace(self) -> str:
         """The step, in words."""
@@ -293,6 +328,13 @@ class Columns:
         """The names of the time and key columns in results."""
         names = [self.time[0] if len(self.time) == 1 else "time"] if self.has_time else []
         return [*names, *filter(None, [self.key])]
+
+
+def _texts(table: Table, kinds: Mapping[int, str], request: Request, is_named: bool) -> list[int]:
+    """Which of these columns are inputs of text."""
+    if request.texts is not None:
+        return [column for column in kinds if fold(table.names[column]) in map(fold, request.texts)]
+    return text_columns(table, [column for column, kind in kinds.items() if kind == "text"], is_named)
 
 
 def _require_numbers(table: Table, column: int) -> None:

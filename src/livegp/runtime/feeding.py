@@ -68,7 +68,7 @@ class Feeder:
             path = runner.store.path if runner.store else "the model"
             state.columns.confirm(table, self.request, source.saved.get("header", ()), path)
         else:
-            state.columns = choose_columns(table, self.request, tally)
+            state.columns = choose_columns(table, replace(self.request, texts=state.models.text_inputs()), tally)
         self._columns: Columns = state.columns
 
     def _begin(self, source: Source, table: Table) -> None:
@@ -91,7 +91,7 @@ class Feeder:
             raise TableError(f"None of the first rows of {table.source} can be used.{first_fault(rejected)}")
         self._begin(source, table)
         preview = (lambda: self._previewed(table)) if table.reopen else None
-        items, to_pass, width = chain([first], items), 0, -1
+        items, to_pass, layout = chain([first], items), 0, None
         with runner.lock:
             runner.open()
         self._on_open(table)
@@ -100,8 +100,8 @@ class Feeder:
         with runner.lock:
             source.saved.update(header=list(table.names), inode=table.inode)
         for batch, rejected in items if table.is_live else gathered(items, runner.wanted_rows):
-            if width != (width := batch.X.shape[1]):
-                # The journal is measured against this source and its inputs. A followed file can do without.
+            if layout != (layout := (batch.X.shape[1], not preview and self._columns.texts)):
+                # The journal is measured against this source, its inputs and labels. A followed file can do without.
                 with suppress(*(PASSING if preview and tally.rows else ())):
                     runner.checkpoint()
             tally.reject(table, rejected)

@@ -13,7 +13,8 @@ from livegp.core.spelling import fold
 from livegp.runtime.batch import Batch, Item
 from livegp.runtime.columns import Columns
 from livegp.runtime.reading import BatchReader
-from livegp.runtime.tags import BAD, GOOD, settle, tag_code
+from livegp.runtime.tags import BAD, GOOD, settle, tag_code, word_code
+from livegp.runtime.texts import read_labels
 from livegp.tables import Table, TableError
 from livegp.tables.names import clean, listing
 from livegp.tables.numbers import is_missing
@@ -30,7 +31,7 @@ _BAD = re.compile(r"(bad|uncertain|invalid|questionable|suspect|stale|fail|error
 
 
 class LongReader(BatchReader):
-    """Its batches have `tags`, a value and a quality as `X`, and the target's values as `y`.
+    """Its batches have `tags`, a value, a quality and the code of any text as `X`, and the target's values as `y`.
 
     A finished file may be in any order, as exports go tag by tag. It is sorted, and shows all its tags at once.
     """
@@ -82,11 +83,11 @@ class LongReader(BatchReader):
         for name in wanted:
             if tag_code(name) not in names:
                 remedy = " If its results are in a file of their own, give that as --lab." * (name == columns.target)
-                known = listing(sorted(names.values()))
+                known = listing(sorted(text for code, text in names.items() if code == tag_code(text)))
                 raise TableError(f"{self._table.source} has no tag {quoted(name)}. Its tags are {known}.{remedy}")
 
     def _values(self, rows: Rows, note: Callable[..., None]) -> Batch:
-        """Text in place of a number, such as I/O Timeout, is how historians say that there is no value."""
+        """Text in place of a number is a label or, as I/O Timeout is, a historian's way to say that there is none."""
         cells = rows.cells(self._tag)
         distinct = sorted(set(cells), reverse=True)
         self._codes |= {cell: tag_code(clean(cell)) for cell in distinct if cell not in self._codes}
@@ -94,11 +95,18 @@ class LongReader(BatchReader):
             raise TableError(f"{self._table.source} has more than {_MOST_TAGS:,} tags. --tag should name their column.")
         tags = np.fromiter(map(self._codes.__getitem__, cells), np.uint64, len(cells))
         note(self._tags.tag, dict.fromkeys(np.flatnonzero(tags == tag_code("")).tolist(), "it is empty"))
-        values = self._numbers(rows, self._value)[0]
+        values, unread = self._numbers(rows, self._value)
         values, is_target = np.where(np.abs(values) > LARGEST, np.nan, values), tags == self._target
         tags[is_target] = 0
         names = {self._codes[cell]: clean(cell) for cell in distinct}
-        X = np.column_stack([np.where(is_target, np.nan, values), self._qualities(rows)])
+        words = np.zeros(len(rows))
+        if places := list(unread):
+            cells = rows.cells(self._value)
+            labels = read_labels(self._table, self._value, (cells[row] for row in places))
+            codes = {label: word_code(label) for label in sorted(set(labels), reverse=True)}
+            words[places] = list(map(codes.__getitem__, labels))
+            names |= {code: label for label, code in codes.items()}
+        X = np.column_stack([np.where(is_target, np.nan, values), self._qualities(rows), words])
         return Batch(X, np.where(is_target, values, np.nan), None, None, None, tags=tags, names=names)
 
     def _qualities(self, rows: Rows) -> Array:

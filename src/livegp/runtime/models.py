@@ -84,6 +84,11 @@ class ModelStore:
         except TypeError as error:
             raise ValueError(f"The options {self.settings} do not suit {model.__name__}: {error}") from error
 
+    def text_inputs(self) -> list[str] | None:
+        """The only inputs that the models can take as text; None for any."""
+        model = self.sensors[None].model if None in self.sensors else self.new_model()
+        return [] if self.engine == MONITOR else model.text_inputs()
+
     def rows(self, key: str | None) -> int:
         """How many rows a key has had, which costs no loading."""
         return int(self.sensors.awake[key].rows if key in self.sensors.awake else self.sensors.note(key)[0])

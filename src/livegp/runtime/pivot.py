@@ -98,7 +98,7 @@ class Grid:
         times = times[times < (self.made if self.made > -np.inf else times.min(initial=np.inf)) + MOST_IDLE_STEPS]
         return float(np.floor(times.max(initial=-np.inf) + (_ON_STEP if is_inclusive else -_ON_STEP)))
 
-    def make(self, last: float, every: float, stale: float) -> tuple[Array, Array, np.ndarray]:
+    def make(self, last: float, every: float, stale: list[float]) -> tuple[Array, Array, np.ndarray]:
         """Return the further steps up to `last`, their inputs, and the target's values within them."""
         is_due = self.pending["step"] <= last
         due, self.pending = self.pending[is_due], self.pending[~is_due]
@@ -107,7 +107,7 @@ class Grid:
         targets, *inputs = np.split(due, due["column"].searchsorted(np.arange(len(self.held))))
         X = np.empty((len(steps), len(inputs)))
         for column, own in enumerate(inputs if len(steps) else ()):
-            X[:, column] = self._sampled(column, own, steps, every, stale)
+            X[:, column] = self._sampled(column, own, steps, every, stale[column])
         return steps, X, targets
 
     def _steps(self, heard: Array, last: float) -> Array:

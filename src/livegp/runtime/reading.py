@@ -12,6 +12,7 @@ from livegp.runtime.batch import Batch, Item
 from livegp.runtime.columns import Columns, Request
 from livegp.runtime.order import in_time_order
 from livegp.runtime.tally import Tally
+from livegp.runtime.texts import read_labels
 from livegp.runtime.zones import LocalClock
 from livegp.tables import ReadOptions, Table, TableError, open_table
 from livegp.tables.clock import TimeReader
@@ -115,9 +116,13 @@ class BatchReader:
         if self._columns.is_per_key and self._table.is_live:
             self._take_up_fields(rows)
         values = np.empty((len(rows), len(self._numeric)))
-        for position, column in enumerate(self._numeric):
-            values[:, position], problems = self._numbers(rows, column)
-            note(self._table.names[column], problems)
+        names = [""] * self._has_target + self._columns.inputs
+        for position, (column, name) in enumerate(zip(self._numeric, names, strict=False)):
+            if name in self._columns.texts:
+                values[:, position] = self._columns.coded(name, read_labels(self._table, column, rows.cells(column)))
+            else:
+                values[:, position], problems = self._numbers(rows, column)
+                note(self._table.names[column], problems)
         if (np.abs(values) > LARGEST).any():
             for position, column in enumerate(self._numeric):
                 note(self._table.names[column], _too_large(values[:, position]))

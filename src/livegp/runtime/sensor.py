@@ -47,7 +47,8 @@ class Sensor(Saveable):
         The positions of its inputs among the run's, where keys have different ones.
     """
 
-    COLUMNS: ClassVar = ("y", "mean", "std", "low", "high", "z", "alarm", "event")  # new ones go last, for old files
+    # New ones go last, for old files.
+    COLUMNS: ClassVar = ("y", "mean", "std", "low", "high", "z", "alarm", "event", "bad_inputs")
     JSON_ONLY: ClassVar = ("shift",)
 
     def __init__(self, model: Any, is_adopted: bool = False) -> None:
@@ -76,9 +77,8 @@ class Sensor(Saveable):
     def rehearse(self, columns: Columns) -> None:
         """Predict one made-up row, which raises if the model is unfit for `columns`."""
         when = datetime(2000, 1, 1) if columns.is_dated else 0.0
-        self.model.predict_one(
-            dict.fromkeys(self.input_names(columns), 0.0) or None, when if columns.has_time else None
-        )
+        inputs = {name: "" if name in columns.texts else 0.0 for name in self.input_names(columns)}
+        self.model.predict_one(inputs or None, when if columns.has_time else None)
 
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Predict and then learn this key's rows."""
@@ -98,12 +98,12 @@ class Sensor(Saveable):
             interval = max(_SNAPSHOT_ROWS[bool(columns.key)], 1 << max(0, self.rows.bit_length() - 6))
             end = min(len(y), start + interval - self.rows % interval) if keeps_paths else len(y)
             part = slice(start, end)
-            inputs = dict(zip(names, X[part].T, strict=True)) if self.is_adopted or not self.rows else X[part]
+            inputs = columns.named(names, X[part]) if self.is_adopted or columns.texts or not self.rows else X[part]
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "A label was not learned")  # the run reports each
                 prediction = self.model.learn_many(inputs if names else None, y[part], None if t is None else t[part])
             low, high = prediction.interval()
-            named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned", "bad_inputs")
+            named = ("mean", "std", "z", "alarm", "event", "shift", "dof", "learned", "held", "bad_inputs")
             parts.append(
                 {"unmatched": prediction.bad_inputs == in_words(NO_INPUTS, ()), "low": low, "high": high}
                 | {name: np.full(end - start, getattr(prediction, name)) for name in named}  # a shape may have one dof
@@ -121,7 +121,7 @@ class Sensor(Saveable):
     def predict(self, batch: Batch, columns: Columns) -> Fields:
         """Predict each row as if it were the next."""
         X = batch.X if self.inputs is None else batch.X[:, self.inputs]
-        prediction = self.model.predict_many(dict(zip(self.input_names(columns), X.T, strict=True)) or None, batch.t)
+        prediction = self.model.predict_many(columns.named(self.input_names(columns), X) or None, batch.t)
         low, high = prediction.interval()
         return {"mean": prediction.mean, "std": prediction.std, "low": low, "high": high}
 
@@ -133,7 +133,7 @@ class Sensor(Saveable):
         return (
             {"y": y}
             | blanks
-            | dict.fromkeys(("alarm", "event", "shift", "learned", "unmatched"), np.zeros(len(y), bool))
+            | dict.fromkeys(("alarm", "event", "shift", "learned", "held", "unmatched"), np.zeros(len(y), bool))
         )
 
     def lasting(self) -> list[list[str]]:

@@ -13,6 +13,7 @@ from livegp.runtime.columns import Columns
 from livegp.runtime.labs import Labs
 from livegp.runtime.pivot import TARGET, VALUE, Grid, step_of
 from livegp.runtime.seen import key_code
+from livegp.runtime.texts import LEAST_REPEATS, are_labels, names_a_condition
 from livegp.tables import TableError
 from livegp.tables.names import listing
 
@@ -28,6 +29,17 @@ _ROUND_SECONDS = np.array(
 def tag_code(name: str) -> int:
     """What stands for a tag in a `Batch`. The target's values have 0 there, as those of a lab file do."""
     return key_code(fold(name))
+
+
+def word_code(text: str) -> int:
+    """What stands for a value that is text, in few enough bits for a float. It is never 0."""
+    return tag_code(text) >> 12 | 1
+
+
+def _labels(long: Batch, rows: np.ndarray) -> list[str]:
+    """Some values as labels, empty where missing."""
+    values = long.X[rows][:, ::2].tolist()
+    return [long.names[int(word)] if word else f"{number:.15g}" * (number == number) for number, word in values]
 
 
 @dataclass
@@ -71,11 +83,14 @@ class Pivot:
             self.unused |= unused
             if not tags.are_named:
                 names = sorted(long.names[code] for code in unused)
-                say(f"Left out, with no number among the first values: {listing(names)}. Name tags with --inputs.")
+                say(f"Left out, with no numbers or labels at the start: {listing(names)}. Name tags with --inputs.")
         is_used = np.array([code in places for code in codes.tolist()], bool)[which]
         values, is_bad = np.zeros(len(long), VALUE), (long.X[:, 1] != GOOD) & (long.X[:, 1] != tags.good_code)
         values["column"] = np.array([places.get(code, 0) for code in codes.tolist()])[which]
         values["time"], values["value"] = long.float_times(), np.where(long.tags == 0, long.y, long.X[:, 0])
+        for name in columns.texts:
+            rows = np.flatnonzero((long.tags == tag_code(name)) & ~is_bad)
+            values["value"][rows] = columns.coded(name, _labels(long, rows))
         values["value"][is_bad] = np.nan
         counts["bad or missing"] += int((np.isnan(values["value"]) & is_used).sum())
         counts["of other tags"] += int((~is_used).sum())
@@ -99,7 +114,8 @@ def _rows(grid: Grid, last: float, key: str | None, columns: Columns, labs: Labs
     if last <= grid.made:
         return columns.no_rows()
     every, delay = columns.tags.step, columns.lab_delay
-    steps, X, targets = grid.make(last, every, columns.tags.stale_after)
+    stale = [columns.tags.stale_after or (np.inf if name in columns.texts else 0.0) for name in columns.inputs]
+    steps, X, targets = grid.make(last, every, stale)
     targets, y = targets[~np.isnan(targets["value"])], np.full(len(steps), np.nan)
     is_late = targets["step"] > step_of(targets["time"], every)
     waits = is_late | (delay > 0)
@@ -134,11 +150,29 @@ def settle(columns: Columns, long: Batch, is_all: bool) -> bool:
     qualities, counts = np.unique(long.X[:, 1][long.X[:, 1] != BAD], return_counts=True)
     if tags.quality and not tags.good and len(counts):
         tags.good_code = float(qualities[counts.argmax()])
+    texts = _text_tags(columns, long)
     if not tags.are_named:
         numeric = set(np.unique(long.tags[~np.isnan(long.X[:, 0])]).tolist()) - {0}
-        columns.inputs = sorted((long.names[code] for code in numeric), key=fold)
+        columns.inputs = sorted((long.names[code] for code in numeric | texts), key=fold)
+    columns.texts = {name: () for name in columns.inputs if tag_code(name) in texts}
     tags.step, tags.is_settled = step, True
     return True
+
+
+def _text_tags(columns: Columns, long: Batch) -> set[int]:
+    """The codes of the tags whose values are mostly labels. Of one that has been silent, only its name can tell."""
+    assert columns.tags and long.tags is not None
+    if columns.tags.texts is not None:
+        return set(map(tag_code, columns.tags.texts))
+    heard, is_word = set(np.unique(long.tags).tolist()), long.X[:, 2] != 0
+    found = {tag_code(name) for name in columns.inputs if names_a_condition(name)} - heard
+    is_good = (long.X[:, 1] == GOOD) | (long.X[:, 1] == columns.tags.good_code)
+    for code in set(np.unique(long.tags[is_word & is_good]).tolist()) - {0}:
+        rows = np.flatnonzero((long.tags == code) & is_good)
+        if 2 * is_word[rows].sum() > len(rows):
+            labels = np.repeat(np.array(_labels(long, rows), object), LEAST_REPEATS)  # each holds for some steps
+            found |= {code} if are_labels(long.names[code], labels.tolist(), columns.tags.are_named) else set()
+    return found
 
 
 def usual_step(long: Batch, is_dated: bool) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 
 from livegp.connectors.protocols import Notice, Results
 from livegp.runtime.columns import Columns
+from livegp.runtime.reasons import input_lines
 from livegp.tables import Table
 from livegp.tables.names import listing
 from livegp.tables.options import quoted
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from livegp.runtime.state import State
 
 _MOST_FILE_MESSAGES = 20  # a screenful
+_MOST_FAULTS = 6  # kinds of bad input that fit on a line
 
 
 def headed(lines: Iterable[tuple[str, str]]) -> str:
@@ -33,6 +35,10 @@ def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for place, (name, count) in enumerate(counts.items()) if count or not place)
 
 
+def _is_text(table: Table, name: str) -> bool:
+    return name != "topic" and table.kind(table.names.index(name)) == "text"
+
+
 def pooled(scores: Iterable[Sequence[float]]) -> tuple[int, float, float, float]:
     """Rows, RMSE, CRPS and coverage over several models' readings, from those of each."""
     table = np.array([(rows, rmse**2, *others) for rows, rmse, *others in scores if rows]).reshape(-1, 4)
@@ -43,11 +49,13 @@ def pooled(scores: Iterable[Sequence[float]]) -> tuple[int, float, float, float]
 
 
 class Tally:
-    """Every row read is learned, only predicted, held back by its model, repeated from an earlier run, or bad."""
+    """Every row read is learned, held as an outlier, only predicted, refused by its model, repeated, or bad."""
 
     def __init__(self, shows_progress: bool, is_silent: bool = False) -> None:
         self.learned = self.predicted = self.unlearned = self.repeated = self.bad = 0
         self.recovered = self.alarms = self.events = self.shifts = self.labs = self.unmatched = 0
+        self.held = self.impaired = 0  # outliers, which a refit may yet learn; and rows with a bad input
+        self.bad_inputs: Counter[str] = Counter()
         self.values: Counter[str] = Counter()  # of a long table: how many were read, and what was amiss with some
         self._is_silent = is_silent
         self.source = ""
@@ -65,7 +73,7 @@ class Tally:
 
     @property
     def _answered(self) -> int:
-        return self.learned + self.predicted + self.unlearned
+        return self.learned + self.held + self.predicted + self.unlearned
 
     @contextmanager
     def timing(self) -> Iterator[None]:
@@ -115,6 +123,8 @@ class Tally:
             self._announce(table, columns)
         if table.is_live and (blank := [name for name in unused if table.kind(table.names.index(name)) == "empty"]):
             self.say(f"Left out, being empty so far: {listing(blank)}. To use a column, name it with --inputs.")
+        if table.is_live and columns.target and (texts := [name for name in unused if _is_text(table, name)]):
+            self.say(f"Left out, being text: {listing(texts)}. To use labels such as a grade, name them with --inputs.")
         if absent := [name for name in table.awaited if name in columns.inputs]:
             self.say(f"No row of {table.source} has {listing(absent)} so far, which counts as no reading.")
         if self._shows_progress:
@@ -151,7 +161,11 @@ class Tally:
                 self.say(f"Lasting shift {self._latest_shift}.")
         learned, unlabelled = int(fields["learned"].sum()), int((np.isnan(batch.y) & ~fields["learned"]).sum())
         self.learned, self.predicted = self.learned + learned, self.predicted + unlabelled
-        self.unlearned += len(batch) - learned - unlabelled
+        self.held += (held := int(fields["held"].sum()))
+        self.unlearned += len(batch) - learned - held - unlabelled
+        for text, count in Counter(fields["bad_inputs"][(fields["bad_inputs"] != "") & ~batch.is_label()]).items():
+            self.impaired += count
+            self.bad_inputs.update(dict.fromkeys(text.split("; "), count))
         for row in np.flatnonzero(fields.get("unmatched", ())).tolist():
             self.unmatched += 1
             if self.is_live or self.unmatched <= _MOST_FILE_MESSAGES:
@@ -207,7 +221,8 @@ class Tally:
         return headed([*lines, *self._findings(state), ("Speed", speed)])
 
     def _account(self) -> dict[str, int]:
-        return {"learned": self.learned, "without a target": self.predicted, "not learned": self.unlearned}
+        kept = f"learned or held ({self.held:,} held as outliers)" if self.held else "learned"
+        return {kept: self.learned + self.held, "without a target": self.predicted, "not learned": self.unlearned}
 
     def _findings(self, state: "State") -> list[tuple[str, str]]:
         lines = []
@@ -216,6 +231,11 @@ class Tally:
             span = " (earlier runs included)" if state.results > self._answered else ""
             lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
+        if state.columns and None in state.models.sensors:
+            lines += input_lines(state.models.sensors[None].model, state.columns.has_time)
+        if self.impaired:
+            kinds = ", ".join(f"{text} ({count:,})" for text, count in self.bad_inputs.most_common(_MOST_FAULTS))
+            lines.append(("Bad input", f"in {self.impaired:,} rows: {kinds}"))
         shifts = f", with {self.shifts:,} lasting shift(s), the latest {self._latest_shift}" if self.shifts else ""
         lines.append(("Alarms", f"{self.alarms:,}{shifts}"))
         lines.append(("Events", f"{self.events:,}"))

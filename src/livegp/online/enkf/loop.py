@@ -145,6 +145,7 @@ def learn_rows(state: FilterState, rows: Array, given: Array, start: int, result
             observe(state.scorecard[0], y, result["mean"], result["std"], result.dof, share, seen.novelty)
         innovations.adapt_noise(control, ensemble, detector, (error / made.std) ** 2, verdict == SHIFT)
         if verdict == HOLD and not innovations.believe(state, row, made.latent, made.total):
+            result.held = True
             continue
 
         result.learned, missed = True, seen.gain * seen.residual - seen.wander

@@ -12,10 +12,8 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.checks import is_missing
-from livegp.core.spelling import fold
+from livegp.core.spelling import MOST_LABELS, fold
 from livegp.online.features.columns import MOST_INPUTS, Inputs, as_named
-
-MOST_LABELS = 32  # per column. Each costs a length scale; those that come later count as missing
 
 
 def _columns(data: Any, one: bool) -> dict[Any, Any]:

@@ -174,7 +174,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float, learning: 
     made = forecast.mean, forecast.std, forecast.latent_std, forecast.dof
     mean, std, latent_std, dof = made if status.rows or status.known_prior else _UNKNOWN
     if not learning:
-        return mean, std, latent_std, dof, np.nan, False, False, False, 0, False
+        return mean, std, latent_std, dof, np.nan, False, False, False, False, 0, False
     new = record(history, x, draft.unknown, t, status.rows) if found == NEW and len(x) else -1
     if new >= 0:
         entry = history.entries[new]
@@ -189,7 +189,7 @@ def _step(engine: Engine, x: Array, y: float, t: float, noise: float, learning: 
         verdict = _reading(engine, y, t, noise, (mean, std, latent_std, dof))
         alarm = engine.detector[0].alarm
     learned, due = verdict != HOLD and verdict != IGNORE, status.rows >= status.due or needs_upkeep(history)
-    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, bad, due
+    return mean, std, latent_std, dof, (y - mean) / std, alarm, verdict == SHIFT, learned, verdict == HOLD, bad, due
 
 
 @compiled(borrowing=True)
@@ -208,9 +208,9 @@ def run_rows(
     """Fill `out` with `RESULT` records, until `stop` or until Python has work. Return the next row, and which."""
     for i in range(start, stop):
         row = out[i]
-        row.mean, row.std, row.latent_std, row.dof, row.z, row.alarm, row.shift, row.learned, row.bad_inputs, due = (
-            _step(engine, X[i], y[i], t[i], noise[i], learning)
-        )
+        found = _step(engine, X[i], y[i], t[i], noise[i], learning)
+        row.mean, row.std, row.latent_std, row.dof, row.z = found[:5]
+        row.alarm, row.shift, row.learned, row.held, row.bad_inputs, due = found[5:]
         if due:
             return i + 1, True
     return stop, False

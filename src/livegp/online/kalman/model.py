@@ -168,8 +168,9 @@ class StreamGP(StreamingModel):
         unmatched, waiting = int(self._engine.history.cursor["unmatched"][0]), len(self._waiting.labels)
         return Health([*super().health(), matching_sign(int(self._engine.status["rows"][0]), unmatched, waiting)])
 
-    def _column_names(self) -> list[str]:
-        assert self._inputs is not None
+    def column_names(self) -> list[str]:
+        if self._inputs is None:
+            return []
         names, history = self._inputs.column_names, self._engine.history
         delayed = [f"{names[j]} delayed" for j in history.responses["input"]]
         return [*names, *delayed, *["the season"] * (2 * len(history.periods))]
@@ -203,8 +204,11 @@ class StreamGP(StreamingModel):
             new_engine(recipe, not learner.free(), self._detector, self._scorecard, self._refit.memory.ring, filter)
         )
 
+    def _takes_text(self) -> bool:
+        return self._recipe.kernel is None and not np.ndim(self._recipe.inducing)
+
     def _check_inputs(self, inputs: Inputs) -> None:
-        if self._recipe.kernel is not None or np.ndim(self._recipe.inducing):
+        if not self._takes_text():
             raise ValueError(
                 f"Input {inputs.keys[inputs.texts[0]]!r} is text, which needs the default kernel and inducing points. "
                 "Leave those options out, or give the labels as numbers."
@@ -325,7 +329,7 @@ class StreamGP(StreamingModel):
                 self._use(install(self._engine, successor, refit))
                 self._schedule.hasten(rows, successor.rows_learned)
                 self._terms = refit.learner.terms
-                names, theta, flat = path_of(self._terms, self._column_names())
+                names, theta, flat = path_of(self._terms, self.column_names())
                 self._paths.record(names, theta, flat)
                 self._paths.trace(rows, names, np.exp(theta))
                 self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
@@ -360,17 +364,18 @@ class StreamGP(StreamingModel):
         return loop.run_row.specialized(self._pinned, np.empty(0), nan, nan, nan, False)
 
     def _predict_row(self, x: Array, t: float) -> Prediction:
-        mean, std, latent_std, dof, _, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan, False)
+        mean, std, latent_std, dof, _, _, _, _, _, _, _ = self._run_row(self._pinned, x, nan, t, nan, False)
         return Prediction(mean, std, latent_std, dof)
 
     def _learn_row(self, x: Array, y: float, t: float, noise: float, stepped: list[Any]) -> Prediction:
         # The call and the append both happen in C, so no signal handler can come between them.
         stepped += starmap(self._run_row, ((self._pinned, x, y, t, noise, True),))
-        mean, std, latent_std, dof, z, alarm, shift, taken, bad, due = stepped[0]
+        mean, std, latent_std, dof, z, alarm, shift, taken, held, bad, due = stepped[0]
         if due:
             with Uninterrupted():
                 self._work()
-        return Prediction(mean, std, latent_std, dof, z, alarm, shift, taken, False, self._named(bad) if bad else "")
+        named = self._named(bad) if bad else ""
+        return Prediction(mean, std, latent_std, dof, z, alarm, shift, taken, held, False, named)
 
     def _catch_up(self) -> None:
         self._work()

@@ -48,6 +48,7 @@ def prediction(state: State) -> State:
     log = state.pop("log", None)
     return state | {
         "learned": None,
+        "held": None,
         "event": None,
         "bad_inputs": None,
         "_shape": log and Transformed(StudentT(log.mean, log.std), Log()),

@@ -23,7 +23,7 @@ def batch(state: dict[str, Any]) -> dict[str, Any]:
 def columns(state: dict[str, Any]) -> dict[str, Any]:
     """All keys had the same inputs, which were columns of the only source."""
     flags = dict.fromkeys(("is_per_key", "has_lab", "is_stamped", "is_brief"), False)
-    return state | flags | {"tags": None, "lab_delay": 0.0}
+    return state | flags | {"tags": None, "lab_delay": 0.0, "texts": {}}
 
 
 def sensor(state: dict[str, Any]) -> dict[str, Any]:
