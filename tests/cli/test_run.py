@@ -34,7 +34,7 @@ def test_results_are_exactly_the_librarys(engine, model):
     write("log.csv", lines)
     result, reference = livegp(f"{RUN} --engine {engine}"), model()
     rows, prediction = frame(result.stdout), expected(reference, lines)
-    assert list(rows) == ["t", "y", "mean", "std", "low", "high", "z", "alarm", "event"]
+    assert list(rows) == ["t", "y", "mean", "std", "low", "high", "z", "alarm", "event", "bad_inputs"]
     assert rows.t.tolist() == [line.split(",")[0] for line in lines[1:]]
     wanted = [prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm, prediction.event]
     np.testing.assert_array_equal(rows.iloc[:, 2:].to_numpy().T, wanted)
@@ -56,13 +56,16 @@ def test_every_row_is_accounted_for():
     assert all(f"Skipped line {line} " in result.stderr for line in (13, 16, 21, 22))
 
 
-def test_rows_that_the_model_holds_back_are_counted_as_such():
+def test_outliers_and_fault_codes_are_each_counted_as_such():
     lines = log_lines(200)
-    lines[150] = lines[150].rpartition(",")[0] + ",1e6\n"
+    for line, reading in (120, 4), (150, -9999), (170, -9999):
+        lines[line] = lines[line].rpartition(",")[0] + f",{reading}\n"
     write("log.csv", lines)
-    held = 200 - expected(StreamGP(), lines).learned.sum()
-    assert held
-    assert f"200 read: {200 - held} learned, {held} not learned" in livegp(RUN).stderr
+    found = expected(StreamGP(), lines)
+    assert np.flatnonzero(~found.learned & ~found.held).tolist() == [149, 169]
+    assert found.held[119]
+    assert not (found.learned & found.held).any()
+    assert f"200 read: 198 learned or held ({found.held.sum()} held as outliers), 2 not learned" in livegp(RUN).stderr
 
 
 def test_default_inputs_are_the_other_numeric_columns():

@@ -21,7 +21,7 @@ Y[250:] += 3
 Y[[40, 90]], Y[130], X[70, 0] = np.nan, 50.0, np.nan
 T = np.cumsum(RNG.exponential(size=400))
 T[[100, 101]] -= 9
-FIELDS = ("mean", "std", "latent_std", "dof", "z", "alarm", "shift", "learned", "event")
+FIELDS = ("mean", "std", "latent_std", "dof", "z", "alarm", "shift", "learned", "held", "event")
 
 
 @pytest.fixture(params=[StreamGP, EnKFGP], scope="module")

@@ -49,6 +49,11 @@ class Inputs:
         """The same, for a sentence."""
         return tuple(str(key) if isinstance(key, str) else f"x[{key}]" for key in self.keys)
 
+    @property
+    def distinct_names(self) -> tuple[str, ...]:
+        """The same, with a label added where an input has several columns."""
+        return self.column_names
+
     @classmethod
     def of_row(cls, x: Any) -> "Inputs":
         """Describe the inputs of one row."""

@@ -73,6 +73,12 @@ class TextInputs(Inputs):
         return tuple(self.plain.keys[j] for j in self._layout[1])
 
     @property
+    def distinct_names(self) -> tuple[str, ...]:
+        further = [label for (_, label), number in self._layout[0].items() if number > 1]
+        names, own = self.column_names, self.plain.count
+        return (*names[:own], *(f"{name}={label}" for name, label in zip(names[own:], further, strict=True)))
+
+    @property
     def texts(self) -> tuple[int, ...]:  # type: ignore[override]
         return self.positions
 

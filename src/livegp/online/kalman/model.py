@@ -171,7 +171,7 @@ class StreamGP(StreamingModel):
     def column_names(self) -> list[str]:
         if self._inputs is None:
             return []
-        names, history = self._inputs.column_names, self._engine.history
+        names, history = self._inputs.distinct_names, self._engine.history
         delayed = [f"{names[j]} delayed" for j in history.responses["input"]]
         return [*names, *delayed, *["the season"] * (2 * len(history.periods))]
 
