@@ -37,7 +37,7 @@ def test_results_are_exactly_the_librarys(engine, model):
     assert list(rows) == ["t", "y", "mean", "std", "low", "high", "z", "alarm", "event", "bad_inputs"]
     assert rows.t.tolist() == [line.split(",")[0] for line in lines[1:]]
     wanted = [prediction.mean, prediction.std, *prediction.interval(), prediction.z, prediction.alarm, prediction.event]
-    np.testing.assert_array_equal(rows.iloc[:, 2:].to_numpy().T, wanted)
+    np.testing.assert_array_equal(rows.iloc[:, 2:-1].to_numpy().T, wanted)
     scores = reference.scores()
     for text in "Inputs    x", "300 learned", f"CRPS {scores.crps:.4g}", f"{scores.coverage:.1%}", "rows per second":
         assert text in result.stderr
@@ -238,7 +238,7 @@ def test_the_example_runs_the_main_job():
     result = livegp("example --out o.csv --save-data co2.csv")
     assert "Keeling" in result.stderr
     assert "2,284 read: 2,225 learned, 59 without a target" in result.stderr
-    rows = pd.read_csv("o.csv").dropna()[100:]
+    rows = pd.read_csv("o.csv").dropna(subset="y")[100:]
     assert (rows.y - rows["mean"]).std() < rows.y.diff().std()
     assert 0.92 < rows.y.between(rows.low, rows.high).mean() < 0.98
     assert "File exists" in livegp("example --save-data co2.csv", fails=True).stderr

@@ -137,7 +137,7 @@ def test_results_go_on_under_the_header_that_they_have(monkeypatch):
     monkeypatch.setattr(Sensor, "COLUMNS", (*Sensor.COLUMNS, "learned"))
     feed(lines, True)
     assert results() == expected
-    assert ",alarm,learned\n" in unbroken(lines, True)
+    assert ",bad_inputs,learned\n" in unbroken(lines, True)
 
 
 def test_a_refused_folder_sync_or_replace_does_not_end_a_run(monkeypatch):

@@ -8,19 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import livegp, started, wait_for_lines, write
 
 from livegp import StreamGP, load
 from livegp.runtime.reasons import _span
 from livegp.runtime.texts import are_labels
-from tests.commands import livegp, started, wait_for_lines, write
 
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 ROWS = 240
 RUN = "run log.csv --time t --target y"
-
-
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def log():
@@ -33,7 +29,7 @@ def log():
 
 
 def means(path):
-    return pd.read_csv(path, float_precision="round_trip")["mean"].to_numpy()
+    return pd.read_csv(path)["mean"].to_numpy()
 
 
 def expected(rows):
@@ -64,6 +60,13 @@ def test_a_text_tag_that_reports_on_change_gives_the_wide_table_s_results():
             "Inputs    kind, x\n" in livegp(RUN, "--tag", "tag", "--value", "value", "--out", "o.csv", *options).stderr
         )
         np.testing.assert_array_equal(means("o.csv"), expected(rows))
+
+
+def test_set_points_that_seldom_report_do_not_set_the_step():
+    long = log().melt("t", ["x", "y"], "tag")
+    seldom = [pd.DataFrame({"t": [0, 70, 150], "tag": tag, "value": [1, 2, 3]}) for tag in "abc"]
+    pd.concat([long, *seldom]).to_csv("log.csv", index=False)
+    assert "with a step every 1:" in livegp(RUN, "--tag", "tag", "--value", "value").stderr
 
 
 def test_a_label_that_is_only_in_the_journal_survives_a_kill():

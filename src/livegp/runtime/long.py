@@ -95,17 +95,18 @@ class LongReader(BatchReader):
             raise TableError(f"{self._table.source} has more than {_MOST_TAGS:,} tags. --tag should name their column.")
         tags = np.fromiter(map(self._codes.__getitem__, cells), np.uint64, len(cells))
         note(self._tags.tag, dict.fromkeys(np.flatnonzero(tags == tag_code("")).tolist(), "it is empty"))
-        values, unread = self._numbers(rows, self._value)
+        values = self._numbers(rows, self._value)[0]
+        blank = np.flatnonzero(np.isnan(values))
         values, is_target = np.where(np.abs(values) > LARGEST, np.nan, values), tags == self._target
         tags[is_target] = 0
         names = {self._codes[cell]: clean(cell) for cell in distinct}
         words = np.zeros(len(rows))
-        if places := list(unread):
+        if places := blank.tolist():
             cells = rows.cells(self._value)
             labels = read_labels(self._table, self._value, (cells[row] for row in places))
-            codes = {label: word_code(label) for label in sorted(set(labels), reverse=True)}
+            codes = {label: word_code(label) if label else 0 for label in sorted(set(labels), reverse=True)}
             words[places] = list(map(codes.__getitem__, labels))
-            names |= {code: label for label, code in codes.items()}
+            names |= {code: label for label, code in codes.items() if code}
         X = np.column_stack([np.where(is_target, np.nan, values), self._qualities(rows), words])
         return Batch(X, np.where(is_target, values, np.nan), None, None, None, tags=tags, names=names)
 

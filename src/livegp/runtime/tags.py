@@ -176,9 +176,13 @@ def _text_tags(columns: Columns, long: Batch) -> set[int]:
 
 
 def usual_step(long: Batch, is_dated: bool) -> float:
-    """The shorter median of the tags' median intervals, rounded unless they keep to it exactly; 0 if there is none."""
+    """The median of the tags' median intervals, rounded unless they keep to it exactly; 0 if there is none.
+
+    Each tag weighs by the log of its count, so that neither a few set points nor one quick tag decide. Text has no say.
+    """
     assert long.tags is not None
     rows = max(long.groups().values(), key=len)
+    rows = rows[long.X[rows, 2] == 0]
     tags, times = long.tags[rows], long.float_times()[rows]
     order = np.lexsort((times, tags))
     intervals: dict[int, Array] = {}
@@ -188,7 +192,9 @@ def usual_step(long: Batch, is_dated: bool) -> float:
     inputs = [gaps for tag, gaps in intervals.items() if tag] or list(intervals.values())
     if not inputs:
         return 0.0
-    gaps = sorted(inputs, key=lambda gaps: gaps[len(gaps) // 2])[(len(inputs) - 1) // 2]
+    inputs.sort(key=lambda gaps: gaps[len(gaps) // 2])
+    weights = np.cumsum([np.log1p(len(gaps)) for gaps in inputs])
+    gaps = inputs[weights.searchsorted(0.499 * weights[-1])]  # of two equal ones, the shorter
     usual = float(gaps[len(gaps) // 2])
     if len(gaps) > 2 and np.isclose(gaps, usual, rtol=1e-5).mean() > 0.5:
         return usual if is_dated else float(f"{usual:.6g}")

@@ -22,7 +22,7 @@ _CONDITION = re.compile(r"\b(grade|mode|shift|product|recipe|state|phase|regime|
 # What loggers and historians write in place of a number.
 _FAULT = re.compile(
     r"err(or)?\b.*|bad\b.*|.*\b(time ?out|fail(ed|ure)?|range)|no (data|result|sample)|scan off|not connect.*"
-    r"|pt created|configure|intf shut|invalid"
+    r"|pt created|configure|intf shut|invalid|none"
 )
 
 
