@@ -99,6 +99,16 @@ def test_which_texts_are_inputs_by_default(name, texts, is_input):
     assert are_labels(name, texts, is_named=False) == is_input
 
 
+def test_evaluate_and_forecast_take_labels():
+    log().to_csv("log.csv", index=False)
+    livegp("evaluate log.csv --time t --target y --seeds 1 --shuffles 1 --out scores.csv")
+    scores = pd.read_csv("scores.csv").groupby("model")["rmse"].max()
+    assert scores[["StreamGP", "exact GP"]].max() < 0.5  # the grades lie 1 and 2 apart
+    write("future.csv", ["kind,x\n", "b 2,0\n", "None,0\n", "A,0.5\n"])
+    livegp("forecast log.csv --time t --target y --future future.csv --out out.csv")
+    np.testing.assert_allclose(means("out.csv"), [2, -1, 0.5], atol=0.2)
+
+
 def test_a_model_that_takes_no_text_goes_on_without_it():
     log().to_csv("log.csv", index=False)
     assert "Inputs    x\n" in livegp(RUN, "--set", "kernel=Matern()").stderr

@@ -107,15 +107,14 @@ def evaluate(
     models = {
         label: partial(_seeded, model, model_arguments(model, given, own_options)) for label, given in choices.items()
     }
-    for make in models.values():
-        make(0)  # a bad value is refused before any work
-    chosen, batch = read_stream(file, reading, request)
+    takes_text = [make(0).text_inputs() is None for make in models.values()]  # a bad value is refused before any work
+    chosen, batch = read_stream(file, reading, replace(request, texts=None if all(takes_text) else ()))
     batch = batch.taken(np.arange(len(batch))[:rows])
     click.echo(f"Scoring {len(batch):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
     table: dict[str, list[Any]] = {}
     for key, places in batch.groups().items():
         own = batch.numbers(places)
-        stream = Stream(own.X, own.y, own.t)
+        stream = Stream(own.X, own.y, own.t, tuple(map(chosen.inputs.index, chosen.texts)))
         try:
             found = (
                 backtest(stream, models, horizon, origins)

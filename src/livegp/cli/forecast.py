@@ -138,7 +138,8 @@ def forecast(
     if not any(sensor.model.scores().rows for sensor in progress.models.sensors.values()):
         raise ValueError("No reading has been learned, so there is nothing to forecast from.")
     columns, sensors = progress.columns, progress.models.sensors
-    futures = read_future(future, reading.adding(progress.missing), columns) if future else {None: Future()}
+    texts = progress.models.text_inputs() or ()
+    futures = read_future(future, reading.adding(progress.missing), columns, texts) if future else {None: Future()}
     for key in futures.keys() - {None, *sensors}:
         raise ValueError(f"{future} has rows for {key!r}, for which there is no model. Remove them.")
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}

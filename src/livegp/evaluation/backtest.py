@@ -76,8 +76,8 @@ def backtest(
         model, terms[name] = make(0), np.empty((len(starts), len(_SCORES), horizon))
         for i, (learned, origin) in enumerate(pairwise([0, *starts])):
             past, ahead = slice(learned, origin), slice(origin, origin + horizon)
-            model.learn_many(stream.X[past] if stream.X.size else None, y[past], t[past])
-            X = stream.X[ahead] if stream.X.size else None
+            model.learn_many(stream.inputs(past), y[past], t[past])
+            X = stream.inputs(ahead)
             is_rising = (t[ahead] > t[:origin].max()).all() and (t[ahead][1:] > t[ahead][:-1]).all()
             terms[name][i] = _scored(
                 model.forecast(t[ahead], X) if is_rising else model.predict_many(X, t[ahead]), y[ahead]

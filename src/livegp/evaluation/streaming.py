@@ -18,11 +18,28 @@ _SCORES = ("rmse", "nlpd", "crps", "coverage")
 
 @dataclass(frozen=True)
 class Stream:
-    """Rows to learn: inputs ``(n, d)``, where `d` may be 0, targets with NaN for no reading, and times or None."""
+    """Rows to learn: inputs ``(n, d)``, where `d` may be 0, targets with NaN for no reading, and times or None.
+
+    The columns of `X` at the positions `texts` hold the numbers of labels.
+    """
 
     X: Array
     y: Array
     t: Any = None
+    texts: tuple[int, ...] = ()
+
+    def inputs(self, rows: slice = slice(None)) -> Any:
+        """Return some rows' inputs as a streaming model takes them."""
+        X = self.X[rows].astype(object if self.texts else float)
+        for j in self.texts:
+            X[:, j] = ["" if np.isnan(number) else str(number) for number in X[:, j]]
+        return X if self.X.size else None
+
+    def encoded(self) -> Array:
+        """Return `explanatory`, with a column of zeros and ones for each label but a text's first."""
+        X = self.explanatory()
+        marks = [np.where(np.isnan(x), np.nan, x == k) for x in X.T[list(self.texts)] for k in np.unique(x[x > 0])]
+        return np.column_stack([np.delete(X, self.texts, axis=1), *marks])
 
     def explanatory(self) -> Array:
         """Return the inputs or, if there are none, the time as one."""
@@ -32,7 +49,7 @@ class Stream:
 
     def shuffled(self, order: np.ndarray) -> "Stream":
         """Return the rows in another order, with the row count as their clock."""
-        return Stream(self.explanatory()[order], self.y[order])
+        return Stream(self.explanatory()[order], self.y[order], None, self.texts)
 
 
 def last_value(y: Array) -> Prediction:
@@ -108,7 +125,7 @@ def compare(
         The exact GP takes the first so many complete rows. If there are more, every model is scored on
         that subset, and all but the exact GP again on all rows.
     """
-    X, readings = stream.explanatory(), np.count_nonzero(~np.isnan(stream.y))
+    X, readings = stream.encoded(), np.count_nonzero(~np.isnan(stream.y))
     X = X[:, ~np.isnan(X).all(axis=0)]
     subset = np.flatnonzero(~np.isnan(stream.y) & ~np.isnan(X).any(axis=1))[:exact_rows]
     if len(subset) < FEWEST_ROWS or not X.size:
@@ -123,7 +140,7 @@ def compare(
         for name, make in models.items():
             for seed in range(seeds) if order == "file" else [number]:
                 model, began = make(seed), process_time()
-                prediction = model.learn_many(rows.X if rows.X.size else None, rows.y, rows.t)
+                prediction = model.learn_many(rows.inputs(), rows.y, rows.t)
                 predictions.append((name, prediction, len(rows.y) / max(process_time() - began, 1e-9)))
         predictions.append(("last value", last_value(rows.y), np.nan))
         scopes = {"all": np.flatnonzero(~np.isnan(rows.y))[unscored:]} if len(subset) < readings else {}

@@ -26,16 +26,23 @@ class Future(NamedTuple):
     inputs: ByName | None = None
 
 
-def read_future(path: str, options: ReadOptions, columns: Columns | None) -> dict[str | None, Future]:
-    """Each key's future. A table without the key column serves every key, and stands under None."""
+def read_future(
+    path: str, options: ReadOptions, columns: Columns | None, texts: Sequence[str] = ()
+) -> dict[str | None, Future]:
+    """Each key's future. A table without the key column serves every key, and stands under None.
+
+    `texts` are the text inputs of a model that has no `columns`.
+    """
     with open_table(path, options, [*columns.inputs, *columns.time] if columns else ()) as table:
         if columns is None:
-            own = Columns(None, [name for i, name in enumerate(table.names) if table.kind(i) == "number"], [], None)
+            names = [name for i, name in enumerate(table.names) if table.kind(i) == "number" or name in texts]
+            own = Columns(None, names, [], None)
         else:
             time = columns.time if all(map(table.matches, columns.time)) else []
             inputs = columns.inputs if not time or any(map(table.matches, columns.inputs)) else []
             key = columns.key if columns.key and table.matches(columns.key) else None
             own = Columns(None, inputs, time, key, columns.is_dated, columns.date_order, columns.time_zone)
+        own.texts = dict.fromkeys(columns.texts if columns else texts, ())
         if not (own.inputs or own.time):
             raise ValueError(
                 f"The model has no inputs, and {path} has no column of its times. Add one, or use --steps."
@@ -44,7 +51,7 @@ def read_future(path: str, options: ReadOptions, columns: Columns | None) -> dic
             table.locate(name)
         batch = read_whole(table, own)
     parts = {key: batch.numbers(rows) for key, rows in batch.groups().items()}
-    return {key: Future(part.t, dict(zip(own.inputs, part.X.T, strict=True))) for key, part in parts.items()}
+    return {key: Future(part.t, own.named(own.inputs, part.X)) for key, part in parts.items()}
 
 
 def read_until(text: str, columns: Columns | None) -> float | datetime:
