@@ -148,10 +148,10 @@ def long_run():
         print(f"  {name}: band over prior {band:.2f}; last rows: RMSE {rmse:.4f} (noise 0.1), coverage {coverage:.3f}")
 
 
-def real_streams(folder, models):
-    print("Real streams, rows 200 to 5,000: CRPS, coverage and µs per row of learn_many")
+def real_streams(folder, models, rows=5000):
+    print(f"Real streams, rows 200 to {rows:,}: CRPS, coverage and µs per row of learn_many")
     for path in sorted(folder.glob("*.csv")):
-        table = np.genfromtxt(path, delimiter=",", skip_header=1, max_rows=5000)
+        table = np.genfromtxt(path, delimiter=",", skip_header=1, max_rows=rows)
         target = path.read_text().partition("\n")[0].split(",").index("y")
         X, y, line = np.delete(table, target, axis=1), table[:, target], f"  {path.stem:16}"
         for name, new in models.items():
@@ -170,4 +170,4 @@ def main():
             part()
         if folder := real_data():
             real_streams(folder / "streams", {"StreamGP": StreamGP, "EnKFGP": EnKFGP})
-            real_streams(folder / "streams", FORTY_POINTS)
+            real_streams(folder / "streams", FORTY_POINTS, 2500)

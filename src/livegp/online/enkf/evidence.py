@@ -51,6 +51,7 @@ class SumsEvidence:
         """Return the loss with its gradient and curvature."""
         _, gradient, curvature = self._marginal.evidence()
         gradient[-1] += self._spare - self._misfit
+        self.resolved = float((1 - self.scale * self._marginal.precision).sum())  # values that the rows have settled
         curvature[-1, -1] += 2 * self._misfit
         return Evidence(self.loss, gradient, curvature)
 

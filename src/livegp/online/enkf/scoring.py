@@ -22,6 +22,7 @@ from livegp.online.enkf.state import NOISE_ROW, VARIANCE_ROW, EnsemblePrior
 STEPS, SETTLED = 3, 0.02  # of Fisher scoring in one row, and the nats of a last step: 0.2 standard deviations
 FINE_SHARE = 0.03  # the fine term's variance over the noise: enough to earn points, and too little to widen the band
 FINE_POINTS, FINE_REACH = 64, 1.5  # automatic points resolve the range so finely; its length scale over their gaps
+TAILS = 4  # of those values; with it, 90% ranges held the length scale of 90 in 100 draws from a GP
 NUISANCE = 1e3  # the most by which one cycle rescales the errors of past rows
 
 
@@ -115,6 +116,8 @@ class Scorer:
         free = limits["low"] < limits["high"]
         precision = B.T @ best.found.curvature @ B * np.outer(free, free) + np.diag(~free)
         root = Factor.of(Factor.of(precision).inverse()).L * free[:, None]
+        # A kernel is known from only so many independent values, which leaves heavier tails than the curvature shows.
+        root[:NOISE_ROW] *= math.sqrt(1 + TAILS / max(point.resolved, TAILS))
         spread = np.linalg.norm(root, axis=1)
         spread[:VARIANCE_ROW] *= 2  # a cap near the spread would wear it away, as the jitter varies about it
         limits["widest"] = np.maximum(limits["widest"], spread)
