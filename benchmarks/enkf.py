@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.common import real_data
 from livegp import EnKFGP, StreamGP, kernels
-from livegp.evaluation.streaming import last_value, score
+from livegp.evaluation.streaming import Hindsight, last_value, score
 
 VARIANTS = ("joint", "dual", "liu-west", "resample")
 FORTY_POINTS = {"recursive": partial(EnKFGP, inducing=40), "refits": partial(EnKFGP, inducing=40, evidence=True)}
@@ -97,20 +97,24 @@ def draw(kernel, inputs, noise, rows, seed):
     return X, L @ z, L.diagonal() * z
 
 
-def untuned(ways=(False, True)):
+def untuned():
     print("Automatic points, rows 1,000 to 2,000 of draws from a GP: RMSE over the exact GP's, and coverage")
-    found, later = {evidence: [] for evidence in ways}, slice(1000, None)
+    found, later = {evidence: [] for evidence in (False, True)}, slice(1000, None)
     cases = itertools.product((1, 2, 3), (0.5, 1.5, 2.5, np.inf), (0.001, 0.03, 0.5))
     for seed, (inputs, nu, noise) in enumerate(cases):
         scales = 0.1 * inputs * np.array([1, 1.5, 0.8])[:inputs]
         kernel = kernels.RBF(scales) if nu == np.inf else kernels.Matern(scales, nu=nu)
         X, y, exact = draw(kernel, inputs, noise, 2000, seed)
+        fitted = score(Hindsight(X, y).one_step(np.arange(len(y))), y, later)[0]
         for evidence, results in found.items():
             rmse, _, _, coverage = score(EnKFGP(evidence=evidence).learn_many(X, y), y, later)
-            results.append((rmse / np.sqrt(np.mean(exact[later] ** 2)), coverage))
+            results.append((rmse / np.sqrt(np.mean(exact[later] ** 2)), rmse / fitted, coverage))
     for evidence, results in found.items():
-        ratio, coverage = np.transpose(results)
-        print(f"  evidence={evidence}: coverage {coverage.min():.3f}-{coverage.max():.3f}; by inputs, nu and noise:")
+        ratio, to_fitted, coverage = np.transpose(results)
+        print(
+            f"  evidence={evidence}: over a GP fitted in hindsight {to_fitted.mean():.3f}, worst {to_fitted.max():.3f}"
+        )
+        print(f"  coverage {coverage.min():.3f}-{coverage.max():.3f}; over the true GP, by inputs, nu and noise:")
         print(ratio.reshape(3, 4, 3).round(2))
 
 
@@ -137,12 +141,12 @@ def honest_spread():
 
 
 def long_run():
-    print("One million rows; half of the range is never visited")
+    print("One million rows with refits; half of the range is never visited")
     rng, grid = np.random.default_rng(0), {"inducing": np.linspace(-5, 5, 40)}
     x = rng.uniform(-5, 0, 1_000_000)
     y = np.sin(2 * x) + rng.normal(0, 0.1, len(x))
     for name, options in ("automatic points", {}), ("grid", grid), ("perturbed", grid | {"analysis": "perturbed"}):
-        model = EnKFGP(**options)
+        model = EnKFGP(evidence=True, **options)
         rmse, _, _, coverage = score(model.learn_many(x, y), y, slice(-10_000, None))
         band = model.predict_one(4.5).latent_std / np.sqrt(model.hyperparameters["variance"])
         print(f"  {name}: band over prior {band:.2f}; last rows: RMSE {rmse:.4f} (noise 0.1), coverage {coverage:.3f}")
