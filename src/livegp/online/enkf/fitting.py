@@ -237,7 +237,7 @@ class Fit:
         template, rate = template_of(self._options, self._prior(best)), np.sqrt(jumps / self.variance) / self._step
         start = self._prior(self._candidate(template, None, False))
         faint = [p.at(jumps) if name.endswith("variance") else p for name, p in start.kernel.parameters().items()]
-        drift = dict(zip(DRIFT_FIELDS, (0.01 * rate, self.variance, rate, 0.03), strict=True))
+        drift: dict = dict(zip(DRIFT_FIELDS, (0.01 * rate, self.variance, rate, 0.03), strict=True))
         start = replace(start, kernel=start.kernel.with_parameters(faint), noise=jumps / 20, **drift)
         return self._candidate(template, start, True)
 

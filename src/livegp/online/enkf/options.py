@@ -148,5 +148,5 @@ class Options:
     def neighbor_count(self) -> int:
         """Neighbours correct a prediction only by default where the points are automatic too."""
         return int(
-            self.neighbors if self.neighbors is not None else NEIGHBORS * (self.inducing is None and self.evidence)
+            self.neighbors if self.neighbors is not None else NEIGHBORS * bool(self.inducing is None and self.evidence)
         )
