@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from livegp import EnKFGP, Prediction, StreamGP
 
@@ -62,6 +63,14 @@ def test_rare_demand_is_forecast_at_its_rate_in_whole_numbers():
     assert forecast.cdf(0).mean() == pytest.approx(0.95, abs=0.03)
     assert (paths == np.rint(paths)).all()
     assert (paths.mean(), paths.std()) == pytest.approx((forecast.mean.mean(), forecast.std.mean()), rel=0.1)
+
+
+def test_a_dry_day_has_a_total_of_exactly_zero():
+    rain = np.maximum(lfilter([0.3], [1, -0.95], np.random.default_rng(0).normal(size=2000)) - 1.4, 0).round(2)
+    model = learned(np.append(rain, np.zeros(24)))
+    assert (
+        model.forecast(24).quantile(0.7).max() == model.forecast_total(24).median == 0 < model.forecast_total(24).mean
+    )
 
 
 def test_a_saturated_sensor_keeps_to_its_limit():

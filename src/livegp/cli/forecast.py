@@ -143,7 +143,8 @@ def forecast(
     for key in futures.keys() - {None, *sensors}:
         raise ValueError(f"{future} has rows for {key!r}, for which there is no model. Remove them.")
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
-    last, parts, fans = until and read_until(until, columns), [], []
+    last, parts = until and read_until(until, columns), []
+    fans: list[Fan] = []
     for key in (key for key in sensors if key in futures or None in futures):
         model = (sensor := sensors[key]).model
         model.use_calendar(days, columns and columns.time_zone)
@@ -161,7 +162,8 @@ def forecast(
             notes = {
                 level: time_to_sentence(time_to_columns(None, None, level, found)) for level, found in watched.items()
             }
-            fans.append(Fan(key, *model.recent_readings(), model.forecast(ahead, X), notes))
+            times, readings = model.recent_readings()
+            fans.append(Fan(key, times, readings, model.forecast(ahead, X), notes))
     write_table(out, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     if report:
         write_fans(report, (columns and columns.target) or "Forecast", fans, len(parts))

@@ -4,6 +4,7 @@ The formulas are in units of the Student-t scale, where `S` is the survival func
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,17 @@ class Censored:
         return Censored(self.base.take(rows), take(self.low, rows), take(self.high, rows))
 
 
+@cache
+def _clip_row() -> Any:
+    """The compiled entry itself, as Numba's dispatch costs more than its work."""
+    return clip_row.specialized(*[0.0] * 6)
+
+
 def censored(latent: Prediction, low: Any, high: Any) -> Prediction:
     """Return a Student-t prediction clipped to bounds."""
     mean, std, dof = latent.mean, latent.std, latent.dof
     if type(mean) is float:
-        moments = clip_row(mean, std, latent.latent_std, dof, low, high)
+        moments = _clip_row()(mean, std, latent.latent_std, dof, low, high)
     else:
         rows = np.array(np.broadcast_arrays(mean, std, latent.latent_std, dof, low, high), float)
         clip_rows(rows.reshape(len(rows), -1))

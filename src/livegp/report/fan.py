@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def _chart(fan: Fan) -> str:
     values = np.concatenate([readings, *bands[_BANDS[0.95]], list(fan.levels)])
     span, extent = np.append(times, forecast.time).astype(float)[[0, -1]], (values.min(), values.max())
 
-    def down(y: Array | float) -> Array:
+    def down(y: Array | float) -> Any:
         return np.interp(y, extent, (_HEIGHT, 0))
 
     def points(t: np.ndarray, y: Array) -> str:
@@ -62,7 +62,7 @@ def _chart(fan: Fan) -> str:
     for colour, (low, high) in bands.items():
         outline = points(np.append(forecast.time, forecast.time[::-1]), np.append(low, high[::-1]))
         marks.append(f'<polygon points="{outline}" fill="{colour}" stroke="{colour}"/>')
-    for value, time in zip(np.linspace(*extent, _TICKS), np.linspace(*span, _TICKS), strict=True):
+    for value, time in zip(np.linspace(*extent, _TICKS), np.linspace(span[0], span[1], _TICKS), strict=True):
         label = str(np.datetime64(int(time), "us"))[:16].replace("T", " ") if is_dated else f"{time:.6g}"
         marks.append(f'<path d="M0 {down(value):.0f}H{_WIDTH}" stroke="#1d2733" opacity="0.1"/>')
         marks.append(f'<text x="-8" y="{down(value) + 4:.0f}" text-anchor="end">{value:.5g}</text>')

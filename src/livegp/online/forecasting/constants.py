@@ -35,6 +35,7 @@ ORIGINS, FEWEST_ORIGINS, MEMORY = 512, 8, 900  # an origin so many steps old cou
 SAME_PHASE, PHASE_WIDTH, LOCAL_ROWS = 15, 0.08, 2048  # extra weight within so much of a cycle, given so many rows
 DENSITY, OVERLAP = 0.7, 0.7  # powers: independent errors grow with the rows per origin, and shrink with the lead
 SHARPNESS, RIDGE, HUBER, REWEIGHTINGS = 10, 4.0, 0.3, 2
+FEW_WINDOWS = 3.0  # the variance grows by this times the lead's share of the series, as few errors tell little
 SIZE_RATES = np.array([0.3, 0.05, 0.01])
 SIZE_FLOOR, SIZE_RIDGE, SIZE_GAIN = 0.1, 10.0, 1.1  # the gain undoes the flattening that the floor causes
 TAIL_DOF, SHAPE_PRIOR = 5.0, 3.0  # the Student-t that errors are taken to follow, and how many errors it is worth
@@ -44,6 +45,7 @@ WEAR_ROWS, WEAR_BLOCKS, WEAR_SEASONS = 30, 32, 12  # the fewest readings, the mo
 WEAR_RATE, WEAR_RATE_WIDTH = 3.0, 0.5  # log-normal: wear shows once it has grown some twenty-fold
 WEAR_POWERS = {2.0: 0.15, 1e6: 1.5}  # and their prior weights: cracks and fouling mostly feed on themselves
 STRAIGHT_WALK, WEAR_CYCLES = 3, 8  # the most wander of a straight line that is clean; the cycles that give its season
+WEAR_SIZE = 1.5  # the least range of the trend, in deviations of the readings about it
 WEAR_DOUBT = 0.1  # a lower probability is left out
 WEAR_RISE, WEAR_E_FOLDS, WEAR_DRAWS = 4.0, 3.0, 512  # the prior's spread of the whole rise, in the blocks' own
 # The variance of a random walk and of its integral over the whole age; and the prior weight beside them of no trend,
@@ -63,10 +65,11 @@ WANDERS = [
 STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 6.0  # for the stack, and powers of the filter's over its; measured
 MISFIT = 0.03  # the excess of the filter's errors, over the stack's and over normal tails, that halves the odds
 WINDOWS = 30  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
-FULL_SUPPORT = 1.0  # independent errors at which the stack gets half of its share
+FULL_SUPPORT = 16.0  # independent errors at which the stack has a quarter of its odds
 
 # Shapes
 PILE, PILE_SHARE, PILE_VALUES = 5, 0.01, 10  # a limit is returned to so often, in a range of so many other values
+ZERO_SHARE = 0.2  # of the readings: with more zeros, a forecast of under half the least other reading is zero
 METER_RISES, RESET_SHARE, FEWEST_RESETS = 8, 0.25, 3  # a reset falls to under this share of the reading before it
 RESETS_KEPT = 28  # the cycles that tell what a meter will read after its next reset
 

@@ -55,7 +55,7 @@ class Forecasters:
         quick, medium, slow = tuned.QUICK_RATE, tuned.CYCLE_RATE / (cycle + 2), tuned.SLOW_RATE / cycle
         self.median = np.partition(x, n // 2)[n // 2]
         # A profile, its period, and the rates at which departures from it are smoothed: 0 is none, and 1 the latest.
-        table = [(np.full(n, self.median), 1, (0, 1, quick, medium, slow))]
+        table: list[tuple[Array, int, tuple[float, ...]]] = [(np.full(n, self.median), 1, (0, 1, quick, medium, slow))]
         if short:
             table += [
                 (_seasonal_mean(x - level, short, tuned.SLOW_SEASON), short, (1, quick, medium, slow)),

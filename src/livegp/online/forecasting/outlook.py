@@ -94,7 +94,8 @@ def _stack_shares(errors: Array, found: "Stacked", wider: Array, reach: Array) -
     misfit = np.square((max(own / theirs - 1, 0) + max(tails - 1, 0)) / tuned.MISFIT)
     odds = tuned.STACK_ODDS * (own / theirs) ** tuned.RECORD_POWER * wider**tuned.SPREAD_POWER
     odds *= misfit / (1 + misfit) / (1 + tuned.WINDOWS * reach)
-    return odds / (1 + odds) * found.support / (found.support + tuned.FULL_SUPPORT)
+    odds *= np.square(found.support / (found.support + tuned.FULL_SUPPORT))
+    return odds / (1 + odds) * np.minimum(found.support, 1.0)
 
 
 class Outlook:
@@ -106,7 +107,7 @@ class Outlook:
         self._past, self._clock, self._likelihood, self._options, self._seed = past, clock, likelihood, options, seed
         self._step, rows = clock.step(), np.empty((0, ERROR + 1)) if past is None else past.rows
         if len(rows) and ((np.diff(rows[:, TIME]) < 0).any() or rows[-1, TIME] > clock.latest):
-            rows = rows[rows[:, TIME] <= clock.latest]  # the others were mistyped, or the clock was set back
+            rows = rows[rows[:, TIME] <= (clock.latest or 0.0)]  # the others were mistyped, or the clock was set back
             rows = rows[np.argsort(rows[:, TIME], kind="stable")]
         self._t, self._y, self._errors = rows[:, TIME], rows[:, Y], rows[:, ERROR]
         self._held, self._recent = rows[:, HELD] > 0, slice(-tuned.SLOTS, None)
@@ -268,13 +269,15 @@ class Outlook:
         table = self._from_series(student_table(latent), t)
         if self.wear is not None and self._wear_shares(self.wear, t[-1:]).any():
             table = self._with_wear(self.wear, table, t)
-        low, high, whole = self.support
+        low, high, whole, gap = self.support
+        if gap and not whole:
+            table = np.where(table < gap / 2, np.minimum(table, 0.0), table)
         if self.meter is not None:
             due = self.meter.latest_resets(t, self._step, bool(self._clock.dated))
-            table, low = self.meter.readings(table, t, due), np.where(np.isnan(due), self.meter.reading, 0.0)
-        elif self._likelihood is not None:
-            return self._likelihood.from_table(Tabulated(table, low, high, whole), latent)
-        return Tabulated(table, low, high, whole).replacing(latent)
+            floors = np.where(np.isnan(due), self.meter.reading, 0.0)
+            return Tabulated(self.meter.readings(table, t, due), floors, high, whole).replacing(latent)
+        shaped = Tabulated(table, low, high, whole)
+        return shaped.replacing(latent) if self._likelihood is None else self._likelihood.from_table(shaped, latent)
 
     def covariance(self, K: Array, t: Array) -> Array:
         """Return the filter's covariance `K` of readings at rising times, with what wear adds to it."""

@@ -10,18 +10,19 @@ from livegp.online.forecasting import constants as tuned
 
 
 class Support(NamedTuple):
-    """The lowest and the highest value that a target can take, and whether it is a whole number."""
+    """A target's lowest and highest value, whether it is whole, and the empty `gap` above a mass at zero."""
 
     low: float = -np.inf
     high: float = np.inf
     whole: bool = False
+    gap: float = 0.0
 
 
 def _is_limit(y: Array, value: float, count: int, next_count: int) -> bool:
     """Whether readings pile up on their extreme `value` time and again, as those of a saturated sensor do."""
     if count < max(tuned.PILE_SHARE * len(y), 2 * next_count):
         return False
-    return np.count_nonzero((y[1:] == value) & (y[:-1] != value)) >= tuned.PILE
+    return bool(np.count_nonzero((y[1:] == value) & (y[:-1] != value)) >= tuned.PILE)
 
 
 def infer_support(y: Array, held: Array, has_inputs: bool) -> Support:
@@ -40,9 +41,10 @@ def infer_support(y: Array, held: Array, has_inputs: bool) -> Support:
     if len(values) >= tuned.PILE_VALUES:
         low = values[0] if _is_limit(y, values[0], counts[0], counts[1]) else low
         high = values[-1] if _is_limit(y, values[-1], counts[-1], counts[-2]) else high
-    return Support(
-        low, high if len(values) > 1 else np.inf, len(values) > 1 and bool((values == np.rint(values)).all())
-    )
+    if len(values) == 1:
+        return Support(low)
+    gap = values[1] if values[0] == 0 and counts[0] > tuned.ZERO_SHARE * len(y) else 0.0
+    return Support(low, high, bool((values == np.rint(values)).all()), gap)
 
 
 def meter_resets(y: Array) -> Array | None:

@@ -140,6 +140,7 @@ def stacked(x: Array, observed: Array, periods: Periods, leads: Array) -> Stacke
     signs[:, 3, count:] = by_phase.T
     scales = _scales(signs, errors, shares, support)
     shapes = np.array(list(map(_shape, errors / scales[:, :count], shares, support)))
+    shapes *= np.sqrt(1 + tuned.FEW_WINDOWS * anchors / n)[:, None]
 
     position = np.interp(np.log(leads), np.log(anchors), np.arange(len(anchors)))
     nearness = np.maximum(1 - np.abs(position - np.arange(len(anchors))[:, None]), 0.0)

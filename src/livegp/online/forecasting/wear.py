@@ -155,4 +155,5 @@ def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
         times[latest], u, means - trend[: len(u)]
     )
     wear = Wear(probability, draws, t[-1], span, block, cycle, t[latest], y[latest] - fitted)
-    return wear if np.ptp(means) > wear.noise else None  # else the noise's own shape matters more than the trend
+    # Beside a larger season or noise, their shape matters more than the trend does.
+    return wear if np.ptp(means) > tuned.WEAR_SIZE * wear.departures.std() else None
