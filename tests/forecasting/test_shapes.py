@@ -28,9 +28,15 @@ def test_sunshine_is_never_negative_and_nights_are_dark():
     assert model.learn_many(None, sunshine(), T).interval()[0][12:].min() == 0
     forecast = model.forecast(48)
     assert forecast.quantile(1e-6).min() == model.sample_paths(48).min() == 0
-    assert forecast.quantile(0.9)[[1, 2, 23, 25]].max() < 5
+    assert forecast.quantile(0.975)[[1, 2, 23, 25, 28]].max() == 0
     assert forecast.std[12] > 100
     assert not model.crossing_probability(0, 48, direction="below").any()
+
+
+def test_a_machine_that_is_on_again_does_not_rest():
+    y = 50 + 20 * np.sin(2 * np.pi * HOURS / 24) + np.random.default_rng(0).normal(size=len(HOURS))
+    y[-300:-10] = 0
+    assert learned(y, T).forecast(12).quantile(0.9).min() > 20
 
 
 def test_a_bound_is_the_same_row_by_row_and_is_lifted_by_a_reading():

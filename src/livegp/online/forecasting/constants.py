@@ -16,6 +16,7 @@ LEAST_POWER = 0.5  # lower powers were no better, and lengthen the upper tail
 
 # Seasons
 YOUNG_CYCLES, YOUNG_POWER = 4, 4.0  # with fewer cycles than this, repeating them is weighed by a power of the bands
+REST_CHANCE, REST_CYCLES = 0.01, 8  # that any phase seems to rest by chance; and the fewest cycles that show it
 MULTIPLE_SLIP = 0.01  # by which a long season may miss a whole number of short ones, as a year does its weeks
 WEAK_SEASON = 0.04  # of the variance about the level: a weaker season adds more noise than it removes; measured
 PHASE_SLIP = 0.005  # of a cycle, by which a whole number of steps may miss the period

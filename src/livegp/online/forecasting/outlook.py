@@ -25,7 +25,7 @@ from livegp.online.forecasting import series as past_series
 from livegp.online.forecasting.calendars import Calendar, Zoned, local_times, read_calendar
 from livegp.online.forecasting.holidays import Holidays, holiday_effects, read_holidays
 from livegp.online.forecasting.meters import Meter
-from livegp.online.forecasting.periods import choose_periods, repeated_cycles
+from livegp.online.forecasting.periods import choose_periods, repeated_cycles, resting_values
 from livegp.online.forecasting.series import Series
 from livegp.online.forecasting.shapes import Support, infer_support, meter_resets
 from livegp.online.forecasting.wear import Wear, find_wear
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 _KNOTS = 256  # the most times at which wear is drawn
 _TINY = 1e-9  # of the readings' range: an error or a band that counts as none
 _ROUNDING = 1e-4  # of a step or a second, by which a time may miss a slot and still be that slot's
+_FAR_TAIL = MEDIAN + 9  # the quantile that about 1% lie above
 _BAND = [MEDIAN - 5, MEDIAN + 5]  # the quantiles that hold about 80%
 
 
@@ -220,7 +221,10 @@ class Outlook:
         stack_errors = y[targets] - restored((x[targets] - center) / spread - found.errors)
         errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + _TINY * np.ptp(y)
         shares = _stack_shares(errors, found, _wider(table, theirs, np.ptp(y)), leads / len(y))
-        return table + np.where(alone & (found.support > 0), 1.0, shares)[:, None] * (theirs - table)
+        table = table + np.where(alone & (found.support > 0), 1.0, shares)[:, None] * (theirs - table)
+        # Nights and closed hours: all but the far tail lies on the value at which they rest.
+        rests = resting_values(y, periods.short, leads)[:, None]
+        return np.where(np.isnan(rests), table, rests + np.maximum(table - table[:, _FAR_TAIL, None], 0.0))
 
     def _from_series(self, table: Array, t: Array) -> Array:
         """Return the table after the steps that need the past slot by slot."""

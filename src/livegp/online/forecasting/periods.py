@@ -69,3 +69,17 @@ def repeated_cycles(y: Array, period: int, leads: Array) -> Array:
     cycles_ahead = np.ceil(leads / period)
     std = changes.std(ddof=1) * np.sqrt(cycles_ahead * (1 + cycles_ahead / len(changes)))
     return student_table(Prediction(cycle[ahead % period] + slope * ahead, std, std, tuned.TAIL_DOF))
+
+
+def resting_values(y: Array, period: int, leads: Array) -> Array:
+    """Return the lowest value where a lead's phase has lain on it for longer than chance explains, and else NaN.
+
+    Cycles that lay on it throughout say nothing of a phase: the machine may have been off, and be on again.
+    """
+    is_lowest, rests = y == y.min(), np.zeros(period or 1, bool)
+    if period and not is_lowest.all():
+        needed = max(int(np.ceil(np.log(tuned.REST_CHANCE / period) / np.log(is_lowest.mean()))), tuned.REST_CYCLES)
+        cycles = is_lowest[len(y) % period :].reshape(-1, period)
+        cycles = cycles[~cycles.all(axis=1)][-needed:]
+        rests = cycles.all(axis=0) & (len(cycles) == needed)
+    return np.where(rests[(leads - 1) % len(rests)], y.min(), np.nan)

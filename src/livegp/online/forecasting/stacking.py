@@ -126,21 +126,27 @@ def stacked(x: Array, observed: Array, periods: Periods, leads: Array) -> Stacke
     bank, count = Forecasters(x, periods, np.append(origins, n - 1)), len(origins)
     ahead, errors = bank.forecasts(leads, _NOW)[..., 0], np.empty(truth.shape)
     signs = np.empty((len(anchors), 4 + len(tuned.SIZE_RATES), count + len(leads)))
-    points = np.empty((len(anchors), count + len(leads)))
+    points, dofs = np.empty((len(anchors), count + len(leads))), np.empty(len(anchors))
     for i in range(len(anchors)):
         F = np.concatenate([bank.forecasts(anchors[i : i + 1], _PAST)[:, 0], ahead], axis=1)
-        start, fitted, dof = _fit_weights(F[:, :count] - truth[i], shares[i], support[i])
+        start, fitted, dofs[i] = _fit_weights(F[:, :count] - truth[i], shares[i], support[i])
         points[i] = fitted @ F
-        errors[i] = (truth[i] - points[i, :count]) * (1 + min(dof / support[i], 1.0))  # Akaike's correction
+        errors[i] = truth[i] - points[i, :count]
         F -= points[i]
         signs[i, 0] = start @ np.abs(F, out=F)  # the forecasters' disagreement
     signs[:, 1], signs[:, 2] = np.maximum(points - x.min(), 0.0), np.abs(points - bank.median)
     signs[:, 4:, :count], signs[:, 3, :count] = bank.sizes(anchors, _PAST)
     signs[:, 4:, count:], by_phase = bank.sizes(leads, _NOW)
     signs[:, 3, count:] = by_phase.T
+    # Akaike's correction of errors in sample. Those that have not grown with the lead do not overlap either.
+    sizes = (np.abs(errors) * shares).sum(axis=1) + _TINY
+    overlap = np.clip(np.square(sizes / sizes[0]), 1, anchors**tuned.OVERLAP) / anchors**tuned.OVERLAP
+    overlap = np.maximum(overlap, 1 - n / tuned.ORIGINS)  # a short series cannot show that
+    errors *= (
+        (1 + np.minimum(overlap * dofs / support, 1.0)) * np.sqrt(1 + tuned.FEW_WINDOWS * overlap * anchors / n)
+    )[:, None]
     scales = _scales(signs, errors, shares, support)
     shapes = np.array(list(map(_shape, errors / scales[:, :count], shares, support)))
-    shapes *= np.sqrt(1 + tuned.FEW_WINDOWS * anchors / n)[:, None]
 
     position = np.interp(np.log(leads), np.log(anchors), np.arange(len(anchors)))
     nearness = np.maximum(1 - np.abs(position - np.arange(len(anchors))[:, None]), 0.0)
