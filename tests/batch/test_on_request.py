@@ -101,3 +101,24 @@ def test_a_model_that_is_not_fitted_says_so(kind):
     for call in kind().health, kind().loo, kind().relevance, kind().sensitivity:
         with pytest.raises(NotFittedError):
             call()
+
+
+def test_a_models_own_probes_may_pass_a_pole_and_a_users_rows_may_not():
+    places = np.random.default_rng(0).uniform([-89.9, 0], [89.9, 360], (80, 2))
+    y = np.cos(np.radians(places[:, 0])) * np.sin(np.radians(places[:, 1]))
+    model = GPRegressor(kernels.Sphere(), method="vecchia").fit(places, y)
+    assert model.score(places, y) > 0.95 and model.relevance()["x1"] > 0.9
+    both = MultiOutputGP(kernels.Sphere()).fit(places, np.column_stack([y, -y]))
+    for fitted in model, both, GPClassifier(kernels.Sphere()).fit(places, y > 0):
+        with pytest.raises(ValueError, match="latitude first"):
+            fitted.predict([[100.0, 10.0]])
+    with pytest.raises(ValueError, match="latitude first"):
+        model.partial_fit([[100.0, 10.0]], [0.0])
+
+
+def test_several_outputs_take_a_regressors_kernel_in_any_unit_and_then_one_row():
+    X = dict(zip("ab", np.random.default_rng(0).random((2, 40)), strict=True))
+    y = 1e-7 * np.sin(4 * X["a"] + X["b"] ** 2)
+    model = MultiOutputGP(GPRegressor().fit(X, y).kernel_).fit(X, Y := {"p": y, "q": 5 - 1e7 * y})
+    assert model.score(X, Y) > 0.99
+    assert len(model.partial_fit({"a": 0.0, "b": 0.0}, {"p": 0.0, "q": None}).inputs_) == 41

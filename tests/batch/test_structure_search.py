@@ -125,3 +125,14 @@ def test_a_period_need_not_start_well(start):
     y = np.exp(np.sin(2 * np.pi * T[:, 0] / 2.3)) + 0.3 * T[:, 0] + NOISE
     model = GPRegressor(kernels.Periodic(start) + kernels.Linear()).fit(T, y)
     assert model.hyperparameters["periodic.period"] == pytest.approx(2.3, rel=2e-3)
+
+
+def test_a_region_without_noise_does_not_narrow_the_bands_elsewhere():
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng([seed, 160, 1])
+        X = rng.random((660, 3))
+        y = np.maximum(0, X[:, 0] + X[:, 1] ** 2 - 0.9 + 0.05 * rng.normal(size=660))
+        low, high = GPRegressor().fit(X[:160], y[:160]).predict_dist(X[160:]).interval()
+        covered.append((low <= y[160:]) & (y[160:] <= high))
+    assert np.mean(covered) > 0.925

@@ -215,3 +215,12 @@ def test_many_weak_inputs_are_not_picked_by_chance():
     order = np.random.default_rng(1).permutation(len(labels))
     model = GPClassifier().fit(digits[order[:200]], labels[order[:200]] % 2)
     assert -model.predict_log_proba(digits[order[200:]])[np.arange(1597), labels[order[200:]] % 2].mean() < 0.14
+
+
+def test_many_weak_inputs_do_not_each_get_a_length_scale():
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(150, 40))
+        y = np.tanh(X).sum(axis=1) + 2 * rng.normal(size=150) > 0
+        scales = GPClassifier().fit(X, y).hyperparameters["matern.lengthscale"]
+        assert np.ptp(np.log(scales)) < 1

@@ -52,3 +52,14 @@ def test_what_a_stream_cannot_take_is_named():
     for time, message in ("clock", "one of the inputs"), (TIMES, "holds 40 rows"):
         with pytest.raises(ValueError, match=message):
             model.to_stream(time)
+
+
+def test_a_stream_starts_from_a_kernel_with_directions_and_an_envelope():
+    truth = np.sin(2 * (FRAME.valve + FRAME.speed)).to_numpy()
+    y = truth + np.where(FRAME.valve > 0, 0.2, 0.02) * np.random.default_rng(1).normal(size=330)
+    model = GPRegressor().fit(FRAME[:150], y[:150])
+    assert [type(leaf).__name__ for leaf in model.kernel_.leaves()] == ["Rotated", "Envelope"]
+    stream = StreamGP(model.kernel_)
+    stream.learn_many(FRAME[["speed", "valve"]][:150], y[:150])
+    for started in stream, model.to_stream():
+        assert np.std(started.predict_many(FRAME[150:]).mean - truth[150:]) < 0.2

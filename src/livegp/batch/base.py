@@ -29,6 +29,7 @@ from livegp.kernels import (
     Stationary,
     White,
 )
+from livegp.kernels.sphere import check_latitudes
 from livegp.numerics.linalg import threads_for
 from livegp.storage import Saveable
 
@@ -77,7 +78,16 @@ class TableModel(Saveable, BaseEstimator):
 
     def _encode(self, X: Any) -> Array:
         self._require_fit()
-        return self.columns_.encode(X, type(self).__name__)
+        return self._encode_by(self.columns_, X)
+
+    def _encode_by(self, columns: Columns, X: Any) -> Array:
+        inputs = columns.encode(X, type(self).__name__)
+        check_latitudes(self._leaves(), inputs, lambda leaf: leaf.columns)
+        return inputs
+
+    def _leaves(self) -> list[Leaf]:
+        """Return the leaves of the learned kernels."""
+        raise NotImplementedError
 
     def relevance(self) -> dict[str, float]:
         """Return, for each input, the share of the fitted function's variance that involves it (total Sobol index)."""
@@ -137,7 +147,9 @@ def read_inputs(X: Any, kernel: Kernel | None) -> tuple[Columns, Array, Scaling]
                 "Use kernels.Categorical on it, or leave it out of the kernel's columns."
             )
     numbers = tuple(j for j in range(encoded.shape[1]) if j not in labelled)
-    return columns, encoded, replace(scaling, levels=columns.levels, default_columns=numbers)
+    scaling = replace(scaling, levels=columns.levels, default_columns=numbers)
+    check_latitudes(kernel.leaves() if kernel else (), encoded, lambda leaf: leaf.positions(scaling))
+    return columns, encoded, scaling
 
 
 def _fenced(X: Array) -> Array:

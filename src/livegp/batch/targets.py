@@ -26,6 +26,8 @@ def require_target(y: Any) -> None:
 
 def check_length(y: Any, rows: int) -> None:
     """Refuse a target that does not have one entry per row."""
+    if not hasattr(y, "__len__") or getattr(y, "ndim", 1) == 0:
+        raise ValueError(f"y needs one entry for each row of X, got the single value {y!r}. Put it in a list.")
     if len(y) != rows:
         raise ValueError(f"X has {rows} rows and y has {len(y)}. They must match.")
 

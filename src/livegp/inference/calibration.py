@@ -11,7 +11,7 @@ from livegp.numerics.linalg import Factor
 
 _MOST_LEVERAGE = 0.75  # the linearisation fails beyond it
 # These give 95% coverage on new rows of test functions and real tables, from 12 to 600 rows and up to 30 inputs.
-_OPTIMISM, _MOST_OPTIMISM = 3.0, 2.1
+_OPTIMISM, _MOST_OPTIMISM = 3.5, 2.4
 _PRIOR_ROWS = 30  # errors of the expected size that join the real ones, of which a few can dominate
 
 
@@ -32,7 +32,10 @@ def variance_inflation(fit: Fit) -> tuple[float, float]:
     optimism = min((1 + leverage) ** _OPTIMISM, _MOST_OPTIMISM)
     if any(isinstance(leaf, Rotated) for leaf in model.prior.kernel.leaves()):
         optimism = max(optimism, (1 - min(leverage, _MOST_LEVERAGE)) ** -2)
-    scale = optimism * (np.sum(error**2 / variance) + _PRIOR_ROWS) / (n + _PRIOR_ROWS)
+    misfit = np.mean(squares := error**2 / variance)
+    if model.prior.variation:  # a region without noise, such as a run of zeros, must not narrow the bands elsewhere
+        misfit = max(misfit, np.quantile(squares, 0.95) / 1.96**2)
+    scale = optimism * (n * misfit + _PRIOR_ROWS) / (n + _PRIOR_ROWS)
     # However little the rows say, the model errs no more than their mean would.
     scale = min(scale, model.data.y.var() * (n / max(n - 1, 1)) ** 2 / variance.min())
     # The variance itself rests on n rows, which widens a 95% band as it does for Student's t.

@@ -6,6 +6,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
+from livegp.numerics.simd import fma
 
 SQUARED_EXPONENTIAL, MATERN12, MATERN32, MATERN52, RATIONAL_QUADRATIC = range(5)
 LINEAR, LABELS = -1, -2  # kinds of kernel that are not functions of a distance
@@ -21,10 +22,11 @@ def decay(x: float) -> float:
     k = np.floor(x * 1.4426950408889634 + 0.5)
     r = k * 0.6931471805599453 - x
     r2 = r * r  # Estrin's scheme, whose products need not wait for each other
-    low = (1 + r) + r2 * (1 / 2 + r * (1 / 6))
-    middle = (1 / 24 + r * (1 / 120)) + r2 * (1 / 720 + r * (1 / 5040))
-    high = (1 / 40320 + r * (1 / 362880)) + r2 * (1 / 3628800 + r * (1 / 39916800))
-    series = low + r2 * r2 * (middle + r2 * r2 * high)
+    low = fma(r2, fma(r, 1 / 120, 1 / 24), fma(r, 1 / 6, 1 / 2))
+    middle = fma(r2, fma(r, 1 / 362880, 1 / 40320), fma(r, 1 / 5040, 1 / 720))
+    tail = fma(r2 * r2, fma(r2 * r2, fma(r, 1 / 39916800, 1 / 3628800), middle), low)
+    # The leading terms round only once. Under long length scales, a posterior variance lies in the last digits.
+    series = fma(r, fma(r, tail, 1.0), 1.0)
     return series * np.int64(np.int64(1023 - np.int32(k)) << 52).view(np.float64)
 
 

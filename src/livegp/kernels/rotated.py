@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.parameters import Parameter
+from livegp.core.parameters import Parameter, changed
 from livegp.core.scaling import Scaling
 from livegp.core.threads import runs
 from livegp.kernels import fused
@@ -75,6 +75,13 @@ class Rotated(Leaf):
     def axes(self) -> Array:
         """Return the directions as they stand, one in each column."""
         return self.directions.value
+
+    def along_axes(self) -> Leaf:
+        """Return the stationary kernel that falls off as fast as this bound one along each of the columns."""
+        rate = np.linalg.norm(self.axes() / self.lengthscale.value, axis=1) / np.sqrt(len(self.variances()))
+        lengthscale, variance = Parameter(self.spread / np.maximum(rate, 1e-3)), Parameter(self.variances().sum())
+        plain = changed(of_smoothness(self.nu), lengthscale=lengthscale, variance=variance, columns=self.columns)
+        return changed(plain, learned_on=self.learned_on)
 
     def _gather(self, by_term: Array, in_lengths: Array, in_axes: Array) -> Array:
         """Turn derivatives in each term's variance, each length scale and the flattened `axes` to the parameters'."""

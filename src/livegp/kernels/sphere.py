@@ -1,5 +1,6 @@
 """A kernel on latitude and longitude."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,10 +53,8 @@ class Sphere(Leaf):
         return {"lengthscale": self.lengthscale.completed(typical, scaling.doubt, (1e-5, 1e4))}
 
     def points(self, X: Array) -> Array:
-        """Return the rows' places in three dimensions."""
+        """Return the rows' places in three dimensions. A latitude beyond a pole carries on down the other side."""
         latitude, longitude = np.radians(self.select(X)).T
-        if (worst := np.degrees(np.abs(latitude).max(initial=0.0))) > 90.01:
-            raise ValueError(f"A latitude lies within ±90°, got {worst:g}. Give Sphere latitude first, then longitude.")
         ring = np.cos(latitude)
         return self.radius * np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
@@ -70,3 +69,10 @@ class Sphere(Leaf):
 
     def accumulate(self, X: Array, K: Array) -> Derivatives:
         return self._in_space().accumulate(self.points(X), K)
+
+
+def check_latitudes(leaves: Iterable[Leaf], X: Array, positions: Callable[[Leaf], tuple[int, ...]]) -> None:
+    """Refuse a user's rows that lie off the globe. The models' own probes, steps and draws may pass a pole."""
+    for columns in (positions(leaf) for leaf in leaves if isinstance(leaf, Sphere)):
+        if (worst := np.abs(X[:, columns[:1]]).max(initial=0.0)) > 90.01:
+            raise ValueError(f"A latitude lies within ±90°, got {worst:g}. Give Sphere latitude first, then longitude.")

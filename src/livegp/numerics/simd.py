@@ -1,4 +1,4 @@
-"""Inner products that vectorise under strict arithmetic, because the order of their sums is spelt out."""
+"""Inner products and fused steps that are fast under strict arithmetic, because their order is spelt out."""
 
 from typing import Any
 
@@ -46,8 +46,22 @@ def _lane_sums(_: Any, steps: Any, address: Any, others: Any) -> Any:
     return types.UniTuple(types.float64, others.count)(steps, address, others), generate
 
 
+def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(double := ir.DoubleType(), [double] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), arguments)
+
+    return types.float64(*[types.float64] * 3), generate
+
+
 _sum_products: Any = intrinsic(_lane_sums)
+_multiply_add: Any = intrinsic(_fused)
 _OPTIONS: dict[str, Any] = {"jit_options": BORROWING | {"fastmath": False, "forceinline": True}, "strict": False}
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """Return ``a·b + c``. Compiled, it takes one step and one rounding where the processor has the instruction."""
+    return a * b + c
 
 
 def dot(a: Array, b: Array) -> float:
@@ -58,6 +72,11 @@ def dot(a: Array, b: Array) -> float:
 def four_dots(v: Array, A: Array, i: int) -> tuple[float, ...]:
     """Return the inner products of `v` with rows `i` to ``i + 3`` of `A`, which share one pass."""
     return tuple(A[i : i + 4, : len(v)] @ v)
+
+
+@overload(fma, **_OPTIONS)
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    return lambda a, b, c: _multiply_add(a, b, c)
 
 
 @overload(dot, **_OPTIONS)

@@ -23,7 +23,7 @@ from livegp.inference.latent.platt import USUAL_NOISE, Calibration, as_recorded,
 from livegp.inference.latent.sampling import sample
 from livegp.inference.latent.search import RULES, SPARSE, ClassProblem, condition, fit_classes
 from livegp.inference.latent.softmax import Softmax
-from livegp.kernels import Kernel
+from livegp.kernels import Kernel, Leaf
 from livegp.numerics.linalg import threads_for
 
 _EXACT_ROWS = 4000  # for two classes. With more, each limit shrinks so that the work stays the same.
@@ -134,7 +134,7 @@ class GPClassifier(ClassifierMixin, TableModel):
         if not fitted:
             return self._fit(X, y, classes)
         columns = self.columns_.seeing(X)
-        new, old = columns.encode(X, type(self).__name__), self.classes_[self.codes_]
+        new, old = self._encode_by(columns, X), self.classes_[self.codes_]
         known = self.classes_ if classes is None else read_labels(classes, len(classes), self.classes_)[0]
         classes, codes = read_labels(y, len(new), np.concatenate([old, known]))
         codes = np.roll(codes[: len(new) + len(old)], len(old))
@@ -256,6 +256,9 @@ class GPClassifier(ClassifierMixin, TableModel):
     def hyperparameters(self) -> dict[str, Any]:
         """The learned values by name, in the user's units."""
         return self.kernel_.parameter_values()
+
+    def _leaves(self) -> list[Leaf]:
+        return (next(iter(self.outputs_.values()), self)).kernel_.leaves()
 
     def _function(self) -> tuple[Any, Array]:
         models = list(self.outputs_.values()) or [self]

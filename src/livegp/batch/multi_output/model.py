@@ -24,7 +24,7 @@ from livegp.batch.regression.model import MOST_DRAWS, GPRegressor, OutlierWarnin
 from livegp.core.arrays import Array
 from livegp.core.checks import check_choice, whole
 from livegp.core.health import Health
-from livegp.core.parameters import Parameter
+from livegp.core.parameters import Parameter, changed
 from livegp.core.prediction import Gradient, Prediction
 from livegp.core.progress import progress, stage
 from livegp.inference.outliers import far
@@ -39,7 +39,7 @@ from livegp.inference.outputs.search import (
 from livegp.inference.posterior import normal_draws
 from livegp.inference.search import Setting
 from livegp.inference.subsets import FineScale
-from livegp.kernels import Kernel, Matern, Product, Sum
+from livegp.kernels import Kernel, Leaf, Matern, Product, Sum
 from livegp.numerics.linalg import threads_for
 
 # The order of the matrix that is solved: rows with Kronecker structure, and values seen without it.
@@ -158,7 +158,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         if self.others_ is None:
             raise ValueError("This model was saved without its rows, by an earlier release. Call fit on all rows.")
         columns, names, readout, prior = self.columns_.seeing(X), self.output_names_, self.readout_, self.prior_
-        new = columns.encode(X, type(self).__name__)
+        new = self._encode_by(columns, X)
         targets = read_outputs(y, len(new), names)[0]
         old, held = len(self.inputs_) + len(self.others_[0]), len(self.inputs_)
         inputs, Y = (
@@ -302,7 +302,7 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         given = list(self.kernel) if isinstance(self.kernel, list | tuple) else [self.kernel]
         if self.kernel is not None and not (given and all(isinstance(kernel, Kernel) for kernel in given)):
             raise TypeError(f"kernel must be None, one from livegp.kernels or a list of them, got {self.kernel!r}.")
-        return [] if self.kernel is None else given
+        return [] if self.kernel is None else [kernel.mapped(_unitless) for kernel in given]
 
     def _plan(self, separable: bool, Y: Array) -> tuple[int, int | None]:
         """Return the number of rows to learn from, and that of the inducing points: None for exact inference."""
@@ -344,6 +344,9 @@ class MultiOutputGP(MultiOutputMixin, RegressorMixin, TableModel):
         draws = normal_draws(self.posterior_.mean(inputs).ravel(), covariance, size, count, rng)
         return draws.reshape(count, len(inputs), -1)
 
+    def _leaves(self) -> list[Leaf]:
+        return [leaf for term in self.prior_.terms for leaf in term.kernel.leaves()]
+
     def _function(self) -> tuple[Any, Array]:
         spread = np.linalg.norm(self.readout_.matrix, axis=0)
         sizes = np.linalg.norm(self.readout_.matrix / np.where(spread > 0, spread, 1.0), axis=1)
@@ -366,3 +369,8 @@ def _gross(X: Array, Y: Array, first: int = 0) -> Any:
             with warnings.catch_warnings(action="ignore", category=OutlierWarning):
                 found[seen[GPRegressor(Matern()).fit(X[seen], y[seen]).outliers_], output] = True
     return found
+
+
+def _unitless(leaf: Leaf) -> Leaf:
+    """Forget a learned variance, which is in the units of another model's target."""
+    return changed(leaf, variance=Parameter()) if leaf.learned_on and not leaf.variance.fixed else leaf

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 
+from livegp.batch.inputs import is_one_row
 from livegp.batch.targets import check_length, require_target
 from livegp.core.arrays import Array
 from livegp.core.checks import numbers
@@ -23,6 +24,7 @@ def read_outputs(Y: Any, rows: int, order: tuple[str, ...] = ()) -> tuple[Array,
     A fitted model gives the `order` of its outputs. Some may then hold only NaN.
     """
     require_target(Y)
+    Y = {name: [value] for name, value in Y.items()} if is_one_row(Y) else Y
     names = tuple(Y) if isinstance(Y, Mapping) else tuple(getattr(Y, "columns", ()))
     if len(set(names)) < len(names):
         raise ValueError(f"Y repeats a column name: {list(names)}. Rename or drop one.")

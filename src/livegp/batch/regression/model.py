@@ -26,7 +26,7 @@ from livegp.inference.outliers import newly_gross
 from livegp.inference.posterior import normal_draws
 from livegp.inference.student import student_sites
 from livegp.inference.subsets import drawn
-from livegp.kernels import Kernel, Matern
+from livegp.kernels import Kernel, Leaf, Matern
 from livegp.likelihoods.transformed import Log, Transformed
 
 MOST_DRAWS = 10**8
@@ -154,7 +154,7 @@ class GPRegressor(RegressorMixin, TableModel):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, noise_std)
         columns = self.columns_.seeing(X)
-        new = read_rows(columns.encode(X, type(self).__name__), y, noise_std, self.logged_)
+        new = read_rows(self._encode_by(columns, X), y, noise_std, self.logged_)
         data, posterior, tails = self.data_.joined(new), self.posterior_, self.tails_
         if isinstance(self._method(), ExactMethod):
             check_rows(len(data.y), remedy="Call fit on all rows with method='auto', which takes an approximation.")
@@ -355,6 +355,9 @@ class GPRegressor(RegressorMixin, TableModel):
         if self.prior_.variation:
             return self.prior_.noise_at(Data(inputs, inputs[:, 0], np.full(len(inputs), np.nan)))
         return np.full(len(inputs), self.noise_std_**2 + self.prior_.nugget)
+
+    def _leaves(self) -> list[Leaf]:
+        return self.prior_.kernel.leaves()
 
     def _function(self) -> tuple[Any, Array]:
         return self.posterior_.mean, self.data_.X

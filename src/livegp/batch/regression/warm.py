@@ -7,8 +7,6 @@ import numpy as np
 from livegp.batch.inputs import Columns
 from livegp.core.dates import from_seconds
 from livegp.inference.exact import Data, Prior
-from livegp.kernels import Rotated
-from livegp.kernels.envelope import Modulated
 from livegp.online.kalman.model import StreamGP
 
 
@@ -49,10 +47,7 @@ def warmed(columns: Columns, prior: Prior | None, history: Data, time: Any, opti
         history, time = history.take(order), np.asarray(time)[order]
     if prior is not None:
         # A kernel that reads the time has no counterpart in a stream, which treats time apart from the inputs.
-        # Nor has one along learned directions; and a stream finds for itself where its errors are large.
-        kernel = prior.kernel.parts[0] if isinstance(prior.kernel, Modulated) else prior.kernel
-        usable = clock is None and not any(isinstance(leaf, Rotated) for leaf in kernel.leaves())
-        options = {"kernel": kernel if usable else None, "adaptive": True} | options
+        options = {"kernel": prior.kernel if clock is None else None, "adaptive": True} | options
         options.setdefault("noise_std", float(prior.noise.value) ** 0.5 if prior.noise.fixed else None)
     X = {titles[j]: history.X[:, j] for j in inputs} if columns.names else history.X[:, inputs]
     stream = StreamGP(**options)

@@ -32,8 +32,8 @@ _VARIANCE = 60.0  # of the latent functions at the start: classes are usually we
 _STARTING_ROWS, _CHOOSING_ROWS, _DENSE_ROWS, _SPARSE_ROWS = 250, 650, 2500, 8000
 _SITE_TOLERANCE, _TOLERANCE = (0.02, 2e-5), (0.1, 2e-4)  # nats, and nats per latent value: sites settle first
 _SCREENING = 0.7  # nats; starts differ by far more
-# Hyperparameters beyond the few that all inputs share pick inputs, and flatter leave-one-out by 3 nats each, not 1.
-_SHARED, _OPTIMISM = 4.0, 2.0
+# Hyperparameters beyond the few that all inputs share pick inputs, and flatter leave-one-out by 6 nats each, not 1.
+_SHARED, _OPTIMISM = 4.0, 5.0
 _MOST_ADDITIVE = 40  # inputs; each adds a term with two hyperparameters
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from livegp.core.checks import numbers, one_number
 from livegp.kernels import Kernel
+from livegp.kernels.streamable import streamable
 from livegp.online.kalman.learning.terms import Recipe
 
 MOST_INDUCING, MOST_PERIODS = 2048, 8
@@ -62,4 +63,5 @@ def read_recipe(kernel: Any, time_kernel: Any, noise_std: Any, inducing: Any, pe
         adaptive = not given or noise_std is None or not all(p.fixed for k in given for p in k.parameters().values())
     elif not isinstance(adaptive, bool):
         raise ValueError(f"adaptive must be True, False or None, got {adaptive!r}.")
+    kernel = kernel and streamable(kernel)
     return Recipe(kernel, time_kernel, noise_std, inducing, None if periods is None and adaptive else lengths, adaptive)
