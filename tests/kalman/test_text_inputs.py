@@ -54,3 +54,18 @@ def test_labels_may_come_before_any_reading_and_without_end():
 def test_models_that_cannot_take_text_say_so(new):
     with pytest.raises(ValueError, match=r"only numbers|is text"):
         new().learn_many(FRAME, Y)
+
+
+def test_a_new_label_widens_the_band_until_its_first_reading_which_is_learned():
+    rng, model = np.random.default_rng(0), StreamGP()
+    x, is_b = rng.uniform(-1, 1, 150), rng.random(150) < 0.5
+    model.learn_many({"x": x, "grade": np.where(is_b, "B", "A")}, x + 1.5 * is_b + 0.02 * rng.standard_normal(150))
+    first = model.learn_one({"x": 0.0, "grade": "C"}, 3.0)
+    assert first.interval()[1] > 3  # a step as large as that between the known grades
+    assert first.learned
+
+
+@pytest.mark.parametrize("values", [["0.37", "1.5", "2"], [0.37, 1.5, "Bad"]])
+def test_measurements_with_text_among_them_are_not_taken_for_labels(values):
+    with pytest.raises(ValueError, match="where a number belongs"):
+        StreamGP().learn_many({"flow": np.array(values, object)}, [1.0, 2.0, 3.0])

@@ -69,7 +69,7 @@ def replay(
         A Dask or pandas frame, or any file or folder that ``livegp run`` reads.
         Each key's rows are learned in the order of the source.
     key, target, time, inputs
-        Column names. The inputs default to all other numeric columns; ``[]`` is none.
+        Column names. The inputs default to all other columns of numbers or labels; ``[]`` is none.
     state
         A file to go on from, if it exists, and to save to. Rows that it has had are passed over.
     client

@@ -32,7 +32,7 @@ class Stream:
         """Return some rows' inputs as a streaming model takes them."""
         X = self.X[rows].astype(object if self.texts else float)
         for j in self.texts:
-            X[:, j] = ["" if np.isnan(number) else str(number) for number in X[:, j]]
+            X[:, j] = ["" if np.isnan(number) else f"{number:.0f}" for number in X[:, j]]
         return X if self.X.size else None
 
     def encoded(self) -> Array:

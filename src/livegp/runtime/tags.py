@@ -83,7 +83,7 @@ class Pivot:
             self.unused |= unused
             if not tags.are_named:
                 names = sorted(long.names[code] for code in unused)
-                say(f"Left out, with no numbers or labels at the start: {listing(names)}. Name tags with --inputs.")
+                say(f"Left out, with no numbers or recurring labels: {listing(names)}. Name tags with --inputs.")
         is_used = np.array([code in places for code in codes.tolist()], bool)[which]
         values, is_bad = np.zeros(len(long), VALUE), (long.X[:, 1] != GOOD) & (long.X[:, 1] != tags.good_code)
         values["column"] = np.array([places.get(code, 0) for code in codes.tolist()])[which]

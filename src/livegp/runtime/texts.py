@@ -18,7 +18,7 @@ _MOST_PASSING = 6  # labels that each come once and never return. More are batch
 _IDENTIFIES = re.compile(
     r"\b(id|uu?id|guid|serial|batch|lot|order|sample|date|time|timestamp|topic|(comment|note|remark)s?|message)\b"
 )
-_CONDITION = re.compile(r"\b(grade|mode|shift|product|recipe|state|phase|regime|crew|campaign|feedstock|catalyst)\b")
+_CONDITION = re.compile(r"\b(grade|mode|shift|product|recipe|state|phase|regime|crew|feedstock|catalyst)\b")
 # What loggers and historians write in place of a number.
 _FAULT = re.compile(
     r"err(or)?\b.*|bad\b.*|.*\b(time ?out|fail(ed|ure)?|range)|no (data|result|sample)|scan off|not connect.*"
@@ -39,7 +39,7 @@ def _in_words(name: str) -> str:
 
 def names_a_condition(name: str) -> bool:
     """Whether a column or tag is named for the way that a plant is run, as ``ProductGrade`` is."""
-    return bool(_CONDITION.search(_in_words(name))) and not re.search(r"\b(comment|note|remark|date)", _in_words(name))
+    return bool(_CONDITION.search(_in_words(name))) and not _IDENTIFIES.search(_in_words(name))
 
 
 def are_labels(name: str, texts: Sequence[str], is_named: bool) -> bool:
@@ -53,12 +53,12 @@ def are_labels(name: str, texts: Sequence[str], is_named: bool) -> bool:
     words = [label for label in labels if not (is_number(label) or _FAULT.fullmatch(label))]
     if is_named or not words:
         return bool(words) and (len(labels) <= MOST_LABELS or 2 * len(words) > len(labels))
-    if len(labels) > MOST_LABELS or 2 * count < len(texts) or any(len(w.split()) > _MOST_WORDS for w in words):
+    is_prose = 2 * sum(len(label.split()) > _MOST_WORDS for label in labels) >= len(labels)
+    if len(labels) > MOST_LABELS or 2 * count < len(texts) or is_prose:
         return False
-    if len(runs) == len(labels) > _MOST_PASSING:
-        return False
+    is_passing = len(runs) == len(labels) > _MOST_PASSING
     is_varied = 1 < len(labels) <= count / LEAST_REPEATS and 2 * len(words) >= len(labels)
-    return names_a_condition(name) or (is_varied and not _IDENTIFIES.search(_in_words(name)))
+    return names_a_condition(name) or (is_varied and not is_passing and not _IDENTIFIES.search(_in_words(name)))
 
 
 def text_columns(table: Table, columns: Iterable[int], is_named: bool) -> list[int]:

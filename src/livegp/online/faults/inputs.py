@@ -74,6 +74,15 @@ def strangeness(ranges: Record, x: Array) -> float:
 
 
 @inner(borrowing=True)
+def is_untried(ranges: Record, x: Array) -> bool:
+    """Whether an input has left the one value that it had at every reading so far, as a new label's column does."""
+    untried = False
+    for j in range(len(ranges)):
+        untried |= ranges[j].low == ranges[j].high != x[j] and ranges[j].seen >= constants.SETTLED
+    return untried
+
+
+@inner(borrowing=True)
 def track(ranges: Record, x: Array) -> bool:
     """Learn the inputs' ranges from a row. Return whether a column woke up or leapt, which calls for a refit."""
     changed = False

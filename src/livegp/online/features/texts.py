@@ -3,6 +3,7 @@
 The second label takes the text's own place, and later ones are added at the end, in the order that they appear.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -14,6 +15,8 @@ from livegp.core.arrays import Array
 from livegp.core.checks import is_missing
 from livegp.core.spelling import MOST_LABELS, fold
 from livegp.online.features.columns import MOST_INPUTS, Inputs, as_named
+
+_FRACTION = re.compile(r"\s*[-+]?\d*\.\d+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def _columns(data: Any, one: bool) -> dict[Any, Any]:
@@ -33,12 +36,18 @@ def _label(value: Any) -> str:
 
 
 def _holds_text(values: Any) -> bool:
-    kind = getattr(getattr(values, "dtype", None), "kind", "O")
-    return kind in "OUT" and any(isinstance(value, str) for value in np.asarray(values, object).flat)
+    """Whether `values` have text, and are not mostly measurements that were read as text or have a word among them."""
+    if getattr(getattr(values, "dtype", None), "kind", "O") not in "OUT":
+        return False
+    cells = np.asarray(values, object).ravel().tolist()
+    if not any(isinstance(cell, str) for cell in cells):
+        return False
+    labels = list(filter(None, map(_label, cells)))
+    return 2 * sum(bool(_FRACTION.fullmatch(label)) for label in labels) <= len(labels)
 
 
 def inputs_of(data: Any, one: bool) -> Inputs:
-    """Describe the inputs of `one` row, or of a table. A column that holds any text is a column of labels."""
+    """Describe the inputs of `one` row, or of a table. A column that holds text is a column of labels."""
     columns = {} if getattr(getattr(data, "dtype", None), "kind", "O") in "fiub" else _columns(data, one)
     if not (texts := tuple(j for j, values in enumerate(columns.values()) if _holds_text(values))):
         return Inputs.of_row(data) if one else Inputs.of_table(data)

@@ -8,7 +8,7 @@ from livegp.core.arrays import Array, Record
 from livegp.numerics.jit import inner
 from livegp.numerics.simd import dot
 from livegp.online.faults.constants import WARM_UP
-from livegp.online.faults.inputs import screen, strangeness
+from livegp.online.faults.inputs import is_untried, screen, strangeness
 from livegp.online.faults.readings import narrowest, plausible
 from livegp.online.kalman.calibration.corrector import correct, degrees_of_freedom, horizon_position
 from livegp.online.kalman.calibration.lags import describe
@@ -27,6 +27,8 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
     replaced = screen(engine.ranges, x, steps, draft.inputs, draft.unknown)
     input_variance = dot(filter.input_variances, draft.unknown) if replaced else 0.0
     input_variance += made.gap_variance
+    if status.adaptive and is_untried(engine.ranges, draft.inputs):  # it may do as much as all else has done
+        input_variance += detector.variance
     if math.isnan(noise):
         noise = filter.noise * noise_factor(filter.noise_profiles, draft.inputs)
     moments = predict_step(filter, copy, draft.inputs, t, draft.projection)
