@@ -9,18 +9,20 @@ SEASON_SHARE, SEASON_ROWS = 0.25, 12.0  # the season is compared over this share
 
 # A statistic is novel when it passes its record by the larger of two margins. The second is beyond normal noise.
 RANGE_MARGINS = 0.05, 0.05, 0.1, 0.05, 0.5, 0.25, 0.4  # of the range between its two records; measured
-NOISE_MARGINS = 2.5, 0.6, 2.5, 0.6, 0.3, 0.7, 0.8  # mean absolute errors; for roughness and season, a log ratio
+NOISE_MARGINS = 2.5, 1.5, 2.5, 0.6, 0.3, 0.7, 0.8  # mean absolute errors; for roughness and season, a log ratio
 DELAYS = 1, 3, 1, 3, 64, 64, 256  # rows until a value counts as a record, or a gradual change would pass unseen
 DRIFT_DELAY_SHARE = 0.125  # the slow mean's delay grows with the stream's age, so that ever slower drifts show
 YOUNG_ROWS = 500.0  # the slow mean's margin is a whole range wider at this age, and a tenth at ten times it
 WARM_UP = 100, 100, 100, 100, 200, 200, 400  # rows in which records are only gathered
+STRIDE = 4  # rows between looks at the last three statistics, which move slowly
 UNSETTLED = 12  # the first predictions are guesses at the units
-FADE_ROWS, FADE_AGES, LONGEST_FADE = 8000.0, 1.0, 1e6  # records fade over so many rows, or the stream's age; measured
+FADE_ROWS, LONGEST_FADE = 8000.0, 1e6  # records fade over so many rows, or the stream's age; measured
 WIDENING = 0.5  # of the range: the most that an episode adds to a record, unless an earlier one went as far
 
 # Episodes
 QUIET_ROWS = 32  # without novelty, that end an episode; measured
 SPIKE_ERRORS = 4.0  # mean errors: a record reading that the filter missed by less was reached gradually
+SHIFT_ERRORS = 1.5  # likewise, for a record of the quick mean
 SHIFT_ROWS = 4  # displaced in succession, as the judge of faults has it
 SETTLING_ROWS = 300  # that the slow mean takes to catch up with a sudden change
 ROUGH_CLIP, ROUGH_FLOOR = 4.0, 0.05  # one change counts for so many usual ones; and the least, in mean errors

@@ -9,7 +9,7 @@ from livegp.online.events import constants as tuned
 from livegp.online.events import state
 from livegp.online.events.constants import ERROR, MEAN, MEAN_ERROR, READING, ROUGHNESS, SEASON, SLOW_MEAN
 from livegp.online.events.record import ABSENT, GRADUAL, SUDDEN
-from livegp.online.events.records import end_duration, limit_widening, novelty, usual_duration, within
+from livegp.online.events.records import end_duration, limit_widening, novelty, usual_duration, weight, within
 from livegp.online.events.season import season_shown
 from livegp.online.events.state import PAUSES, REPEATS
 
@@ -37,7 +37,7 @@ def _close(watch: Record, family: int) -> None:
 
 
 @inner(borrowing=True)
-def usual_pause(watch: Record) -> float:
+def _usual_pause(watch: Record) -> float:
     """Return the time without a reading after which the stream counts as silent."""
     return usual_duration(watch, PAUSES, tuned.SILENT_STEPS * watch.step) if watch.step else math.inf
 
@@ -45,7 +45,7 @@ def usual_pause(watch: Record) -> float:
 @inner(borrowing=True)
 def _pass_time(watch: Record, t: float, has_reading: bool) -> float:
     """Watch for silence, and return the time since the latest reading."""
-    elapsed, usual = t - watch.latest if t > watch.latest else 0.0, usual_pause(watch)
+    elapsed, usual = t - watch.latest if t > watch.latest else 0.0, _usual_pause(watch)
     watch.duration[PAUSES] = max(watch.duration[PAUSES], elapsed)
     if elapsed > usual:
         _report(watch, ABSENT, state.SILENT, watch.latest, t, elapsed, watch.step)
@@ -55,7 +55,7 @@ def _pass_time(watch: Record, t: float, has_reading: bool) -> float:
         _close(watch, ABSENT)
     if elapsed:
         end_duration(watch, PAUSES, usual)
-        watch.step += (min(elapsed, usual) - watch.step) / min(watch.durations[PAUSES], tuned.SLOW_ROWS)
+        watch.step += (min(elapsed, usual) - watch.step) * weight(watch.durations[PAUSES], tuned.SLOW_ROWS)
     watch.late = watch.late + 1 if t < watch.latest else 0.0
     if not 0 < watch.late < SET_BACK:
         watch.latest = t
@@ -98,16 +98,14 @@ def _watch_jumps(watch: Record, y: float, t: float, mean: float, shifted: bool, 
     """Watch the signal and its error, singly and over a few rows. Return the signal, within its ceilings."""
     error, unit, is_open = y - mean, _unit(watch), watch.is_open[SUDDEN]
     signal = error if watch.has_inputs else y
-    if not is_open:
-        limit_widening(watch)
-    elif learned and watch.kind[SUDDEN] > state.SPIKE:  # the level is real, wherever it is
+    if is_open and learned and watch.kind[SUDDEN] > state.SPIKE:  # the level is real, wherever it is
         for side in range(2):
             watch.ceiling[READING, side] = watch.ceiling[MEAN, side] = math.inf
     clipped, clipped_error, rows = within(watch, READING, signal), within(watch, ERROR, error), watch.age[READING] + 1
-    rate = 1 / min(rows, tuned.QUICK_ROWS)
+    rate = weight(rows, tuned.QUICK_ROWS)
     watch.mean += rate * (clipped - watch.mean)
     watch.mean_error += rate * (clipped_error - watch.mean_error)
-    watch.noise += (abs(clipped_error) - watch.noise) / min(rows, tuned.NOISE_ROWS)
+    watch.noise += (abs(clipped_error) - watch.noise) * weight(rows, tuned.NOISE_ROWS)
     extreme = novelty(watch, READING, signal, unit, t, False)
     single = novelty(watch, ERROR, error, unit, t, False) | extreme * (abs(error) > tuned.SPIKE_ERRORS * unit)
     level = novelty(watch, MEAN, watch.mean, unit, t, False) | extreme
@@ -116,10 +114,12 @@ def _watch_jumps(watch: Record, y: float, t: float, mean: float, shifted: bool, 
         if single and not (is_open and watch.first_offset):
             watch.base, watch.first_offset, watch.offsets, watch.displaced = signal - error, error, 0.0, 0.0
         _report(watch, SUDDEN, state.SPIKE, t, t, y, mean)
-    elif bias or (level and abs(watch.mean_error) > unit):
+    elif bias or (level and abs(watch.mean_error) > tuned.SHIFT_ERRORS * unit):
         now = mean + watch.mean_error if watch.has_inputs else watch.mean
         _report(watch, SUDDEN, state.SHIFT, t, t, now, now - watch.mean_error if bias else watch.slow_mean)
-    elif level and watch.quiet[SUDDEN] > tuned.SETTLING_ROWS:  # the filter has followed without surprise
+    elif (
+        level and watch.quiet[SUDDEN] > tuned.SETTLING_ROWS and rows > tuned.YOUNG_ROWS
+    ):  # the filter has followed without surprise
         _report(watch, GRADUAL, state.DRIFT, t, t, watch.mean, watch.center[MEAN])
     if watch.is_open[SUDDEN] and watch.kind[SUDDEN] == state.SPIKE:
         _tell_shift(watch, signal, t, mean, shifted)
@@ -127,14 +127,14 @@ def _watch_jumps(watch: Record, y: float, t: float, mean: float, shifted: bool, 
 
 
 @inner(borrowing=True)
-def _watch_roughness(watch: Record, signal: float, t: float) -> None:
+def _watch_roughness(watch: Record, signal: float, t: float, looks: bool) -> None:
     """Watch the mean absolute change from row to row."""
     rows, floor = watch.age[READING] - 1, tuned.ROUGH_FLOOR * _unit(watch)
     change, watch.last_signal = abs(signal - watch.last_signal), signal
     if rows:
         most = tuned.ROUGH_CLIP * max(watch.roughness, watch.noise)
-        watch.roughness += (min(change, most) - watch.roughness) / min(rows, tuned.ROUGH_ROWS)
-    if rows > tuned.ROUGH_ROWS and floor > 0:
+        watch.roughness += (min(change, most) - watch.roughness) * weight(rows, tuned.ROUGH_ROWS)
+    if looks and rows > tuned.ROUGH_ROWS and floor > 0:
         size = math.log(watch.roughness + floor)
         side = novelty(watch, ROUGHNESS, size, 1.0, t, False)
         if side:
@@ -143,20 +143,20 @@ def _watch_roughness(watch: Record, signal: float, t: float) -> None:
 
 
 @inner(borrowing=True)
-def _watch_season(watch: Record, y: float, t: float) -> None:
+def _watch_season(watch: Record, y: float, t: float, looks: bool) -> None:
     shown = season_shown(watch, y)
-    if not math.isnan(shown):
+    if looks and not math.isnan(shown):
         size = math.log(min(max(shown, tuned.LEAST_SEASON), 1.0))
         if novelty(watch, SEASON, size, 1.0, t, watch.cycles < 3) < 0:
             _report(watch, SUDDEN, state.MISSED_SEASON, watch.left[SEASON], t, size, 0.0)
 
 
 @inner(borrowing=True)
-def _watch_drift(watch: Record, signal: float, t: float, mean: float) -> None:
+def _watch_drift(watch: Record, signal: float, t: float, mean: float, looks: bool) -> None:
     """Watch the slow mean. With inputs it is that of the errors: a filter that follows a drift lags behind it."""
     rows = tuned.BIAS_ROWS if watch.has_inputs else tuned.SLOW_ROWS
-    watch.slow_mean += (signal - watch.slow_mean) / min(watch.age[READING], rows)
-    if watch.age[READING] < rows:
+    watch.slow_mean += (signal - watch.slow_mean) * weight(watch.age[READING], rows)
+    if not looks or watch.age[READING] < rows:
         return
     is_open, is_explained = (
         watch.is_open[GRADUAL] > 0,
@@ -190,12 +190,17 @@ def _step(watch: Record, y: float, t: float, mean: float, shifted: bool, learned
     watch.quiet[SUDDEN] += 1
     watch.quiet[GRADUAL] += 1
     signal = _watch_jumps(watch, y, t, mean, shifted, learned)
-    _watch_roughness(watch, signal, t)
+    looks = int(watch.age[READING]) % tuned.STRIDE == 0
+    _watch_roughness(watch, signal, t, looks)
     if watch.period >= tuned.SHORTEST_PERIOD * watch.step > 0 and not watch.has_inputs:
-        _watch_season(watch, signal, t)
-    _watch_drift(watch, signal, t, mean)
+        _watch_season(watch, signal, t, looks)
+    _watch_drift(watch, signal, t, mean, looks)
+    if looks and not watch.is_open[SUDDEN]:
+        limit_widening(watch)
+        watch.fade = 1 / min(max(watch.rows, tuned.FADE_ROWS), tuned.LONGEST_FADE)
     if watch.is_open[SUDDEN] and watch.quiet[SUDDEN] > tuned.QUIET_ROWS:
         _close(watch, SUDDEN)
+        limit_widening(watch)
     if watch.is_open[GRADUAL] and watch.quiet[GRADUAL] > tuned.SETTLING_ROWS:
         _close(watch, GRADUAL)
     if change > 0 and not 0 < watch.resolution < change:

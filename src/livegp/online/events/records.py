@@ -11,22 +11,23 @@ from livegp.online.events import constants as tuned
 
 
 @inner(borrowing=True)
-def fading(watch: Record) -> float:
-    """Return the share of a record that one row takes away."""
-    return 1 / min(max(tuned.FADE_ROWS, tuned.FADE_AGES * watch.rows), tuned.LONGEST_FADE)
+def weight(rows: float, most: float) -> float:
+    """Return a running mean's weight on the latest of so many `rows`, where it spans at `most` so many."""
+    return 1 / most if rows >= most else 1 / rows
 
 
-@inner(borrowing=True)
+@inner(borrowing=True, forceinline=True)
 def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excused: bool) -> int:
     """Record a `value` of statistic `k`. Return 1 if it is novel and high, -1 if low, and otherwise 0.
 
     `unit` is that of its noise margin. A value that `is_excused` becomes a record at once.
     """
     record, newer, older, peak = watch.record, watch.newer, watch.older, watch.peak
+    stride = 1 if k <= tuned.MEAN_ERROR else tuned.STRIDE
     if not watch.age[k]:
         record[k, 0] = newer[k, 0] = older[k, 0] = value
         record[k, 1] = newer[k, 1] = older[k, 1] = -value
-    age = watch.age[k] = watch.age[k] + 1
+    age = watch.age[k] = watch.age[k] + stride
     is_excused |= age <= tuned.WARM_UP[k]
     width, above, below = record[k, 0] + record[k, 1], value - record[k, 0], -value - record[k, 1]
     excess, share = max(above, below), tuned.RANGE_MARGINS[k]
@@ -38,11 +39,11 @@ def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excus
     elif math.isnan(watch.left[k]):
         watch.left[k] = t
     center = watch.center[k]
-    center = watch.center[k] = center + (within(watch, k, value) - center) / min(age, tuned.NOISE_ROWS)
+    center = watch.center[k] = center + (within(watch, k, value) - center) * (stride * weight(age, tuned.NOISE_ROWS))
     newer[k, 0], newer[k, 1] = max(newer[k, 0], value), max(newer[k, 1], -value)
     if is_excused or age >= watch.due[k]:
         delay = max(tuned.DELAYS[k], tuned.DRIFT_DELAY_SHARE * age * (k == tuned.SLOW_MEAN))
-        watch.due[k], fade = age + delay, 0.0 if is_excused else min(delay * fading(watch), 0.5)
+        watch.due[k], fade = age + delay, 0.0 if is_excused else min(delay * watch.fade, 0.5)
         for side in range(2):
             middle = center * (1 - 2 * side)
             extreme = newer[k, side] if is_excused or delay == 1 else older[k, side]
@@ -56,7 +57,7 @@ def novelty(watch: Record, k: int, value: float, unit: float, t: float, is_excus
 
 @inner(borrowing=True)
 def limit_widening(watch: Record) -> None:
-    """Set the ceilings for an episode that may begin with this row, so that one wild reading deafens nothing."""
+    """Set the ceilings for an episode that may soon begin, so that one wild reading deafens nothing."""
     for k in range(tuned.MEAN_ERROR + 1):
         width = watch.record[k, 0] + watch.record[k, 1]
         for side in range(2):
@@ -81,7 +82,7 @@ def usual_duration(watch: Record, k: int, least: float) -> float:
 @inner(borrowing=True)
 def end_duration(watch: Record, k: int, usual: float) -> None:
     """Record the present duration of kind `k`, which is over."""
-    duration, kept = watch.duration[k], 1 - fading(watch)
+    duration, kept = watch.duration[k], 1 - watch.fade
     watch.longest[k] = max(kept * watch.longest[k], min(duration, max(usual, watch.longest_once[k])))
     watch.longest_once[k] = max(kept * watch.longest_once[k], duration)
     watch.duration[k] = 0.0

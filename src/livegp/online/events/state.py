@@ -22,7 +22,9 @@ def _floats(names: str, *shape: int) -> list[tuple]:
 WATCH = np.dtype(
     [
         ("has_inputs", bool),
-        *_floats("rows last last_signal latest late noise resolution step"),  # `noise` is the mean absolute error
+        *_floats(
+            "rows last last_signal latest late noise resolution step fade"
+        ),  # `noise` is the mean absolute error, `fade` per row
         *_floats("mean mean_error roughness slow_mean"),
         # By statistic. `left` is when it left its records, or NaN.
         *_floats("age due center left", _STATISTICS),

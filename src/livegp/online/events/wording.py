@@ -7,6 +7,8 @@ import numpy as np
 from livegp.core.arrays import Record
 from livegp.core.dates import from_seconds
 from livegp.likelihoods.base import Likelihood
+from livegp.likelihoods.transformed import Log
+from livegp.likelihoods.unwrapped import Angle
 from livegp.online.events import state
 from livegp.online.events.record import Event, duration, silence
 
@@ -37,17 +39,16 @@ def described(watch: Record, family: int, dated: bool, likelihood: Likelihood | 
             state.MISSED_SEASON: f"The usual cycle of {duration(watch['period'], dated)} was weak or missing.",
         }[kind]
         return Event(state.KINDS[kind], start, end, size, sentence)
-    if likelihood is not None:
-        value, usual = likelihood.inverse(np.array([value, usual]))
-    (found, expected), way = _apart(value, usual), "up" if value > usual else "down"
+    # Bounds would hide how far a reading went, and a meter is watched by its total, which no reset changes.
+    shown = likelihood.inverse(np.array([value, usual])) if isinstance(likelihood, Log | Angle) else (value, usual)
+    size = float(shown[0] - shown[1] if isinstance(likelihood, Log) else value - usual)
+    (found, expected), way = _apart(*shown), "up" if size > 0 else "down"
     sentence = {
         state.SPIKE: f"A reading spiked {way} to {found}, where {expected} was expected.",
         state.SHIFT: f"The level shifted {way} from {expected} to {found}.",
         state.DRIFT: f"The level drifted {way} from {expected} to {found}.",
-        state.STUCK: f"The reading stuck at {value:,.10g} for {'at least ' * (end is None)}{duration(length, dated)}.",
+        state.STUCK: f"The reading stuck at {shown[0]:,.10g} for {'at least ' * (end is None)}{duration(length, dated)}.",
     }[kind]
     if kind == state.DRIFT and watch["has_inputs"]:
-        sentence = (
-            f"The readings drifted {way} against their inputs. The model follows, {abs(value - usual):.2g} behind."
-        )
-    return Event(state.KINDS[kind], start, end, length if kind == state.STUCK else float(value - usual), sentence)
+        sentence = f"Readings drifted {way} against their inputs. The model follows, {abs(size):.2g} behind."
+    return Event(state.KINDS[kind], start, end, length if kind == state.STUCK else size, sentence)
