@@ -1,66 +1,77 @@
-"""StreamGP's alarms on the labelled windows of the Numenta Anomaly Benchmark, beside two detectors.
+"""StreamGP's events and alarms on files of the Numenta Anomaly Benchmark, by its standard profile, beside two rules.
 
-Each peer gets as many alarms on each file as livegp raised: its highest scores. It is scored again with as many
-alarms outside the windows as livegp, however many fall inside. The first 200 rows do not count.
+A file's `window` column numbers its labelled windows from 1. Every third file played no part in choosing the defaults.
 """
-
-import json
 
 import numpy as np
 import pandas as pd
-from river import anomaly, preprocessing
 
 from benchmarks.common import real_data
 from livegp import StreamGP
 
-FIRST = 200
+FALSE_COST, QUIET_ROWS = (
+    0.11,
+    100,
+)  # the profile's cost of a flag outside the windows, and the peers' rows between flags
 
 
-def rolling_z(y):
-    past = pd.Series(y).rolling(100).agg(["mean", "std"]).shift()
-    return np.nan_to_num(np.abs(y - past["mean"]) / past["std"])
+def worth(position):
+    """Numenta's scaled sigmoid, of a flag's position in window widths from the window's end."""
+    return np.where(position <= 3, 2 / (1 + np.exp(5 * np.minimum(position, 3))) - 1, -1.0)
 
 
-def half_space_trees(y):
-    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), []
-    for value in y.tolist():
-        scores.append(model.score_one({"y": value}))
-        model.learn_one({"y": value})
-    return np.array(scores)
+def probation(rows):
+    return min(int(0.15 * rows), 750)
 
 
-def highest(scores, count):
-    return FIRST + np.argsort(-scores[FIRST:], kind="stable")[:count]
+def tally(flags, window):
+    """Return one file's points, its windows, those caught, and the flags outside them."""
+    rows = np.flatnonzero(flags)
+    rows, points, caught, costs = rows[rows >= probation(len(flags))], 0.0, 0, -np.ones(len(flags))
+    for number in range(1, window.max() + 1):
+        first, last = np.flatnonzero(window == number)[[0, -1]]
+        inside = rows[window[rows] == number]
+        points += worth((inside[0] - last - 1) / (last - first + 1)) / worth(-1) if len(inside) else -1
+        caught += len(inside) > 0
+        costs[last + 1 :] = worth(np.arange(1, len(flags) - last) / (last - first))
+    outside = rows[window[rows] == 0]
+    return np.array([points + FALSE_COST * costs[outside].sum(), window.max(), caught, len(outside)])
 
 
-def until(scores, outside, count):
-    """The rows of highest score, up to the last that leaves only `count` of them `outside`."""
-    rows = highest(scores, len(scores))
-    return rows[np.cumsum(outside[rows]) <= count]
+def thinned(flags):
+    kept, last = np.zeros(len(flags), bool), -QUIET_ROWS
+    for row in np.flatnonzero(flags):
+        if row - last >= QUIET_ROWS:
+            kept[row], last = True, row
+    return kept
+
+
+def peers(y):
+    recent, ever = y.shift().rolling(100), y.shift().expanding()
+    margin = 0.02 * (ever.max() - ever.min())
+    return {
+        "rolling z-score above 5": thinned((y - recent.mean()).abs() > 5 * recent.std()),
+        "a record by 2% of the range": thinned((y > ever.max() + margin) | (y < ever.min() - margin)),
+    }
 
 
 def main():
     if not (data := real_data()):
         return
-    folder, files = data / "series", []
-    for name, windows in json.loads((folder / "nab_windows.json").read_text()).items():
-        table = pd.read_csv(folder / name, parse_dates=["t"])
-        t, y = table.t.to_numpy(), table.y.to_numpy(float)
-        inside = np.array([(np.datetime64(start) <= t) & (t <= np.datetime64(end)) for start, end in windows])
-        files.append((t, y, inside, {"rolling z-score": rolling_z(y), "HalfSpaceTrees": half_space_trees(y)}))
-    for rate in (5e-4, 1e-4, 2e-3):
-        totals = {}
-        for t, y, inside, peers in files:
-            ours = FIRST + np.flatnonzero(StreamGP(alarm_rate=rate).learn_many(None, y, t).alarm[FIRST:])
-            raised, outside = {"livegp": ours}, ~inside.any(axis=0)
-            for name, scores in peers.items():
-                raised[name] = highest(scores, len(ours))
-                raised[f"{name}, as many outside"] = until(scores, outside, outside[ours].sum())
-            for name, rows in raised.items():
-                hits = inside[:, rows]
-                totals[name] = totals.get(name, 0) + np.array(
-                    [hits.any(1).sum(), len(hits), (~hits.any(0)).sum(), len(rows)]
-                )
-        print(f"alarm_rate={rate}")
-        for name, counts in totals.items():
-            print("  {:34} {} of {} windows caught, {} of {} alarms outside them".format(name, *counts))
+    totals, alarms = {}, []
+    for index, path in enumerate(sorted((data / "events").glob("*.csv"))):
+        table = pd.read_csv(path, parse_dates=["t"])
+        result, window = StreamGP().learn_many(None, table.y, table.t), table.window.to_numpy()
+        for name, flags in ({"livegp, event": result.event, "livegp, alarm": result.alarm} | peers(table.y)).items():
+            totals.setdefault(name, np.zeros((2, 4)))[int(index % 3 == 2)] += tally(flags, window)
+        ordinary = (window == 0) & (np.arange(len(window)) >= probation(len(window)))
+        alarms.append((result.alarm[ordinary].sum(), ordinary.sum()))
+    for name, parts in totals.items():
+        (points, windows, caught, outside), (kept_points, kept_windows, _, _) = parts.sum(axis=0), parts[1]
+        score, kept = 50 * (1 + points / windows), 50 * (1 + kept_points / kept_windows)
+        print(
+            f"{name:28} score {score:5.1f} (held out {kept:5.1f}, "
+            f"{kept_windows:.0f} windows), {caught:.0f} of {windows:.0f} windows, {outside:.0f} flags outside"
+        )
+    raised, rows = np.array(alarms).T
+    print(f"Alarms on ordinary rows: {raised.sum() / rows.sum():.2%}, worst file {(raised / rows).max():.2%}")

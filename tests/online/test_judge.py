@@ -21,12 +21,12 @@ def noise(rows, seed=0):
     return np.random.default_rng(seed).normal(size=rows)
 
 
-def judged(*parts, level=20.0, std=1.0, gain=0.05, alarm_rate=5e-4):
+def judged(*parts, level=20.0, std=1.0, gain=0.05, alarm_rate=5e-4, time_alone=True):
     """The judge's answers after a calm start, beside a running mean that obeys them."""
     y = np.concatenate([level + std * noise(100), *map(np.atleast_1d, parts)])
     detector, answers = readings.new_detector(alarm_rate).view(np.recarray)[0], []
     for value in y:
-        verdict = readings.judge(detector, value, level, std)
+        verdict = readings.judge(detector, value, level, std, time_alone)
         answers.append((verdict, detector.alarm))
         level += detector.shift_size * (verdict == SHIFT) + gain * (value - level) * (verdict == LEARN)
     verdict, alarm = np.array(answers)[100:].T
@@ -104,6 +104,11 @@ def a_surprise_among_lively_readings_is_no_switch():
     return judged([28.0] * 30, 20.0).verdict[-1] != SHIFT
 
 
+@proves(INPUTS_STEP_CHANGES=12.0)
+def beside_inputs_only_a_vast_leap_is_a_switch():
+    return judged([0.0] * 30, 20.0, time_alone=False).verdict[-1] != SHIFT
+
+
 @proves(ABSURD=math.inf)
 def an_absurd_surprise_that_is_believed_is_a_shift():
     return judged(np.repeat([28.0, 20.0] * 4, 30) + noise(240), -2.0).verdict[-1] == SHIFT
@@ -140,6 +145,12 @@ def an_impossible_value_that_repeats_is_refused_for_a_while():
 @proves(BURST_ROWS=0)
 def a_burst_that_agrees_on_no_level_is_refused():
     return judged(1e4 * 2.0 ** (np.arange(12) % 3)).level < 25
+
+
+@proves(CHANCE_ALARMS=math.inf)
+def bursts_that_keep_coming_are_no_garbage():
+    bursts = np.where(np.arange(900) % 30 < 3, 1e4 * 2.0 ** (np.arange(900) % 3), 20 + noise(900))
+    return judged(bursts, gain=0.0).alarm[600:].sum() < 4
 
 
 @proves(AGREEMENT=0.0)
@@ -228,7 +239,7 @@ def a_machine_that_keeps_switching_stops_alarming():
     return judged(switching(1000)).alarm[500:].sum() <= 2
 
 
-@proves(GROSS_WEIGHT=1.0)
+@proves(FEWEST_GROSS=0.0)
 def a_handful_of_shifts_leave_the_threshold_as_it_was():
     return judged(switching(150)).detector.threshold < 4.5
 

@@ -137,7 +137,7 @@ def _watch_roughness(watch: Record, signal: float, t: float, looks: bool) -> Non
     if looks and rows > tuned.ROUGH_ROWS and floor > 0:
         size = math.log(watch.roughness + floor)
         side = novelty(watch, ROUGHNESS, size, 1.0, t, False)
-        if side:
+        if side > 0 or (side and not watch.has_inputs):  # errors also shrink as a model learns
             kind = state.NOISIER if side > 0 else state.QUIETER
             _report(watch, SUDDEN, kind, watch.left[ROUGHNESS], t, size, watch.center[ROUGHNESS])
 

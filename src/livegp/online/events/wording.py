@@ -43,12 +43,13 @@ def described(watch: Record, family: int, dated: bool, likelihood: Likelihood | 
     shown = likelihood.inverse(np.array([value, usual])) if isinstance(likelihood, Log | Angle) else (value, usual)
     size = float(shown[0] - shown[1] if isinstance(likelihood, Log) else value - usual)
     (found, expected), way = _apart(*shown), "up" if size > 0 else "down"
+    lasted = "at least " * (end is None) + duration(length, dated)
     sentence = {
         state.SPIKE: f"A reading spiked {way} to {found}, where {expected} was expected.",
         state.SHIFT: f"The level shifted {way} from {expected} to {found}.",
         state.DRIFT: f"The level drifted {way} from {expected} to {found}.",
-        state.STUCK: f"The reading stuck at {shown[0]:,.10g} for {'at least ' * (end is None)}{duration(length, dated)}.",
+        state.STUCK: f"The reading stuck at {shown[0]:,.10g} for {lasted}.",
     }[kind]
     if kind == state.DRIFT and watch["has_inputs"]:
-        sentence = f"Readings drifted {way} against their inputs. The model follows, {abs(size):.2g} behind."
+        sentence = f"The readings drifted {way} against their inputs. The model follows, {abs(size):.2g} behind."
     return Event(state.KINDS[kind], start, end, length if kind == state.STUCK else size, sentence)

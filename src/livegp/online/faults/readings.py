@@ -22,6 +22,7 @@ DETECTOR = np.dtype(
         ("lowest", float),  # the alarm threshold under normal errors
         ("threshold", float),  # on |z|
         ("alarms", float),  # a fading count, about 1 at the stated rate
+        ("gross", float),  # the same of those that were no near misses
         ("alarm", bool),  # the verdict on the latest reading
         ("seen", float),
         ("center", float),  # running mean and variance of the readings learned
@@ -119,12 +120,15 @@ def _calibrate(detector: Record, size: float) -> None:
     is_near = size < constants.NEAR_MISS * threshold
     is_usual = detector.lasting > constants.SELDOM_LASTING or detector.repeats > constants.DISCRETE
     detector.alarms *= 1 - rate
+    detector.gross *= 1 - rate
     if size > threshold and (is_near or is_usual):
         if not detector.surprised:
-            detector.alarms += 1.0 if is_near or threshold > constants.ABSURD else constants.GROSS_WEIGHT
+            detector.alarms += 1
+            detector.gross += not is_near
             threshold *= 1 + pace * is_near
         excess = min(max(detector.alarms / constants.CHANCE_ALARMS - 1, 0.0), 1.0)
-        threshold *= max(size / threshold, 1.0) ** excess
+        if is_near or detector.gross > constants.FEWEST_GROSS or threshold > constants.ABSURD:
+            threshold *= max((1 + pace) * size / threshold, 1.0) ** excess
     leapt = (threshold / detector.lowest - 1) * (detector.alarms < constants.FEW_ALARMS)  # and is no longer needed
     fall = pace * rate * min(max(constants.NEAR_SHARE, leapt), constants.FASTEST_FALL)
     detector.threshold = max(threshold * (1 - fall), constants.THRESHOLD_LOW * detector.lowest)
@@ -213,7 +217,7 @@ def _remember(detector: Record, y: float, error: float, is_learned: bool) -> Non
 
 
 @inner(borrowing=True)
-def judge(detector: Record, y: float, mean: float, std: float) -> int:
+def judge(detector: Record, y: float, mean: float, std: float, time_alone: bool = False) -> int:
     """Set `detector.alarm`, and return what to do with the reading `y`, which was predicted as `mean` ± `std`.
 
     `LEARN` an ordinary reading, or a surprise on a stream whose surprises usually last. `HOLD` a spike back. `IGNORE`
@@ -224,17 +228,22 @@ def judge(detector: Record, y: float, mean: float, std: float) -> int:
     size, threshold = abs(z), detector.threshold
     surprise = size > max(constants.SURPRISE, threshold if resting else min(threshold, constants.ABSURD))
     absurd, detector.alarm = warm and size > constants.ABSURD, warm and size > threshold
-    if _is_code(detector, y, surprise) or _is_garbage(detector, y, error, absurd and surprise):
+    if _is_code(detector, y, surprise):
         detector.alarm = True
         return IGNORE
-
     switched = size > constants.SURPRISE and _is_switched(detector, y, error)  # first, so that a blip is undone too
     believed = _is_believed(detector, y, error)
+    if warm:  # on garbage too, or bursts that keep coming would never become usual
+        _calibrate(detector, size)
+    if _is_garbage(detector, y, error, absurd and size > threshold):
+        detector.pending = 0.0
+        return IGNORE
+
     has_scale = warm and detector.variance > 0  # beside readings that have never varied, nothing is a spike
     verdict = HOLD if surprise and has_scale and not believed and not in_trouble(detector) else LEARN
     if warm:
-        _calibrate(detector, size)
-        is_step = abs(error) > constants.STEP_CHANGES * detector.mean_change
+        least = constants.STEP_CHANGES if time_alone else constants.INPUTS_STEP_CHANGES
+        is_step = abs(error) > least * detector.mean_change
         if _shifted(detector, error, z, is_step and (switched or (absurd and believed))):
             verdict = SHIFT
             detector.alarm |= abs(detector.shift_size) * math.sqrt(detector.shift_rows) > threshold * std

@@ -145,7 +145,7 @@ def _backtest(engine: Engine, x: Array, y: float, t: float, noise: float, shifte
 def _reading(engine: Engine, y: float, t: float, noise: float, given: tuple) -> int:
     """Judge, score and learn the reading of the live draft's row, for which the user was `given` a prediction."""
     status, forecast, x = engine.status[0], engine.live.forecast[0], engine.live.columns
-    engine.live.row[0], verdict = np.nan, judge(engine.detector[0], y, forecast.mean, forecast.std)
+    engine.live.row[0], verdict = np.nan, judge(engine.detector[0], y, forecast.mean, forecast.std, len(x) == 0)
     verdict = verdict if status.adaptive else LEARN
     if verdict != IGNORE:
         if status.rows >= UNSCORED:
