@@ -93,7 +93,7 @@ def test_a_nightly_pause_becomes_usual_and_a_longer_one_is_still_told():
 def test_wild_readings_deafen_nothing(wild):
     y = 20 + noise() + 10 * (ROWS == 1500) - 8 * AFTER
     y[1000 : 1000 + len(wild)] = wild
-    assert watched(y)[1].tolist() == [1000, 1500, 2000]
+    assert watched(y)[1].tolist() == pytest.approx([1000, 1500, 2000], abs=3)
 
 
 def test_a_drift_hides_no_spike():

@@ -231,7 +231,7 @@ def judge(detector: Record, y: float, mean: float, std: float, time_alone: bool 
     if _is_code(detector, y, surprise):
         detector.alarm = True
         return IGNORE
-    switched = size > constants.SURPRISE and _is_switched(detector, y, error)  # first, so that a blip is undone too
+    switched = size > constants.CUSUM_SLACK and _is_switched(detector, y, error)  # first, so that a blip is undone too
     believed = _is_believed(detector, y, error)
     if warm:  # on garbage too, or bursts that keep coming would never become usual
         _calibrate(detector, size)
