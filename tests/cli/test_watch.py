@@ -139,6 +139,18 @@ def test_accepting_ends_the_alarm_of_one_machine():
     assert found.groupby("unit").alarm.sum().to_dict() == {"p1": 0, "p2": 50}
 
 
+def test_accepting_a_stopped_watch_ends_the_episode_in_its_list_for_good():
+    watch = f"{WATCH} --state s.lgp --events events.csv"
+    write("log.csv", LINES[:551])
+    livegp(watch)
+    assert pd.read_csv("events.csv").end.isna().tolist() == [True]
+    livegp("accept s.lgp")
+    write("log.csv", LINES)
+    for _ in range(3):
+        assert pd.read_csv("events.csv").end.tolist() == ["2024-01-01T09:09:00"]
+        livegp(watch)
+
+
 def test_a_running_watch_accepts_and_keeps_that_through_a_kill():
     write("log.csv", LINES[:551])
     with started(f"{WATCH} --follow --state s.lgp --out out.csv"):

@@ -13,8 +13,8 @@ from postgres import INITDB, PASSWORD, USER, running_postgres
 sa = pytest.importorskip("sqlalchemy", reason="SQL tests need: pip install 'livegp[sql]'")
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
-from livegp.connectors import open_source  # noqa: E402
-from livegp.connectors.protocols import Context  # noqa: E402
+from livegp.connectors import open_sink, open_source  # noqa: E402
+from livegp.connectors.protocols import Context, Results, Undelivered  # noqa: E402
 from livegp.connectors.sql import source as polling  # noqa: E402
 from livegp.connectors.sql import window  # noqa: E402
 from livegp.tables import ReadOptions  # noqa: E402
@@ -152,8 +152,49 @@ def test_each_row_comes_once_whatever_is_late_equal_deleted_or_interrupted(key, 
     assert saved[saved["slots"][0]][1] > 0 and sorted(read) == sorted(written)
 
 
+@pytest.fixture
+def short_window(monkeypatch):
+    for name, value in ("BLOCK_ROWS", 2), ("BLOCKS", 4), ("SPANS", 5):
+        monkeypatch.setattr(window, name, value)
+
+
+@pytest.mark.parametrize("key", ["", ", PRIMARY KEY (t)", ", id INTEGER PRIMARY KEY"])
+def test_a_row_too_late_to_be_found_stops_the_run_until_it_is_given_up(key, short_window):
+    sql(f"CREATE TABLE readings (t TEXT, x REAL, y REAL {key})")
+    numbered = [(*row, number) if "id" in key else row for number, row in enumerate(ROWS)]
+    insert = f"INSERT INTO readings VALUES ({','.join('?' * len(numbered[0]))})"
+    sql(insert, numbered[:40] + numbered[41:50] + numbered[51:80])
+    livegp(f"{RUN} --state s")
+    sql("DELETE FROM readings WHERE t < ?", [ROWS[5][:1]])
+    livegp(f"{RUN} --state s")
+    sql("DELETE FROM readings WHERE t < ?", [ROWS[9][:1]])  # which must not hide the late one
+    sql(insert, [numbered[40], *numbered[80:]])
+    for _ in range(2):
+        assert "1 row(s) were added" in livegp(f"{RUN} --state s", fails=True).stderr
+    assert "are skipped" in livegp(f"{RUN} --state s --overlap skip").stderr
+    livegp(f"{RUN} --state s")
+    assert len(sql("SELECT * FROM results")) == 88
+    sql(insert, [numbered[50]])
+    assert "1 row(s) were added" in livegp(f"{RUN} --state s --follow", fails=True).stderr
+
+
+def test_learning_goes_on_while_the_table_of_results_is_away(monkeypatch):
+    monkeypatch.setattr("livegp.connectors.sql.sink._STALL_SECONDS", 0.01)
+    sink = open_sink("sqlite:///plant.db?timeout=0", Context(print, bool, None, 0, []))
+    with closing(sink), closing(sqlite3.connect("plant.db")) as other:
+        sink.start(["alarm"], None)
+        other.execute("BEGIN EXCLUSIVE")
+        for number in range(3):
+            sink.write(Results(number, {"alarm": np.array([number == 1])}, {}))
+        with pytest.raises(Undelivered):
+            sink.commit(0.01, is_last=False)
+        other.rollback()
+        assert sink.commit(0, is_last=True)["next"] == 3
+    assert sql("SELECT * FROM results") == [(0, 0), (1, 1), (2, 0)]
+
+
 @pytest.mark.skipif(not INITDB, reason="this needs a server: apt install postgresql")
-def test_postgresql_through_kills_a_restart_and_a_late_commit(monkeypatch):
+def test_postgresql_through_kills_a_restart_and_a_late_commit(monkeypatch, short_window):
     monkeypatch.setenv("LIVEGP_SQL_USERNAME", USER)
     with running_postgres() as server:
         engine = sa.create_engine(server.url, poolclass=sa.NullPool)
@@ -191,6 +232,9 @@ def test_postgresql_through_kills_a_restart_and_a_late_commit(monkeypatch):
                 wait_until(lambda: len(results()) == 89)
             wait_until(lambda: len(results()) == 90)
         livegp(command)
+        execute(sa.text("CREATE TABLE rounded AS SELECT (n / 10.0)::real t, n y FROM generate_series(1, 60) n"))
+        rounded = f"run {server.address} --table rounded --time t --target y --state r"
+        assert "60 read" in livegp(rounded).stderr and " 0 read" in livegp(rounded).stderr
         numbers, readings, means, times = zip(*results(), strict=True)
     assert numbers == tuple(range(90)) and readings == tuple(y for *_, y in [*ROWS[:88], ROWS[89], ROWS[88]])
     assert list(means[:88]) == means_from_file()[:88]

@@ -12,8 +12,8 @@ from commands import livegp, write
 
 from livegp.runtime import episodes
 from livegp.runtime.batch import MAIN, Batch
-from livegp.runtime.runner import EVENTS, Runner
-from livegp.runtime.state import StateFile
+from livegp.runtime.runner import Runner
+from livegp.runtime.state import EVENTS, StateFile
 from livegp.runtime.tally import Tally
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")

@@ -6,7 +6,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest.mock import Mock
@@ -205,6 +205,32 @@ def test_health_fails_while_the_feed_is_silent_and_a_slow_client_holds_nothing_u
         write("log.csv", LINES[:20])
         wait_until(lambda: (found := client.get("/health")).status_code == 200 and found.json()["results"] == 19)
         assert "--state" in post(client, "rows", ROWS[30], 409)["detail"]
+
+
+def test_idle_connections_make_room_for_a_client_that_asks(monkeypatch):
+    monkeypatch.setattr("livegp.server.serving._MOST_CONNECTIONS", 8)
+    unfinished = b"POST /api/rows HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    with served(SERVE) as client, ExitStack() as stack:
+        for sent in b"", unfinished, unfinished + b"Content-Length: 99\r\n\r\n{":
+            for _ in range(12):
+                stack.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port))).sendall(sent)
+            with connected(client.base_url.port) as other:
+                wait_until(lambda: other.get("/api/latest").status_code == 200)
+
+
+def test_rows_are_learned_while_the_page_is_drawn(monkeypatch):
+    monkeypatch.setattr("livegp.runtime.recording._LATEST_ROWS", 20)
+    counts, write_page = [], Recording._write_page
+
+    def write_meanwhile(self, *arguments):
+        counts.extend([sum(map(len, self)), post(client, "rows", ROWS[30:90])["taken"], sum(map(len, self))])
+        write_page(self, *arguments)
+
+    monkeypatch.setattr(Recording, "_write_page", write_meanwhile)
+    with served(SERVE) as client:
+        post(client, "rows", ROWS[:30])
+        wait_until(lambda: "nothing to show" not in client.get("/").text)
+    assert counts[:3] == [30, 60, 30]
 
 
 def test_other_origins_and_names_are_refused_and_so_is_too_high_a_rate(monkeypatch):

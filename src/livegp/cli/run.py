@@ -27,9 +27,9 @@ from livegp.connectors.address import Address
 from livegp.runtime.batch import MAIN
 from livegp.runtime.columns import Request
 from livegp.runtime.lab_feeding import PlantFeeder
-from livegp.runtime.runner import CHECKPOINT_SECONDS, EVENTS, Runner
+from livegp.runtime.runner import CHECKPOINT_SECONDS, Runner
 from livegp.runtime.settings import engine_class, model_arguments
-from livegp.runtime.state import COMPANIONS, State, StateFile
+from livegp.runtime.state import COMPANIONS, EVENTS, State, StateFile
 from livegp.runtime.tally import Tally
 from livegp.runtime.watching import MachineTally
 from livegp.runtime.workers import Workers

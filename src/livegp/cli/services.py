@@ -85,7 +85,8 @@ def _fold_tables(arguments: dict[str, Any]) -> None:
     for end, names in _SQL_OPTIONS.items():
         given = {name: value for name in names if (value := arguments.pop(name))}
         if kind_of(arguments[end]) == "sql":
-            arguments[end] = with_options(arguments[end], {names[name]: value for name, value in given.items()})
+            options = {names[name]: value for name, value in given.items()} | {"overlap": arguments["overlap"] or ""}
+            arguments[end] = with_options(arguments[end], options)
         elif given:
             option, place = next(iter(given)).replace("_", "-"), "SOURCE" if end == "source" else f"--{end}"
             raise ValueError(f"--{option} needs a database as {place}, such as sqlite:///plant.db.")

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from livegp.connectors.eventlist import EventList
 from livegp.connectors.protocols import WAIT_SECONDS
 from livegp.runtime.settings import MONITOR
-from livegp.runtime.state import State, StateFile
+from livegp.runtime.state import EVENTS, State, StateFile
 from livegp.storage import atomic_write
 
 CLAIM_SECONDS = 30  # a request that is much older was left by a killed asker, and may mean another alarm
@@ -29,17 +30,29 @@ def accept(path: str, key: str | None) -> str | None:
     except ValueError:
         return _ask(path, key)
     with closing(store):
-        sentence = _accept_saved(store.real_path, key)
-        if sentence and os.path.exists(store.companion("undo")):  # the next run may go back to it
+        if not (state := _accept_saved(store.real_path, key)):
+            return None
+        if os.path.exists(store.companion("undo")):  # the next run may go back to it
             _accept_saved(store.companion("undo"), key)
-        return sentence
+        _list_ends(state)
+        return state.accepted[-1][1].sentence
 
 
-def _accept_saved(path: str, key: str | None) -> str | None:
+def _list_ends(state: State) -> None:
+    """Bring the list of events up to date now. Its cursor stands, as the next run tells all its sinks."""
+    cursor = state.sinks.get(EVENTS, {})
+    if state.columns and (mark := cursor.get("mark")) and mark.fits(mark.path):
+        with closing(EventList(mark.path, False, state.columns.key, state.columns.is_zoned)) as events:
+            events.start([], cursor)
+            events.announce(state.accepted_notices())
+
+
+def _accept_saved(path: str, key: str | None) -> State | None:
     state = State.read(path)
     if event := state.models.monitor(key).accept():
+        state.accepted.append((key, event))
         state.save(path)  # in the same generation, so that a journal still counts
-    return event and event.sentence
+    return state if event else None
 
 
 def _ask(path: str, key: str | None) -> str | None:

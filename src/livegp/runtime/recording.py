@@ -1,6 +1,8 @@
 """The sink behind a report: every result of a run, kept on disk until the page is drawn."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,7 @@ class Recording(Sink):
         self._numbers: dict[str | None, int] = {}
         self._bad_inputs = {"": 0, "bad inputs": 1}  # the second stands for all texts beyond `_MOST_TEXTS`
         self._first_bytes = 0  # at the file's start, in the layout of `FIRST_ROW`
+        self._drawings, self._drawn_bytes = 0, 0  # how many are under way, and how much of the file one reads
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
         mark = cursor and cursor.get("mark")
@@ -51,7 +54,8 @@ class Recording(Sink):
             if batch.t is None:
                 rows["time"][positions] = np.arange(1 - len(positions), 1) + self._state.models.rows(key)
         self._file.write(self._filled(rows, results).tobytes())
-        if not self._is_whole and self._file.size() > 2 * (kept := _LATEST_ROWS * self.DTYPE.itemsize):
+        kept = _LATEST_ROWS * self.DTYPE.itemsize
+        if not (self._is_whole or self._drawings) and self._file.size() > 2 * kept:
             latest = read_bytes(self._file.path, self._file.size() - kept, kept)
             self._file.cut(0)
             self._file.write(latest)
@@ -73,9 +77,9 @@ class Recording(Sink):
         return rows
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """Yield all records, a bounded number at a time."""
+        """Yield the records of a drawing, a bounded number at a time."""
         yield from map(from_first, self._chunks(FIRST_ROW, 0, self._first_bytes))
-        yield from self._chunks(self.DTYPE, self._first_bytes, self._file.size())
+        yield from self._chunks(self.DTYPE, self._first_bytes, self._drawn_bytes)
 
     def _chunks(self, dtype: np.dtype, start: int, end: int) -> Iterator[np.ndarray]:
         size = _CHUNK_ROWS * dtype.itemsize
@@ -87,18 +91,32 @@ class Recording(Sink):
         assert self._state.columns is not None
         return self._state.columns
 
-    def draw(self, path: str, source: str) -> None:
-        """Write the report on all that is recorded."""
+    def draw(self, path: str, source: str, lock: AbstractContextManager[Any]) -> None:
+        """Write the report on all that is recorded. The run's `lock` is held only while something is copied."""
+        with lock:
+            (view := copy(self))._drawn_bytes = self._file.size()
+            subject, units = self._present(source, lock)
+            self._drawings += 1
+        try:
+            view._write_page(path, subject, units)
+        finally:
+            with lock:
+                self._drawings -= 1
+
+    def _present(self, source: str, lock: AbstractContextManager[Any]) -> tuple[Subject, Units]:
         columns, models, keys = self._columns, self._state.models, list(self._state.models.sensors)
-        names = columns.target, columns.inputs, columns.time, columns.key
+        names = columns.target, list(columns.inputs), columns.time, columns.key
         times = bool(columns.is_dated), columns.is_zoned, columns.has_time, columns.lab_delay
         subject = Subject(source, *names, *times, list(self._bad_inputs))
         silences = {key: [feed.silence] for key, feed in self._state.feeds.items() if feed.silence}
         lasting = [dict(models.lasting(key)) | {e.kind: e.sentence for e in silences.get(key, ())} for key in keys]
-        units = Units(
-            keys, lasting, lambda n: self._track(models.sensors[keys[n]])._replace(events=silences.get(keys[n], ()))
-        )
-        self._write_page(path, subject, units)
+
+        def track(number: int) -> Track:
+            with lock:
+                copied = deepcopy(self._track(models.sensors[keys[number]]))
+            return copied._replace(events=silences.get(keys[number], ()))
+
+        return subject, Units(keys, lasting, track)
 
     def _track(self, sensor: Any) -> Track:
         return Track(sensor.model, sensor.input_names(self._columns), sensor.snapshots)

@@ -22,7 +22,7 @@ from livegp.runtime.episodes import Episodes
 from livegp.runtime.ledger import Preview
 from livegp.runtime.recording import Recording
 from livegp.runtime.settings import MONITOR
-from livegp.runtime.state import State, StateFile
+from livegp.runtime.state import EVENTS, State, StateFile
 from livegp.runtime.tally import Tally
 from livegp.runtime.watching import MachineRecording
 from livegp.runtime.workers import Round, Workers
@@ -34,7 +34,7 @@ _REPORT_SECONDS = 300  # drawing takes seconds, and people look less often than 
 CHORE_SHARE = 0.1  # of the time, at most, for checkpoints and for reports
 _PASSING_SECONDS, _DELIVERY_SECONDS = 1, 10  # how long a sink may stall a routine checkpoint, and a needed one
 _STOP_SECONDS = 5  # after which a stop gives up the rows in hand, if they can be read again
-_REPORT, EVENTS = "report", "events"
+_REPORT = "report"
 PASSING = Undelivered, InUseError  # these put a checkpoint off
 
 
@@ -139,6 +139,9 @@ class Runner:
             sink = open_sink(output, self.context) if isinstance(output, str) else output
             self._sinks[role] = self._stack.enter_context(closing(sink))
             sink.start(names, state.sinks.get(role, {} if state.ledger.bookmarks else None))
+            if state.accepted:
+                sink.announce(state.accepted_notices())
+        state.accepted = []
         for batch in store.recorded(state) if store else ():
             self._hand_out(self._answer(batch, None, Tally(False, is_silent=True)), is_replay=True)
             self.tally.recovered += len(batch)
@@ -291,8 +294,8 @@ class Runner:
             self.draw(self._report)
 
     def draw(self, path: str) -> bool:
-        """Write the report. Return False if there is no history to draw it from."""
+        """Write the report, while other threads go on learning. Return False if there is no history to draw it from."""
         if not isinstance(recording := self._sinks.get(_REPORT), Recording):
             return False
-        recording.draw(path, self.tally.source)
+        recording.draw(path, self.tally.source, self.lock)
         return True

@@ -13,7 +13,8 @@ from typing import Any
 
 from livegp.connectors.appendfile import AppendFile, Mark, read_bytes
 from livegp.connectors.eventlist import event_object
-from livegp.connectors.protocols import Cursor
+from livegp.connectors.protocols import Cursor, Notice
+from livegp.online.events.record import SUDDEN, Event
 from livegp.runtime.batch import Batch
 from livegp.runtime.columns import Columns
 from livegp.runtime.episodes import Feed
@@ -27,6 +28,7 @@ from livegp.storage.atomic import atomic_write, remove_partial_writes
 from livegp.storage.codec import Decoder, Encoder
 
 COMPANIONS = ("lock", "journal", "history", "undo", "accept", "accepted")
+EVENTS = "events"  # the role of their list among the sinks
 
 _FRAME = struct.Struct("<QIII")  # of a journal's record: generation, lengths of the JSON and arrays, CRC-32 of both
 
@@ -49,6 +51,8 @@ class State:
         By key, the pace of its live rows.
     pivot, labs
         The values of tags and the lab results that have been read, and have yet to reach a model.
+    accepted
+        The key and event of each episode that was accepted while no run had the state, and so no sink was told of.
     """
 
     models: ModelStore = field(default_factory=ModelStore)
@@ -63,6 +67,7 @@ class State:
     pivot: Pivot = field(default_factory=Pivot)
     labs: Labs = field(default_factory=Labs)
     feeds: dict[str | None, Feed] = field(default_factory=dict)
+    accepted: list[tuple[str | None, Event]] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: str) -> "State":
@@ -88,6 +93,10 @@ class State:
         """One of the run's events as a JSON object."""
         assert self.columns
         return event_object(key, event, self.columns.target, self.columns.is_zoned)
+
+    def accepted_notices(self) -> list[Notice]:
+        """The news of the `accepted` episodes' ends."""
+        return [Notice(key, SUDDEN, event, False) for key, event in self.accepted]
 
     def loadable(self) -> Any:
         """The model or, with a key column, a dict of them. This is what `livegp.load` returns."""

@@ -16,10 +16,7 @@ _OWN_POLICY = re.compile(rb'<meta http-equiv="Content-Security-Policy"[^>]*>')  
 _WAITING = (
     b'<!doctype html><html lang="en"><meta charset="utf-8"><title>livegp</title><p>There is nothing to show yet.</p>'
 )
-_FIRST_SECONDS, _FRESH_SECONDS = (
-    10,
-    0.5,
-)  # a reader waits so long for the first drawing, and for one newer than the last
+_FIRST_SECONDS, _FRESH_SECONDS = 10, 0.5  # a reader's wait for the first drawing, and for one newer than the last
 
 
 class LivePage:
@@ -44,11 +41,14 @@ class LivePage:
     def _draw(self) -> None:
         began = time.monotonic()
         try:
-            with tempfile.TemporaryDirectory(prefix="livegp-") as folder, self._runner.lock:
-                began, path = time.monotonic(), Path(folder, "page.html")
-                is_drawn = self._runner.state.results and self._runner.draw(str(path))
-                self._page = self._live(path.read_bytes() if is_drawn else _WAITING, self._board.revision)
-                self._revision = self._board.revision
+            with tempfile.TemporaryDirectory(prefix="livegp-") as folder:
+                with self._runner.lock:
+                    began, revision, has_results = time.monotonic(), self._board.revision, self._runner.state.results
+                is_drawn = has_results and self._runner.draw(str(path := Path(folder, "page.html")))
+                self._page, self._revision = self._live(path.read_bytes() if is_drawn else _WAITING, revision), revision
+        except OSError:
+            if not self._runner.context.is_stopping():  # and so has closed its history
+                raise
         finally:
             self._due = began + (time.monotonic() - began) / CHORE_SHARE
 

@@ -1,7 +1,7 @@
 """Rows that clients post. A request is taken whole or not at all, and is on disk before it is answered."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Any
@@ -12,7 +12,7 @@ from livegp.connectors.protocols import Cursor, Results, Source
 from livegp.runtime.batch import POSTED, POSTED_LAB, Batch
 from livegp.runtime.feeding import Feeder
 from livegp.runtime.lab_feeding import LabFeeder
-from livegp.runtime.runner import Runner
+from livegp.runtime.runner import PASSING, Runner
 from livegp.tables import ReadOptions, Table, TableError
 from livegp.tables.jsonlines import parse_objects, read_objects
 from livegp.tables.names import listing
@@ -131,14 +131,18 @@ class Intake:
 
     def _push(self, batch: Batch, is_changed: bool) -> Results | None:
         runner = self._runner
+        self._has_saved &= not is_changed
         try:
             runner.state.missing = self.options().missing
             runner.open()
-            if is_changed or not self._has_saved:  # the journal is measured against the saved columns and sinks
-                runner.checkpoint()
-                self._has_saved = True
-            return runner.push(batch, is_forced=True)
+            if not self._has_saved:  # the journal is measured against the saved columns and sinks
+                with suppress(*PASSING):
+                    runner.checkpoint()
+                    self._has_saved = True
+            if self._has_saved:
+                return runner.push(batch, is_forced=True)
         except Exception as error:
             self.failure = error
             runner.stop()
             raise unavailable("The run has failed, and is stopping.") from None
+        raise unavailable("The run cannot be saved while one of its outputs is away.")

@@ -17,6 +17,7 @@ with needs("serve"):
     import uvicorn
 
     from livegp.server.app import make_app
+    from livegp.server.connection import Connection
     from livegp.server.guard import Guard, is_loopback
     from livegp.server.posting import Intake
 
@@ -48,6 +49,7 @@ class Service:
         self._config = uvicorn.Config(
             Guard(make_app(self._runner, board, self._intake, bool(token)), token),
             lifespan="off",
+            http=Connection,
             ws="none",
             log_config=None,
             access_log=False,

@@ -1,7 +1,10 @@
 """Results as the rows of a table, each exactly once."""
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -14,18 +17,22 @@ from livegp.tables.writer import Verbatim
 
 _NUMBER = "result_id"
 _LAST_REQUIRED = "alarm"  # as in a file, a table that was begun without later columns goes on without them
+_MOST_WAITING = 2_000_000  # cells, in some 80 MB: two days of one sensor's results by the second
+_STALL_SECONDS = 1  # a commit that takes longer is left to its thread
 _TYPES = {"f": sa.Double, "b": sa.Boolean, "i": sa.BigInteger, "u": sa.BigInteger}
 
 
 class ResultsTable(Sink):
     """Commits results as they come, under their numbers. The cursor has the ``table`` and the ``next`` number.
 
-    While the database is away the run waits, and its rows wait at their source.
+    A thread writes them, in order. While the database is away they wait here, and hold up the run only if many.
     """
 
     def __init__(self, address: str, context: Context) -> None:
         self._database = Database(address, context, "LIVEGP_SQL_OUT", "LIVEGP_SQL")
         self._name, self._is_stopping = self._database.options.get("table", "results"), context.is_stopping
+        self._writer, self._is_closing = ThreadPoolExecutor(1), False
+        self._waiting, self._cells = deque[tuple[Future[None], int]](), 0
 
     def start(self, names: Sequence[str], cursor: Cursor | None) -> None:
         self._names = list(names)
@@ -78,19 +85,41 @@ class ResultsTable(Sink):
             is_retry = True
             connection.exec_driver_sql(self._insert.string, rows)
 
-        self._database.attempt(insert, self._tick)
-        self._next = numbers.stop
+        def send() -> None:
+            if self._next != numbers.start and not is_first:  # the lot before has failed
+                raise self._undelivered()
+            self._database.attempt(insert, self._tick)
+            self._next = numbers.stop
+
+        self._waiting.append((self._writer.submit(send), cells := len(rows) * len(self._table.c)))
+        self._cells += cells
+        self._wait(_STALL_SECONDS if len(self._waiting) == 1 else 0)
+        self._wait(inf, _MOST_WAITING)
+
+    def _wait(self, seconds: float, most: int = 0) -> None:
+        """Wait until at `most` so many cells are unwritten, or for a stall of `seconds`. Raise what a write raised."""
+        while self._cells > most and wait([self._waiting[0][0]], None if seconds == inf else seconds).done:
+            self._waiting[0][0].result()
+            self._cells -= self._waiting.popleft()[1]
+
+    def _undelivered(self) -> Undelivered:
+        return Undelivered(
+            f"Some results have not reached {self._database.name}. With --state, the next run sends them."
+        )
 
     def _tick(self) -> None:
-        if self._is_stopping():
-            raise Undelivered(
-                f"Some results have not reached {self._database.name}. With --state, the next run sends them."
-            )
+        if self._is_stopping() or self._is_closing:
+            raise self._undelivered()
 
     def commit(self, patience: float, is_last: bool) -> Cursor:
+        self._wait(inf if is_last else patience)
+        if self._waiting:
+            raise self._undelivered()
         return {"table": self._name, "next": self._next, "is_closed": is_last}
 
     def close(self) -> None:
+        self._is_closing = True
+        self._writer.shutdown(cancel_futures=True)
         self._database.engine.dispose()
 
 

@@ -28,15 +28,17 @@ from livegp.tables.rows import BLOCK_ROWS, SAMPLE_LINES, Contents, Rows
 Records = Sequence[Sequence[Any]]
 
 _POLL_SECONDS, _POLL_SHARE = 0.25, 0.1  # a slow query is asked less often, so that it takes a tenth of the time
+_AUDIT_SHARE = 0.02  # of the time, for counting the rows before the window
 _PAGE_ROWS, _PAGE_CELLS = 1 << 18, 1 << 20  # some 50 MB, and half a second for which SQLite's writers must wait
 _SORTABLE = re.compile(r"\d{4}[-/.]?\d\d[-/.]?\d\d")
 
 
 class PolledTable(Source):
-    """The address's options are ``table`` or ``query``, and perhaps ``cursor``.
+    """The address's options are ``table`` or ``query``, and perhaps ``cursor`` and ``overlap``.
 
     The cursor holds a `Window`, the ``layout`` that it belongs to, and the ``serial``: the highest value that the
     table's integer key has had. That finds new rows which fall behind the window, such as last month's lab result.
+    Any other row that does so cannot be told from its neighbours, and stops the run.
     """
 
     def tables(self, options: ReadOptions, wanted: Sequence[str], tick: Tick) -> Generator[Table, None, None]:
@@ -126,7 +128,7 @@ class PolledTable(Source):
         return conditions + ([] if self._serial is None else [sa.column(str(self._serial_name)) <= self._serial])
 
     def _blocks(self, shown: list[int]) -> Iterator[Rows]:
-        count = 0
+        count, self._audits, self._audit_due = 0, 0, 0.0
         while True:
             self._tick()
             self._is_behind, busy, began = False, 0.0, time.monotonic()
@@ -138,22 +140,60 @@ class PolledTable(Source):
                     self._tick()
             if not self._is_behind:
                 self.cursor["has_caught_up"] = True
+                busy += time.monotonic() - began
+                if self._audit():
+                    yield _as_rows([], shown, count + 1)  # so that the new counts are stored
                 if not self.is_followed:
                     return
-                pause(max(_POLL_SECONDS, (busy + time.monotonic() - began) / _POLL_SHARE), self._tick)
+                pause(max(_POLL_SECONDS, busy / _POLL_SHARE), self._tick)
+
+    def _audit(self) -> bool:
+        """Count the rows of all spans or, while following, of the next. Return whether any count has changed."""
+        window, began = self._window, time.monotonic()
+        if not window.spans or began < self._audit_due:
+            return False
+        self._audits += 1
+        places = [-self._audits % len(window.spans)] if self.is_followed else range(len(window.spans))
+        lows = [*(low for low, _ in window.spans), window.blocks[0].low]
+        counts = self._counts(lows, places[0], places[-1] + 1)
+        self._audit_due = began + (time.monotonic() - began) / _AUDIT_SHARE
+        changes = {place: counts.get(place, 0) - window.spans[place][1] for place in places}
+        if late := {place: change for place, change in changes.items() if change > 0}:
+            fault = (
+                f"{sum(late.values()):,} row(s) were added to {self._name} far behind those already read, with "
+                f"{quoted(self._order[0])} before {lows[max(late) + 1]}"
+            )
+            if self._database.options.get("overlap") != "skip":
+                raise TableError(
+                    f"{fault}, and cannot be told from them. Go on without such rows with --overlap skip, or learn "
+                    "all with a new --state. A --cursor that rises as rows are added, or an integer key, finds them."
+                )
+            self.context.say(f"{fault}, and are skipped.")
+        for place in filter(changes.get, places):
+            window.recount(place, changes[place])
+        return any(changes.values())
+
+    def _counts(self, lows: list[Any], first: int, end: int) -> dict[int, int]:
+        """How many rows lie between each of some `lows` and the next, by its position."""
+        placed = self._select(self._place(lows, first, end).label("place"))
+        place = placed.where(*self._within(lows[first], lows[end])).subquery().c.place
+        return {row[0]: row[1] for row in self._ask(sa.select(place, sa.func.count()).group_by(place))}
 
     def _old(self) -> Iterator[Records]:
         """New rows from before the window."""
         if self._serial_name in (None, self._order[0]):
             return
         serial: Any = sa.column(str(self._serial_name))
-        floor = self._window.blocks[0].low
+        floor, lows = self._window.blocks[0].low, [low for low, _ in self._window.spans]
         highest = self._ask(self._select(sa.func.max(serial)))[0][0] or 0
         while floor is not None and self._serial is not None and highest > self._serial:
             old = self._rows(serial > self._serial, serial <= highest, self._column < floor)
+            old = old.add_columns(self._place(lows, 0, len(lows)))
             if not (records := self._ask(old.order_by(None).order_by(serial).limit(BLOCK_ROWS))):
                 break
             self._serial = self.cursor["serial"] = records[-1][self._names.index(serial.name)]
+            for place, count in Counter(record[-1] for record in records).items():
+                self._window.recount(place, count)
             yield records
         self._serial = self.cursor["serial"] = highest
 
@@ -161,11 +201,7 @@ class PolledTable(Source):
         """New rows in the blocks whose count has changed and in the last, up to a page of them."""
         *closed, last = blocks = self._window.blocks
         lows = [block.low for block in blocks]
-        counts: dict[int, int] = {}
-        if closed:
-            placed = self._select(self._place(lows, 0, len(closed)).label("place"))
-            place = placed.where(*self._within(lows[0], last.low)).subquery().c.place
-            counts = {row[0]: row[1] for row in self._ask(sa.select(place, sa.func.count()).group_by(place))}
+        counts = self._counts(lows, 0, len(closed)) if closed else {}
         changed = [(block, lows[i + 1]) for i, block in enumerate(closed) if counts.get(i, 0) != block.rows]
         for block, high in [*changed, (last, None)]:
             most = min(_PAGE_ROWS, _PAGE_CELLS // len(self._names)) + len(block.digests)
@@ -179,7 +215,7 @@ class PolledTable(Source):
                 return
 
     def _place(self, lows: list[Any], first: int, end: int) -> Any:
-        """The position of a row's block, by bisection in the database."""
+        """The position of a row's block or span, by bisection in the database."""
         if (middle := (first + end) // 2) == first:
             return sa.literal_column(str(first))
         below = self._column < lows[middle], self._place(lows, first, middle)

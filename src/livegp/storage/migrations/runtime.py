@@ -45,6 +45,7 @@ def run_state(state: dict[str, Any]) -> dict[str, Any]:
         "pivot": Pivot(),
         "labs": Labs(),
         "feeds": {},
+        "accepted": [],
     }
 
 
