@@ -163,6 +163,16 @@ def test_a_running_watch_accepts_and_keeps_that_through_a_kill():
     np.testing.assert_array_equal(np.flatnonzero(pd.read_csv("out.csv").alarm), np.arange(450, 550))
 
 
+def test_a_watch_that_is_killed_on_a_feed_goes_on_from_its_journal():
+    watch = "watch - --time t --reference 300 --state s.lgp --out out.csv"
+    with started(watch) as process:
+        process.stdin.write("".join(LINES[:501]).encode())
+        wait_for_lines("out.csv", 501)
+    assert "Start it, then accept" in livegp("accept s.lgp", fails=True).stderr
+    livegp(watch.replace(" - ", f" {write('log.csv', [LINES[0], *LINES[501:]])} "))
+    assert Path("out.csv").read_text() == whole()
+
+
 def test_a_request_that_nobody_waits_for_accepts_nothing(monkeypatch):
     write("log.csv", LINES[:551])
     livegp(f"{WATCH} --state s.lgp")

@@ -235,6 +235,12 @@ def test_postgresql_through_kills_a_restart_and_a_late_commit(monkeypatch, short
         execute(sa.text("CREATE TABLE rounded AS SELECT (n / 10.0)::real t, n y FROM generate_series(1, 60) n"))
         rounded = f"run {server.address} --table rounded --time t --target y --state r"
         assert "60 read" in livegp(rounded).stderr and " 0 read" in livegp(rounded).stderr
+        long = "Température " * 6
+        for count in 61, 71:
+            write("log.csv", [f"t,{long}1,{long}2\n", *LINES[1:count]])
+            livegp(f"watch log.csv --time t --reference 50 --state w --out {server.address} --out-table wide")
+        last = execute(sa.text("SELECT * FROM wide WHERE result_id = 69"))[0]
+        assert len(last) == 19 and None not in last
         numbers, readings, means, times = zip(*results(), strict=True)
     assert numbers == tuple(range(90)) and readings == tuple(y for *_, y in [*ROWS[:88], ROWS[89], ROWS[88]])
     assert list(means[:88]) == means_from_file()[:88]

@@ -63,6 +63,17 @@ def test_slow_drivers_do_not_pass_a_curve_off_as_a_plane():
     assert verdict.alarm[HEALTHY:].mean() < 0.02
 
 
+def test_a_plane_is_not_sure_of_itself_far_from_the_healthy_rows():
+    rng = np.random.default_rng(0)
+    load = np.r_[rng.uniform(-1, 1, 600), np.linspace(1, 1.7, 100), np.full(200, 1.7)]
+    X = np.c_[load, load, load + 0.2 * np.maximum(load - 1, 0) ** 2] + 0.01 * rng.normal(size=(900, 3))
+    monitor = Monitor(600)
+    assert not monitor.learn_many(X[:800]).alarm.any()
+    assert monitor.sensors()[2].model == "linear"
+    verdict = monitor.learn_many(X[800:] - [0, 0, 1.5])
+    assert (verdict.alarm & (verdict.top == 2)).all()
+
+
 def test_linear_estimates_are_the_gaussian_conditional_means():
     rng = np.random.default_rng(0)
     mixing = np.array([[1, 0.3, 0], [0.9, 0, 0.3], [0.8, 0.5, 0.5]])

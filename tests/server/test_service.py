@@ -128,6 +128,7 @@ def test_a_bad_request_is_refused_whole_and_changes_nothing(monkeypatch):
             ([], 422, "Send one JSON object"),
             ({"t": rows[5]["t"], "pump": "a", "yy": "on"}, 422, "none of"),
             (rows[5] | {"t": rows[5]["t"] + "Z"}, 422, "have a zone"),
+            (rows[5] | {"t": "9999-12-31T23:59:59"}, 422, "stands for no date"),
             (rows[5] | {"t": 5}, 422, "were dates"),
             ([rows[5] | {"pump": name} for name in "bc"], 422, "more than 2 values"),
             ([{"y": 1}] * 10_001, 413, "10,000 rows"),
@@ -156,6 +157,7 @@ def test_a_watch_is_served_beside_its_source_and_then_alone():
         wait_until(lambda: client.get("/health").json()["results"] == 130)
         assert post(client, "predict", {"a": 1, "b": 2, "c": 9})[0]["first"] == "c"
         assert client.get("/api/forecast").status_code == 409
+        assert "no target" in post(client, "labs", {"t": 5, "a": 1}, 409)["detail"]
     with served("serve --state s") as client:
         assert client.get("/api/latest").json()[0]["t"] == "129"
         post(client, "rows", [{"t": t, "a": 1, "b": 2, "c": 9 + t / 100} for t in range(130, 140)])
@@ -205,6 +207,13 @@ def test_health_fails_while_the_feed_is_silent_and_a_slow_client_holds_nothing_u
         write("log.csv", LINES[:20])
         wait_until(lambda: (found := client.get("/health")).status_code == 200 and found.json()["results"] == 19)
         assert "--state" in post(client, "rows", ROWS[30], 409)["detail"]
+
+
+def test_rows_that_come_in_batches_show_their_own_pace():
+    with served(SERVE) as client:
+        for start in 0, 100, 200:
+            post(client, "rows", ROWS[start : start + 100])
+        assert client.get("/health").json()["silent_after_seconds"] == 10 * 600
 
 
 def test_idle_connections_make_room_for_a_client_that_asks(monkeypatch):

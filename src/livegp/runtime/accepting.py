@@ -23,13 +23,15 @@ _ANSWER_SECONDS = 1800  # learning a thousand sensors again takes minutes
 
 def accept(path: str, key: str | None) -> str | None:
     """Accept the state of machine `key` in the state at `path`. Return the alarm's sentence, or None without one."""
-    if State.read(path).models.engine != MONITOR:
+    if (saved := State.read(path)).models.engine != MONITOR:
         raise ValueError(f"{path} watches no machine. Give the --state of livegp watch.")
     try:
         store = StateFile(path)
     except ValueError:
         return _ask(path, key)
     with closing(store):
+        if any(map(len, store.recorded(saved))):  # they were judged, and must be judged alike again
+            raise ValueError(f"The watch on {path} was killed, with rows still in its journal. Start it, then accept.")
         if not (state := _accept_saved(store.real_path, key)):
             return None
         if os.path.exists(store.companion("undo")):  # the next run may go back to it
@@ -51,7 +53,7 @@ def _accept_saved(path: str, key: str | None) -> State | None:
     state = State.read(path)
     if event := state.models.monitor(key).accept():
         state.accepted.append((key, event))
-        state.save(path)  # in the same generation, so that a journal still counts
+        state.save(path)  # in the same generation, so that a journal's cursors still count
     return state if event else None
 
 

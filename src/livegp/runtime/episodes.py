@@ -82,6 +82,8 @@ class Feed:
         """Record rows that have arrived."""
         if waited > _BACKLOG:
             self.arrivals.add(waited)
+        if len(times) > _LATEST_ROWS:  # the rows that are passed over are no pause
+            self.latest = None
         for moment in times[-_LATEST_ROWS:].tolist():
             if times.dtype.kind == "M" and self.latest and moment > self.latest:
                 self.stamps.add((moment - self.latest).total_seconds())

@@ -22,6 +22,8 @@ from livegp.tables.options import quoted
 from livegp.tables.rows import Rejection, Rows, refuse_rejected
 
 _ZONED = re.compile("T.*[-+Z]")
+# Databases write the calendar's ends for an unknown date, and a zone or a step would carry those beyond it.
+_FIRST_DATE, _LAST_DATE = np.datetime64("0001-01-03", "us"), np.datetime64("9999-01-01", "us")
 _MOST_STRAY_MESSAGES = 1000  # more than these before any data suggest a mistyped name
 
 
@@ -91,6 +93,9 @@ class BatchReader:
             note(",".join(self._columns.time), problems)
             if t.dtype.kind == "f":
                 note(self._columns.time[0], _too_large(t))
+            else:
+                beyond = np.flatnonzero((t < _FIRST_DATE) | (t > _LAST_DATE)).tolist()
+                note(self._columns.time[0], {row: f"{quoted(stamps[row])} stands for no date" for row in beyond})
         elif self._columns.is_stamped:
             t = np.full(len(rows), time.time_ns() // 1000).astype("datetime64[us]")
         batch = self._values(rows, note)

@@ -143,7 +143,7 @@ class Runner:
                 sink.announce(state.accepted_notices())
         state.accepted = []
         for batch in store.recorded(state) if store else ():
-            self._hand_out(self._answer(batch, None, Tally(False, is_silent=True)), is_replay=True)
+            self._hand_out(self._answer(batch, None, type(self.tally)(False, is_silent=True)), is_replay=True)
             self.tally.recovered += len(batch)
         self.is_open = True
 

@@ -26,8 +26,8 @@ _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, in whatever rhythm th
 class MachineTally(Tally):
     """A reference row counts as learned, and a judged one as predicted."""
 
-    def __init__(self, shows_progress: bool) -> None:
-        super().__init__(shows_progress)
+    def __init__(self, shows_progress: bool, is_silent: bool = False) -> None:
+        super().__init__(shows_progress, is_silent=is_silent)
         self._refused = set[str]()
 
     def _announce(self, table: Table, columns: Columns) -> None:

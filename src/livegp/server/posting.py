@@ -13,6 +13,7 @@ from livegp.runtime.batch import POSTED, POSTED_LAB, Batch
 from livegp.runtime.feeding import Feeder
 from livegp.runtime.lab_feeding import LabFeeder
 from livegp.runtime.runner import PASSING, Runner
+from livegp.runtime.settings import MONITOR
 from livegp.tables import ReadOptions, Table, TableError
 from livegp.tables.jsonlines import parse_objects, read_objects
 from livegp.tables.names import listing
@@ -85,6 +86,8 @@ class Intake:
         runner, state = self._runner, self._runner.state
         if not runner.store:
             raise HTTPException(409, "Posted rows are stored before they are acknowledged. Start the run with --state.")
+        if role == POSTED_LAB and state.models.engine == MONITOR:
+            raise HTTPException(409, "A watch has no target, and so takes no lab results. Post to /api/rows.")
         table = posted_table(body, self.options())
         with turn(runner):
             if not runner.is_open and (self._has_source or role == POSTED_LAB):

@@ -1,5 +1,6 @@
 """A connection that waits out outages, and that keeps credentials out of every message."""
 
+import logging
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,6 +16,8 @@ _RETRY_SECONDS = 1.0  # a restart takes a few of these
 # A cut cable is then noticed within a minute, and not after the system's two hours.
 _LIBPQ_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
 _FORMS = "sqlite:///plant.db, postgresql://host/database, mqtt://host/topic or opc.tcp://host:4840"
+
+logging.getLogger("psycopg").addHandler(logging.NullHandler())  # or it prints its own tidying up after an outage
 
 
 class Database:

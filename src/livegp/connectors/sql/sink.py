@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
+from hashlib import blake2b
 from math import inf
 from typing import Any
 
@@ -18,6 +19,7 @@ from livegp.tables.writer import Verbatim
 _NUMBER = "result_id"
 _LAST_REQUIRED = "alarm"  # as in a file, a table that was begun without later columns goes on without them
 _MOST_WAITING = 2_000_000  # cells, in some 80 MB: two days of one sensor's results by the second
+_KEPT_BYTES = len("_contribution")  # of the end of a name that is shortened
 _STALL_SECONDS = 1  # a commit that takes longer is left to its thread
 _TYPES = {"f": sa.Double, "b": sa.Boolean, "i": sa.BigInteger, "u": sa.BigInteger}
 
@@ -49,10 +51,10 @@ class ResultsTable(Sink):
             return
         where, remedy = f"Table {quoted(self._name)} of {self._database.name}", "give another --out-table."
         present = [column["name"] for column in inspector.get_columns(name, schema)]
-        required = self._names[: self._names.index(_LAST_REQUIRED) + 1]
+        required = map(self._fitted, self._names[: self._names.index(_LAST_REQUIRED) + 1])
         if not {_NUMBER, *required} <= {*present}:
             raise ValueError(f"{where} holds something other than this run's results. Rename it, or {remedy}")
-        self._names = [name for name in self._names if name in present]
+        self._names = [name for name in self._names if self._fitted(name) in present]
         number: Any = sa.column(_NUMBER)
         table = sa.table(name, number, schema=schema)
         if (last := connection.scalar(sa.select(sa.func.max(number)))) is not None and last >= self._next:
@@ -60,9 +62,17 @@ class ResultsTable(Sink):
                 raise ValueError(f"{where} holds results that this run does not account for. Empty it, or {remedy}")
             connection.execute(table.delete().where(number >= self._next))
 
+    def _fitted(self, name: str) -> str:
+        """A column's name in the table. A database would cut a long one short, and so lose what tells it apart."""
+        whole, room = name.encode(), self._database.engine.dialect.max_identifier_length
+        if len(whole) <= room:
+            return name
+        end = f"~{blake2b(whole, digest_size=3).hexdigest()}~".encode() + whole[-_KEPT_BYTES:]
+        return (whole[: room - len(end)] + end).decode(errors="ignore")
+
     def write(self, results: Results) -> None:
         dialect = self._database.engine.dialect
-        typed = {name: _typed(results.columns[name], results, dialect.name) for name in self._names}
+        typed = {self._fitted(name): _typed(results.columns[name], results, dialect.name) for name in self._names}
         numbers = range(results.first, results.first + len(results.columns[self._names[0]]))
         if is_first := self._table is None:
             key = sa.Column(_NUMBER, sa.BigInteger().with_variant(sa.Integer, "sqlite"), autoincrement=False)

@@ -28,6 +28,8 @@ LIMITS = np.dtype(
         ("spread", "f8"),
         ("noise", "f8"),  # the variance of a reading about its true value
         ("usual", "f8"),  # the median variance of the sensor's forecasts
+        ("reach", "f8"),  # how far its inputs usually are from the nearest landmark
+        ("bend", "f8"),  # the deviation that each unit of distance beyond that adds
         ("middle", "f8"),  # of the healthy range
         ("half_range", "f8"),
         ("limit", "f8", (CHARTS,)),

@@ -13,6 +13,7 @@ from livegp.online.monitor.charts import LIMITS
 from livegp.online.monitor.limits import calibrate
 from livegp.online.monitor.regression import LEAST_NOISE, MOST_CURVED, MOST_LINEAR, Regression, regress
 from livegp.online.monitor.relations import MOST_POINTS, pack
+from livegp.online.monitor.remoteness import set_reach
 from livegp.online.monitor.selection import forward_selection, significant
 
 _GRID = 2.0**-24  # standardised readings are rounded to this, so that a change of units leaves the same numbers
@@ -36,7 +37,7 @@ class Normal(NamedTuple):
     limits
         Each sensor's `LIMITS`.
     landmarks
-        Some healthy rows, from which the search for missing values starts.
+        Some healthy rows, as ``(sensors, rows)``. They show what is familiar, and start the search for missing values.
     """
 
     relations: Array
@@ -57,6 +58,7 @@ def learn_normal(rows: Array, starts: Array, settled: Array) -> tuple[Normal, Ar
     limits["limit"], limits["innovation"] = np.inf, 1.0
     with one_thread():
         X = cleaning.filled(standard)
+        landmarks = X[np.unique(np.linspace(0, len(X) - 1, _LANDMARKS).astype(int))]
         offers, features = _offers(X, starts, np.flatnonzero(settled))
         for j, (linear, curved) in enumerate(offers):
             floors[j] = max(LEAST_NOISE, cleaning.resolution(standard[:, j]) ** 2 / 12)
@@ -64,12 +66,12 @@ def learn_normal(rows: Array, starts: Array, settled: Array) -> tuple[Normal, Ar
             found, source = _relate(X, starts, seen, j, usable, linear, curved, points, floors[j])
             if seen[:, j].any():
                 scales[j] = calibrate(limits[j], found, standard[seen[:, j], j], floors[j])
+            set_reach(limits[j], landmarks[:, source[source < p]])
             regressions.append(found)
             sources.append(source)
             tick()
     limits["center"], limits["spread"], limits["watched"] = center, spread, seen.any(axis=0)
-    landmarks = X[np.unique(np.linspace(0, len(X) - 1, _LANDMARKS).astype(int))]
-    return Normal(*pack(regressions, sources, scales, floors), limits, landmarks), np.array(
+    return Normal(*pack(regressions, sources, scales, floors), limits, landmarks.T.copy()), np.array(
         [features, np.zeros_like(features), features]
     )
 

@@ -9,6 +9,7 @@ from livegp.numerics.jit import compiled, inner
 from livegp.online.monitor.charts import JUMP, LEVEL, NOISE, STUCK, advance, excess, follow, worst
 from livegp.online.monitor.history import COPIES, DOUBT, READ, TRUSTED, remember
 from livegp.online.monitor.relations import ESTIMATE, evaluate, reconcile, workspace
+from livegp.online.monitor.remoteness import doubt_remote
 
 _FARTHEST = 1e9  # healthy deviations; squares of products of readings must stay finite
 _RELEASE = 0.7  # a suspect is trusted again below this share of its limits
@@ -39,19 +40,22 @@ ROW = np.dtype(
 )
 
 
-@inner(borrowing=True)
+@inner
 def _start(x: Array, unknown: Array, landmarks: Array, features: Array) -> None:
     """Start the unknown sensors from the previous row or the healthy one that is most like this row in the others."""
-    nearest, least = features[1], np.inf
-    for i in range(len(landmarks) + 1):
-        row, distance = landmarks[i - 1] if i else features[1], 0.0
-        for j in range(len(x)):
-            distance += 0.0 if unknown[j] else (row[j] - x[j]) ** 2
-        if distance < least:
-            nearest, least = row, distance
+    squares, previous = np.zeros(landmarks.shape[1]), 0.0
+    for j in range(len(x)):
+        if not unknown[j]:
+            previous += (features[1, j] - x[j]) ** 2
+            for i in range(len(squares)):
+                squares[i] += (landmarks[j, i] - x[j]) ** 2
+    nearest, least = -1, previous
+    for i in range(len(squares)):
+        if squares[i] < least:
+            nearest, least = i, squares[i]
     for j in range(len(x)):
         if unknown[j]:
-            features[0, j] = nearest[j]
+            features[0, j] = features[1, j] if nearest < 0 else landmarks[j, nearest]
 
 
 @inner
@@ -73,7 +77,7 @@ def _estimate(
         flat[TRUSTED, j], flat[DOUBT, j] = x[j] if limits[j].watched else 0.0, 0.0
         count += unknown[j]
     if count:
-        _start(x, unknown, landmarks, features[TRUSTED])
+        _start(flat[TRUSTED, :p], unknown, landmarks, features[TRUSTED])
     for j in range(p):
         evaluate(relations[j], pool, flat[TRUSTED], flat[DOUBT], work, estimates[j])
     if count:
@@ -81,6 +85,7 @@ def _estimate(
         for j in range(p):
             offset[j], spread[j] = sensors[j].offset, math.sqrt(limits[j].innovation + sensors[j].stale)
         reconcile(relations, pool, flat, unknown, offset, spread, estimates)
+    doubt_remote(relations, limits, landmarks, flat[TRUSTED], estimates)
     for j in range(p):
         flat[READ, j] = flat[TRUSTED, j] if math.isnan(x[j]) else x[j]
 
