@@ -104,9 +104,8 @@ def a_surprise_among_lively_readings_is_no_switch():
     return judged([28.0] * 30, 20.0).verdict[-1] != SHIFT
 
 
-@proves(INPUTS_STEP_CHANGES=12.0)
-def beside_inputs_only_a_vast_leap_is_a_switch():
-    return judged([0.0] * 30, 20.0, time_alone=False).verdict[-1] != SHIFT
+def test_beside_inputs_a_switch_awaits_confirmation():
+    assert judged([0.0] * 30, 20.0, time_alone=False).verdict[-1] != SHIFT
 
 
 @proves(ABSURD=math.inf)

@@ -136,7 +136,7 @@ def learn_rows(state: FilterState, rows: Array, given: Array, start: int, result
         row[ERROR], result.z = error, (y - result["mean"]) / result["std"]
         if math.isnan(y):
             continue
-        verdict = judge(detector, y, made.mean, made.std)
+        verdict = judge(detector, y, made.mean, made.std, len(state.ranges) == 0)
         result.alarm, result.shift = detector.alarm, verdict == SHIFT
         if verdict == IGNORE:
             continue

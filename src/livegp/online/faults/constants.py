@@ -15,7 +15,6 @@ DISCRETE = 0.3  # the share of repeats that marks a quantised or resting stream
 ONE_COUNT = 1.5  # of the resolution: between one count and two
 LEAP_CHANGES = 5.0  # mean changes: a leap is larger than any that normal noise makes in a thousand rows
 STEP_CHANGES = 12.0  # mean changes: a smaller surprise may be the stream's own motion, and is no shift until confirmed
-INPUTS_STEP_CHANGES = 60.0  # beside inputs, which should get the chance to explain it; measured
 OVERSHOOT, DOUBTFUL = 0.25, 3.0  # ranges beyond the range that a prediction may go freely, and deviations of doubt
 TROUBLE, TROUBLE_KEPT = 3.6, 0.85  # this fading count passes that at the fifth surprise in a row, one after a shift
 LASTING_START, LASTING_RATE = 0.3, 0.15  # so that three surprises borne out make the next one believed

@@ -242,8 +242,8 @@ def judge(detector: Record, y: float, mean: float, std: float, time_alone: bool 
     has_scale = warm and detector.variance > 0  # beside readings that have never varied, nothing is a spike
     verdict = HOLD if surprise and has_scale and not believed and not in_trouble(detector) else LEARN
     if warm:
-        least = constants.STEP_CHANGES if time_alone else constants.INPUTS_STEP_CHANGES
-        is_step = abs(error) > least * detector.mean_change
+        # Inputs should get the chance to explain a leap, and late labels would carry a wrong shift far.
+        is_step = time_alone and abs(error) > constants.STEP_CHANGES * detector.mean_change
         if _shifted(detector, error, z, is_step and (switched or (absurd and believed))):
             verdict = SHIFT
             detector.alarm |= abs(detector.shift_size) * math.sqrt(detector.shift_rows) > threshold * std
