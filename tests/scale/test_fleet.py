@@ -92,8 +92,9 @@ def test_partitions_give_the_same_bytes_though_a_worker_is_killed_and_a_live_run
     dd.from_pandas(frame[:900], npartitions=12).to_parquet(os.path.abspath("history"))
     summary = livegp(f"run history {on_cluster} --state fleet.lgp --out fleet.csv").stderr
     assert Path("killed").exists()
-    learned = sum(StreamGP().learn_many(s[["x"]], s.y, s.t).learned.sum() for _, s in frame[:900].groupby("sensor"))
-    assert f"900 read: {learned} learned" in summary
+    found = [StreamGP().learn_many(s[["x"]], s.y, s.t) for _, s in frame[:900].groupby("sensor")]
+    learned, held = np.sum([(part.learned.sum(), part.held.sum()) for part in found], axis=0)
+    assert f"900 read: {learned + held} learned or held ({held} held as outliers)" in summary
     frame[800:].to_parquet("later.parquet")
     assert "100 already learned" in livegp("run later.parquet --state fleet.lgp --out fleet.csv").stderr
     assert Path("fleet.csv").read_text() == one_process(frame)
@@ -166,6 +167,7 @@ def test_an_interrupted_replay_is_finished_by_the_same_command(on_cluster, monke
     dd.from_pandas(FLEET, npartitions=3).to_parquet(os.path.abspath("history"))
     command = f"run history {on_cluster} --state fleet.lgp --out fleet.csv"
     with monkeypatch.context() as patch:
+        patch.setattr("livegp.runtime.runner._STOP_SECONDS", -1)  # or so short a round would be finished first
         patch.setattr(ClusterWorkers, "learn", lambda *given: signal.raise_signal(signal.SIGINT) or learn(*given))
         assert "Stopped before the end" in livegp(command, fails=True).stderr
     assert load("fleet.lgp") == {}
