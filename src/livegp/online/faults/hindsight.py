@@ -7,7 +7,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.evidence import loss
-from livegp.numerics.jit import compiled, inner
+from livegp.numerics.jit import inner
 from livegp.numerics.linalg import Factor
 from livegp.online.buffer import ERROR, HELD, INPUTS, NUMBER, Y
 from livegp.online.faults import constants
@@ -65,15 +65,22 @@ def witnesses(rows: Array, held: Array, metric: Array) -> int:
     return count
 
 
-@compiled
-def _witnesses(rows: Array, held: Array, metric: Array) -> int:
-    return witnesses(rows, held, metric)
-
-
 def wrongly_held(rows: Array, lengthscales: Array) -> Array:
-    """Return the numbers of held rows that have enough witnesses."""
-    held = rows[rows[:, HELD] > 0][-constants.APPEALS :] if len(lengthscales) else rows[:0]
-    return np.array([row[NUMBER] for row in held if _witnesses(rows, row, 1 / lengthscales) >= constants.WITNESSES])
+    """Return the numbers of held rows whose nearest neighbours, earlier or later, all erred alike.
+
+    In hindsight the neighbours on both sides are known, so this asks more than `witnesses` can. Equal readings are a
+    fault code, and bear nothing out.
+    """
+    held = np.flatnonzero(rows[:, HELD])[-constants.APPEALS :]
+    if len(held) <= constants.WITNESSES or not len(lengthscales):
+        return np.empty(0)
+    points = np.nan_to_num((rows[:, INPUTS:] - np.nan_to_num(rows[held[-1], INPUTS:])) / lengthscales)
+    distances = np.square(points).sum(axis=1) - 2 * points[held] @ points.T
+    distances[np.arange(len(held)), held] = np.inf
+    nearest = rows[np.argpartition(distances, constants.WITNESSES - 1, axis=1)[:, : constants.WITNESSES]]
+    ours, theirs = rows[held, ERROR, None], nearest[..., ERROR]
+    alike = (constants.ALIKE * theirs - ours) * (theirs - constants.ALIKE * ours) < 0
+    return rows[held[(alike & (nearest[..., Y] != rows[held, Y, None])).all(axis=1)], NUMBER]
 
 
 def jump_evidence(K: Array, y: Array, old: int, function: Array, sizes: Sequence[float]) -> Array:
