@@ -46,7 +46,7 @@ class Livegp:
         return verdict.alarm, verdict.top
 
 
-def curved(seeds=range(200, 212)):
+def curved(seeds=range(300, 312)):
     print("Twelve curved sensors. Rows on which the faulty sensor ranks first (and with the alarm on)")
     for memory, method in product((0.9, 0.97, 0.99), (Livegp, Mahalanobis)):
         false, named = [], []

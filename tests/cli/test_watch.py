@@ -128,6 +128,11 @@ def test_mistakes_are_explained(command, message):
     assert message in livegp(command, fails=True).stderr
 
 
+def test_zoned_times_in_the_summary_are_labelled():
+    write("log.csv", LINES)
+    assert "From 2024-01-01 06:30:00 UTC, and not over" in livegp(f"{WATCH} --time-zone Europe/Berlin").stderr
+
+
 def test_accepting_ends_the_alarm_of_one_machine():
     lines = fleet_lines(sound=BIASED)
     write("log.csv", lines[:1101])

@@ -220,7 +220,7 @@ class Runner:
         fields = self.learn(batch)
         tally.count(Results(state.results, {}, fields | {"batch": batch}))
         notices = self._episodes.notices(batch, fields["updates"], state.models.rows, tally.is_live)
-        tally.announce(notices)
+        tally.announce(notices, self.columns.is_zoned)
         batch, fields = merged.folded(fields) if merged else (batch, fields)
         labels = filter(None, [batch.stamps and Verbatim(batch.stamps), batch.keys])
         columns = dict(zip(self._labels(), labels, strict=True))
@@ -276,7 +276,7 @@ class Runner:
                     answer_request(self.store, self.accept)
                 is_awaiting = self.tally.is_live or not self.tally.source
                 if is_awaiting and (silences := self._episodes.overdue()):
-                    self.tally.announce(silences)
+                    self.tally.announce(silences, self.columns.is_zoned)
                     self._announce(silences)
                 self._checkpoints.run_if_due()
                 self._reports.run_if_due()

@@ -175,12 +175,13 @@ class Tally:
                 )
         self.alarms += int(fields["alarm"].sum())
 
-    def announce(self, notices: Iterable[Notice]) -> None:
+    def announce(self, notices: Iterable[Notice], is_zoned: bool) -> None:
         """Count new events, and tell of those of a live feed."""
         for key, _, event, is_new in notices:
             self.events += is_new
             if is_new and (self.is_live or not self.source):
-                self.say(f"Event at {event.start}{'' if key is None else f' in {quoted(key)}'}. {event.sentence}")
+                where = "" if key is None else f" in {quoted(key)}"
+                self.say(f"Event at {event.start}{' UTC' * is_zoned}{where}. {event.sentence}")
 
     def advance(self, table: Table) -> None:
         """Move the progress bar."""

@@ -48,17 +48,17 @@ class MachineTally(Tally):
         self.unlearned += len(batch) - learned - judged
         self.alarms, self.events = self.alarms + int(fields["alarm"].sum()), self.events + int(fields["event"].sum())
 
-    def announce(self, notices: Iterable[Notice]) -> None:
-        super().announce(notice for notice in notices if notice.family == ABSENT)  # `count` has told of the others
+    def announce(self, notices: Iterable[Notice], is_zoned: bool) -> None:
+        super().announce((n for n in notices if n.family == ABSENT), is_zoned)  # `count` has told of the others
 
     def _account(self) -> dict[str, int]:
         return {"judged": self.predicted, "learned as healthy": self.learned, "not judged": self.unlearned}
 
     def _findings(self, state: State) -> list[tuple[str, str]]:
-        events, advice = [], []
+        events, advice, is_zoned = [], [], bool(state.columns and state.columns.is_zoned)
         for key, machine in state.models.sensors.items():
             prefix, monitor = "" if key is None else f"{key}: ", machine.model
-            events += [(event.start, prefix + described(event)) for event in monitor.events()]
+            events += [(event.start, prefix + described(event, is_zoned)) for event in monitor.events()]
             signs = [sign.advice for sign in monitor.health() if sign.advice]
             advice += [prefix + text for text in ([machine.refusal] if machine.refusal else signs)]
         return [
@@ -68,9 +68,9 @@ class MachineTally(Tally):
         ]
 
 
-def described(event: Any) -> str:
+def described(event: Any, is_zoned: bool = False) -> str:
     """An event in one line."""
-    start, end = (str(time).removesuffix(".0") for time in (event.start, event.end))
+    start, end = (str(time).removesuffix(".0") + " UTC" * is_zoned for time in (event.start, event.end))
     return f"From {start}{', and not over' if event.end is None else f' to {end}'}. {event.sentence}"
 
 
