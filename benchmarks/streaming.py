@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import real_data, river_model, row_by_row, sensor, timed
 from livegp import StreamGP
 
-ROWS = 50_000
+FIRST_ROWS, ROWS, REPEATS = 5000, 50_000, 3
 
 
 def series(rng, rows):
@@ -33,44 +33,74 @@ def snarimax(y):
 
 
 def race(title, y, runners):
-    """Print each runner's best of three CPU times, interleaved, beside the first, which is the peer."""
+    """Print each runner's least CPU time in interleaved runs, and return its speed over the first, the peer."""
     best, errors = dict.fromkeys(runners, np.inf), {}
-    for _ in range(3):
+    for _ in range(REPEATS):
         for name, run in runners.items():
             seconds, predictions = timed(run)
             best[name] = min(best[name], seconds / len(y) * 1e6)
-            errors[name] = np.sqrt(np.mean((predictions - y)[1000:] ** 2))
+            errors[name] = np.sqrt(np.mean((predictions - y)[min(len(y) // 2, 1000) :] ** 2))
     print(title)
-    for name, cost in best.items():
-        print(f"  {name:36}{cost:7.1f} µs a row {next(iter(best.values())) / cost:6.2f}x   RMSE {errors[name]:.3f}")
+    speeds = next(iter(best.values())) / np.array(list(best.values()))
+    for (name, cost), ratio in zip(best.items(), speeds, strict=True):
+        print(f"  {name:36}{cost:7.1f} µs a row {ratio:6.2f}x   RMSE {errors[name]:.3g}")
+    return speeds[1:]
 
 
 def race_with_inputs(title, X, y):
     rows, targets = [dict(enumerate(row)) for row in X.tolist()], y.tolist()
-
     runners = {
         "river BayesianLinearRegression": lambda: row_by_row(river_model(), rows, targets),
         "livegp predict_one + learn_one": lambda: row_by_row(StreamGP(), rows, targets),
         "livegp learn_many": lambda: StreamGP().learn_many(X, y).mean,
     }
-    race(title, y, runners)
+    return race(title, y, runners)
+
+
+def real_streams(folder, rows, repeated=False):
+    """Race new models on the first `rows` of each real stream, or on its first 5,000 `repeated` to so many."""
+    speeds = []
+    for path in sorted((folder / "streams").glob("*.csv")):
+        table = np.loadtxt(path, delimiter=",", skiprows=1, max_rows=min(rows, FIRST_ROWS))
+        table = np.resize(table, (rows, table.shape[1])) if repeated else table
+        title = f"{path.stem}: {len(table):,} rows, {table.shape[1] - 1} inputs"
+        speeds.append(race_with_inputs(title, table[:, :-1], table[:, -1]))
+    print("Geometric mean: {:.2f}x by row, {:.2f}x in bulk\n".format(*np.exp(np.log(speeds).mean(axis=0))))
+
+
+def intervals(rng):
+    X, y = sensor(rng, FIRST_ROWS)
+    rows, peer, model = [dict(enumerate(row)) for row in X.tolist()], river_model(), StreamGP()
+    for learner in peer, model:
+        row_by_row(learner, rows, y.tolist())
+
+    def band(normal):
+        return normal.mu - 1.96 * normal.sigma, normal.mu + 1.96 * normal.sigma
+
+    runners = {
+        "river predict_one(with_dist=True)": lambda: [sum(band(peer.predict_one(x, with_dist=True))) / 2 for x in rows],
+        "river predict_one, no interval": lambda: [peer.predict_one(x) for x in rows],
+        "livegp predict_one + interval": lambda: [sum(model.predict_one(x).interval()) / 2 for x in rows],
+    }
+    race("A prediction with its interval, 7 inputs", y, runners)
 
 
 def speed(rng):
-    for inputs, memory, note in ((7, 0.0, "; targets 1x and 2x"), (7, 0.99, ""), (2, 0.0, ""), (30, 0.0, "")):
+    if folder := real_data():
+        real_streams(folder, FIRST_ROWS)
+        real_streams(folder, 200)
+        real_streams(folder, ROWS, repeated=True)
+    for inputs, memory in (7, 0.0), (7, 0.99), (2, 0.0), (30, 0.0):
         kind = "wandering" if memory else "independent"
-        race_with_inputs(f"{ROWS:,} rows, {inputs} {kind} inputs{note}", *sensor(rng, ROWS, inputs, memory))
-    for name in ("air_quality_co", "debutanizer") if (folder := real_data()) else ():
-        table = np.loadtxt(folder / "streams" / f"{name}.csv", delimiter=",", skiprows=1)
-        table = np.resize(table, (ROWS, table.shape[1]))
-        race_with_inputs(f"{name}, 7 real inputs, repeated to {ROWS:,} rows", table[:, :-1], table[:, -1])
+        race_with_inputs(f"{ROWS:,} rows, {inputs} {kind} inputs", *sensor(rng, ROWS, inputs, memory))
+    intervals(rng)
     y = series(rng, ROWS)
     runners = {
         "river SNARIMAX(2, 1, 1)": lambda: snarimax(y.tolist()),
         "livegp predict_one + learn_one": lambda: row_by_row(StreamGP(), [None] * ROWS, y.tolist()),
         "livegp learn_many": lambda: StreamGP().learn_many(None, y).mean,
     }
-    race(f"{ROWS:,} rows, time alone; targets 1x and 3x", y, runners)
+    race(f"{ROWS:,} rows, time alone", y, runners)
     X, y = sensor(rng, 320)
     window = GaussianProcessRegressor(kernels.Matern(np.ones(7), nu=2.5) + kernels.WhiteKernel(), optimizer=None)
     began = time.process_time()
@@ -87,7 +117,7 @@ def slowest_row(rng):
             model.predict_one(x)
             model.learn_one(x, y)
             slowest = max(slowest, time.perf_counter() - began)
-        print(f"Slowest row of {inputs} inputs: {slowest * 1e3:.1f} ms; target 50")
+        print(f"Slowest row of {inputs} inputs: {slowest * 1e3:.1f} ms")
 
 
 def long_run(rng):
@@ -115,7 +145,7 @@ def start_up():
 
     with tempfile.TemporaryDirectory() as cache:
         cold, rest, warm = seconds(first, cache), seconds(everything, cache), seconds(first, cache)
-    print(f"Start to first prediction: {warm:.2f} s cached (target 1.5), {cold:.1f} s the first time (target 20)")
+    print(f"Start to first prediction: {warm:.2f} s cached, {cold:.1f} s the first time")
     print(f"Compiling what learning needs besides, once: {rest - warm:.1f} s")
 
 

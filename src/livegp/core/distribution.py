@@ -41,7 +41,10 @@ def _standard_quantile(dof: Any, q: Any) -> Any:
     return np.sqrt(1 - 2 / dof) * stdtrit(dof, q)
 
 
-_usual_quantile = lru_cache(256)(_standard_quantile)
+@lru_cache(256)
+def usual_quantile(dof: float, q: float) -> float:
+    """Return one quantile of a Student-t of unit variance. It is slow, and streams use few distinct shapes."""
+    return float(_standard_quantile(dof, q))
 
 
 @dataclass(slots=True)
@@ -62,7 +65,7 @@ class StudentT:
         if not isinstance(q, float):
             standard = _standard_quantile(self.dof, q)
         elif isinstance(self.dof, float):
-            standard = _usual_quantile(self.dof, q)
+            standard = usual_quantile(self.dof, q)
         else:
             distinct, index = np.unique(self.dof, return_inverse=True)
             standard = _standard_quantile(distinct, q)[index].reshape(np.shape(self.dof))

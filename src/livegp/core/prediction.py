@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.distribution import Distribution, Joined, StudentT, take
+from livegp.core.distribution import Distribution, Joined, StudentT, take, usual_quantile
 
 # One row's results as compiled loops write them, in the order of `Prediction`'s arguments.
 MOMENTS = ("mean", "std", "latent_std", "dof")
@@ -152,6 +152,9 @@ class Prediction:
         """Return ``(low, high)``, the equal-tailed interval that holds a new observation with probability `level`."""
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, got {level!r}.")
+        if self._shape is None and type(self.dof) is float:  # it is symmetric, and this is asked of every row
+            reach = self.std * usual_quantile(self.dof, 0.5 + float(level) / 2)
+            return self.mean - reach, self.mean + reach
         distribution, half = self.distribution, float(level) / 2
         return distribution.quantile(0.5 - half), distribution.quantile(0.5 + half)
 

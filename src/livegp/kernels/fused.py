@@ -13,7 +13,7 @@ from livegp.numerics.jit import compiled, inner
 
 
 @inner
-def _row(kind: int, shape: float, A: Array, i: int, B: Array, value: Array, slope: Array) -> None:
+def correlation_row(kind: int, shape: float, A: Array, i: int, B: Array, value: Array, slope: Array) -> None:
     """Fill `value` and `slope` for point `i` of `A` against the first ``len(value)`` points of `B`."""
     a = A[0, i]
     for k in range(len(value)):
@@ -34,7 +34,7 @@ def _row(kind: int, shape: float, A: Array, i: int, B: Array, value: Array, slop
 def correlate(kind: int, shape: float, A: Array, B: Array, value: Array, slope: Array) -> None:
     """Fill `value` and `slope` for the points of one term, `A` against `B`."""
     for i in range(A.shape[1]):
-        _row(kind, shape, A, i, B, value[i], slope[i])
+        correlation_row(kind, shape, A, i, B, value[i], slope[i])
 
 
 @compiled(nogil=True)
@@ -57,7 +57,7 @@ def pull_rows(W: Array, value: Array, slope: Array, A: Array, B: Array, rows: Ar
 
 
 @inner
-def _reach(i: int, n: int) -> int:
+def row_reach(i: int, n: int) -> int:
     """Return a length that covers row `i` of a lower triangle in whole vectors: a scalar tail costs more."""
     return min((i + 16) // 16 * 16, n)
 
@@ -68,9 +68,9 @@ def add_terms(kind: int, shape: float, variances: Array, A: Array, B: Array, K: 
     value, slope = np.empty(K.shape[2]), np.empty(K.shape[2])
     for s in range(len(K)):
         for i in range(K.shape[1]):
-            reach, row = _reach(i, K.shape[2]) if lower else K.shape[2], K[s, i]
+            reach, row = row_reach(i, K.shape[2]) if lower else K.shape[2], K[s, i]
             for term in range(len(variances)):
-                _row(kind, shape, A[s, term], i, B[s, term], value[:reach], slope)
+                correlation_row(kind, shape, A[s, term], i, B[s, term], value[:reach], slope)
                 variance = variances[term]
                 for k in range(reach):
                     row[k] += variance * value[k]
@@ -86,10 +86,10 @@ def pull_triangle(kind: int, shape: float, A: Array, W: Array, alpha: Array, tot
     n = len(alpha)
     value, slope, weighted, across = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
     for i in range(n):
-        reach, own = _reach(i, n), alpha[i]
+        reach, own = row_reach(i, n), alpha[i]
         for term in range(len(A)):
             points, out = A[term], V[term]
-            _row(kind, shape, points, i, points, value[:reach], slope)
+            correlation_row(kind, shape, points, i, points, value[:reach], slope)
             for k in range(i, reach):
                 value[k] = slope[k] = 0.0
             total, along = W[i, i], own
@@ -118,7 +118,7 @@ def pull_inputs(kind: int, shape: float, A: Array, B: Array, W: Array, out: Arra
     value, slope = np.empty(B.shape[2]), np.empty(B.shape[2])
     for i in range(A.shape[2]):
         for term in range(len(A)):
-            _row(kind, shape, A[term], i, B[term], value, slope)
+            correlation_row(kind, shape, A[term], i, B[term], value, slope)
             for s in range(len(W)):
                 for j in range(A.shape[1]):
                     a, total = A[term, j, i], 0.0

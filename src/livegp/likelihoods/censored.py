@@ -48,7 +48,8 @@ class Censored:
         return dof, scale, *(np.clip(gap / np.maximum(scale, _TINY), -_FAR, _FAR) for gap in gaps)
 
     def quantile(self, q: Any) -> Any:
-        return np.clip(self.base.quantile(q), self.low, self.high)
+        value = self.base.quantile(q)
+        return min(max(value, self.low), self.high) if type(value) is float else np.clip(value, self.low, self.high)
 
     def cdf(self, y: Any) -> Any:
         return np.select([np.less(y, self.low), np.greater_equal(y, self.high)], [0.0, 1.0], self.base.cdf(y))[()]

@@ -76,7 +76,7 @@ class Inputs:
         try:
             if type(x) is dict:
                 if self.names is not None and len(x) == self.count:
-                    values = [x[name] for name in self.names]
+                    values = [*map(x.__getitem__, self.names)]
                     if hypot(*values) <= LARGEST:
                         return np.array(values, float)
             elif x is None:

@@ -53,7 +53,7 @@ MENDED = 1.4  # new responses must cut those errors by this, and leave them with
 
 # When to look
 SPARSE_ROWS = 4  # rows per label from which the inputs, and not the last label, carry the estimate
-DENSE_FEWEST = 96  # labels on successive rows say much the same, so more are needed
+DENSE_FEWEST, DENSE_PER_INPUT = 96, 32  # labels on successive rows say much the same, so more are needed
 SPARSE_GROWTH, DENSE_GROWTH = 1.25, 2.5  # of the labels between searches
 
 # Seasons that depend on an input

@@ -28,11 +28,13 @@ def _misfits(misses: Array) -> int:
     return int(count - old[gains.argmax()]) if gains.max(initial=0.0) > tuned.MISFIT_NATS else 0
 
 
-def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Response], cut: bool) -> Identified:
+def identify(
+    times: Array, X: Array, labels: Labels, step: float, known: list[Response], cut: bool, thorough: bool
+) -> Identified:
     """Find the responses to inputs `X` at `times` that explain `labels`, starting from the `known` ones.
 
     The dynamics have changed if other responses fit the latest labels about as well as the known ones fitted the rest.
-    `cut` says that earlier labels have been dropped.
+    `cut` says that earlier labels have been dropped. Unless they have changed, only a `thorough` search alters any.
     """
 
     def scaled(responses: list[Response], factor: float) -> list[Response]:
@@ -50,6 +52,8 @@ def identify(times: Array, X: Array, labels: Labels, step: float, known: list[Re
             refitted / tuned.MENDED, tuned.MENDED * misses[:-misfits].mean()
         ):
             return Identified(scaled(found, step), misfits, changed=True)
+    if not thorough:
+        return Identified(known, misfits)
     found = search.improve(start)
     if cut and len(labels.y) < tuned.OVERTURN_LABELS and not search.overturns(found, start):
         return Identified(known, misfits)

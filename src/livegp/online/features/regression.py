@@ -4,27 +4,50 @@ It is a Bayesian linear regression on smooth additive terms. Its residuals are a
 innovations, which stands for drift, shifts and wrong labels. Columns are whitened by that, and then fitted by ridge.
 """
 
+import math
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from livegp.core.arrays import Array
+from livegp.numerics.jit import compiled
 from livegp.online.features import constants as tuned
 
 _ORDER = tuned.NOISE_ORDER
 
 
+@compiled(borrowing=True)
+def _fill_shapes(z: Array, out: Array) -> None:
+    width = z.shape[1]
+    for i in range(len(z)):
+        for j in range(width):
+            first = math.sin(min(max(z[i, j] / tuned.SHAPE_REACH, -1.0), 1.0) * (math.pi / 2))
+            out[i, j], before, wave, size = z[i, j], 1.0, first, tuned.BEND_SIZE
+            for column in range(width + j, out.shape[1], width):  # Chebyshev's recurrence gives the higher ones
+                size *= tuned.BEND_DECAY
+                out[i, column], before, wave = size * wave, wave, 2 * first * wave - before
+
+
 def shapes(z: Array, bends: int) -> Array:
     """Return standardised columns `z`, and so many cosines of each, scaled so that their weights are N(0, 1)."""
-    z = z.reshape(len(z), -1)
-    waves = [
-        np.ones_like(z),
-        np.sin(np.clip(z, -tuned.SHAPE_REACH, tuned.SHAPE_REACH) * (np.pi / 2 / tuned.SHAPE_REACH)),
-    ]
-    while len(waves) <= bends:  # Chebyshev's recurrence gives the higher ones
-        waves.append(2 * waves[1] * waves[-1] - waves[-2])
-    return np.hstack([z, *(waves[k] * (tuned.BEND_SIZE * tuned.BEND_DECAY**k) for k in range(1, bends + 1))])
+    z = np.ascontiguousarray(z).reshape(len(z), -1)
+    _fill_shapes(z, out := np.empty((len(z), z.shape[1] * (1 + bends))))
+    return out
+
+
+@compiled(borrowing=True)
+def _fill_innovations(table: Array, rows: Array, memory: Array, weights: Array, out: Array) -> None:
+    for i in range(len(weights)):
+        for k in range(len(rows)):
+            white, weight = out[i, k], weights[i]
+            for j in range(len(white)):
+                value = table[rows[k, i + _ORDER], j]
+                for back in range(_ORDER):
+                    value -= memory[back] * table[rows[k, i + _ORDER - 1 - back], j]
+                white[j] = weight * value
 
 
 class Noise(NamedTuple):
@@ -51,21 +74,26 @@ class Noise(NamedTuple):
 
     def whiten(self, columns: Array) -> Array:
         """Return the weighted innovations of `columns`, whose first axis is the labels."""
-        white = columns[_ORDER:].copy()
-        for back, share in enumerate(self.memory.tolist(), 1):
-            white -= share * columns[_ORDER - back : -back]
-        white *= self.weights.astype(white.dtype).reshape(-1, *[1] * (white.ndim - 1))
-        return white
+        table = np.ascontiguousarray(columns).reshape(len(columns), -1)
+        return self.whiten_at(table, np.arange(len(table))[None]).reshape(-1, *columns.shape[1:])
+
+    def whiten_at(self, table: Array, rows: Array) -> Array:
+        """Return those of a `table`, side by side for each of several choices of the labels' `rows` in it."""
+        out = np.empty((len(self.weights), len(rows), table.shape[1]), table.dtype)
+        _fill_innovations(table, rows, self.memory.astype(out.dtype), self.weights.astype(out.dtype), out)
+        return out.reshape(len(out), -1)
 
 
-class Fit(NamedTuple):
+@dataclass
+class Fit:
     """A ridge regression of whitened labels on whitened columns."""
 
     weights: Array
     residuals: Array
     misfit: float  # the squared residuals, plus the prior's penalty
     log_evidence: float  # with the overall scale at its best
-    basis: Array  # Φ L⁻ᵀ, for the factor `L` of the normal equations: what the columns can absorb
+    columns: Array
+    L: Array  # the factor of the normal equations
     ridge: float
 
     @classmethod
@@ -74,18 +102,25 @@ class Fit(NamedTuple):
         normal = columns.T @ columns
         normal.flat[:: len(normal) + 1] += ridge + 1e-13 * normal.diagonal()
         L = dpotrf(normal, lower=1, clean=1)[0]
-        inverse = dtrtri(L, lower=1)[0]
-        basis = columns @ inverse.T
-        weights = inverse.T @ (y @ basis)
+        weights = dpotrs(L, y @ columns, lower=1)[0]
         residuals = y - columns @ weights
         misfit = float(residuals @ residuals + ridge * weights @ weights) + len(y) * tuned.LEAST_NOISE**2
         occam = np.log(L.diagonal() / ridge**0.5).sum()
-        return cls(weights, residuals, misfit, float(-len(y) / 2 * np.log(misfit) - occam), basis, ridge)
+        return cls(weights, residuals, misfit, float(-len(y) / 2 * np.log(misfit) - occam), columns, L, ridge)
+
+    @cached_property
+    def _basis(self) -> Array:
+        """``L⁻¹ Φᵀ``: what the columns can absorb."""
+        return dtrtri(self.L, lower=1)[0] @ self.columns.T
+
+    @cached_property
+    def _rough_basis(self) -> Array:
+        return self._basis.astype(np.float32)
 
     def gains(self, candidates: Array) -> Array:
         """Return the share of the misfit that each whitened candidate would remove, if it alone were added."""
         kind = candidates.dtype
-        absorbed = self.basis.T.astype(kind) @ candidates
+        absorbed = (self._rough_basis if kind == np.float32 else self._basis) @ candidates
         size = np.einsum("ij,ij->j", candidates, candidates)
         left = np.maximum(size - np.einsum("ij,ij->j", absorbed, absorbed), 1e3 * np.finfo(kind).eps * size)
         return (self.residuals.astype(kind) @ candidates) ** 2 / (left + self.ridge) / self.misfit

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from livegp.online.features.regression import Fit, Noise, shapes
 from livegp.online.features.responses import Response, response_at, through_lag
 
 _MEAN_SIZE = 10.0  # the constant's prior deviation, wide enough for residuals that wander
+_BATCH = 1 << 17  # values of candidates judged at once: they stay in the cache
 
 
 class Labels(NamedTuple):
@@ -53,7 +54,7 @@ class Search:
         self._use(Noise.white(len(self.y)))
         self.adapt(start, tuned.NOISE_STEPS)
 
-    def _rows(self, dead_time: float) -> Array:
+    def _rows(self, dead_time: Any) -> Array:
         """Return the row nearest to so long before each label."""
         return np.searchsorted(self._midpoints, self.t - dead_time)
 
@@ -63,6 +64,7 @@ class Search:
 
     def _use(self, noise: Noise) -> None:
         self.noise, self._white, self._white_y = noise, noise.whiten(self.present), noise.whiten(self.y)
+        self._fits: dict[tuple[Response, ...], Fit] = {}
 
     def _blocks(self, responses: list[Response]) -> list[Array]:
         """Return each response's columns. Only an input's first has bends, or a copy would gain by its curve."""
@@ -78,8 +80,11 @@ class Search:
 
     def fit(self, responses: list[Response], *more: Array) -> Fit:
         """Fit the labels by the present inputs, `responses`, and `more` columns that are already white."""
-        columns = np.column_stack([self._white, *map(self.noise.whiten, self._blocks(responses)), *more])
-        return Fit.of(columns, self._white_y, self.noise.variance)
+        if not more and (known := self._fits.get(tuple(responses))):
+            return known
+        own = [self.noise.whiten(np.concatenate(self._blocks(responses), axis=1))] if responses else []
+        fit = Fit.of(np.column_stack([self._white, *own, *more]), self._white_y, self.noise.variance)
+        return fit if more else self._fits.setdefault(tuple(responses), fit)
 
     def adapt(self, responses: list[Response], steps: int) -> None:
         """Fit the noise to what `responses` leave."""
@@ -91,11 +96,12 @@ class Search:
         """Fit with the filter's own prediction as a column, so that nothing gains by a curve that it already knows."""
         return self.fit(responses, self._white_y - self.noise.weights * self.errors[tuned.NOISE_ORDER :])
 
-    def _gains(self, fit: Fit, lagged: Array, dead_time: float) -> Array:
-        """Return how much each column of `lagged` would help after a dead time, as a line and as a parabola."""
-        z = lagged[self._rows(dead_time)]
-        both = self.noise.whiten(np.hstack([z, np.minimum(z * z, tuned.SHAPE_REACH**2)]))
-        return fit.gains(both).reshape(2, -1).max(axis=0)
+    def _gains(self, fit: Fit, lagged: Array, dead_times: Any) -> Array:
+        """Return how much each column of `lagged` would help after each dead time, as a line or as a parabola."""
+        both = np.concatenate([lagged, np.minimum(lagged * lagged, tuned.SHAPE_REACH**2)], axis=1)
+        rows, batch = self._rows(np.reshape(dead_times, (-1, 1))), max(_BATCH // (len(self.y) * both.shape[1]), 1)
+        gains = [fit.gains(self.noise.whiten_at(both, rows[k : k + batch])) for k in range(0, len(rows), batch)]
+        return np.concatenate(gains).reshape(len(rows), 2, -1).max(axis=1)
 
     def _echoes(self, fit: Fit) -> Array:
         """Return each input's best pure dead time, in rows. An input that jumps about shows at that one alone."""
@@ -116,13 +122,14 @@ class Search:
         """Return the most promising new response of each of a few inputs, best first."""
         fit, inputs = self.beside_filter(responses), self.X.shape[1]
         dead_times = [dead_time for dead_time in tuned.DEAD_TIMES if dead_time <= self.longest[0]]
-        gains = np.array([self._gains(fit, self._dictionary, dead_time) for dead_time in dead_times])
-        gains, found = gains.reshape(-1, inputs), []
+        gains, found = self._gains(fit, self._dictionary, dead_times).reshape(-1, inputs), []
         for j, echo in enumerate(self._echoes(fit).tolist()):
             if sum(response.input == j for response in responses) < tuned.MOST_PER_INPUT:
                 dead_time, lag = divmod(int(gains[:, j].argmax()), len(self._lags))
                 on_grid = float(gains[:, j].max()), Response(j, dead_times[dead_time], self._lags[lag])
-                found.append(max(on_grid, (float(self._gains(fit, self.X[:, [j]], echo)[0]), Response(j, echo, 0.0))))
+                found.append(
+                    max(on_grid, (float(self._gains(fit, self.X[:, [j]], echo)[0, 0]), Response(j, echo, 0.0)))
+                )
         least = 2 * self.price(responses) / len(self.y)
         return [response for gain, response in sorted(found, reverse=True)[: tuned.FINALISTS] if gain > least]
 
@@ -137,7 +144,7 @@ class Search:
         lagged = np.hstack([through_lag(self.times, self.X[:, [j]], lag) for lag in lags])
         around = dead_time + np.linspace(-1, 1, tuned.ZOOM_DEAD_TIMES) * (1 + dead_time / 4 + lag / 2)
         dead_times = np.unique(np.clip(np.round(around), 0, self.longest[0]))
-        gains = np.array([self._gains(fit, lagged, dead_time) for dead_time in dead_times])
+        gains = self._gains(fit, lagged, dead_times)
         best = np.unravel_index(gains.argmax(), gains.shape)
         return Response(j, float(dead_times[best[0]]), lags[best[1]])
 

@@ -28,10 +28,11 @@ SET_BACK_STEPS = 3  # late rows this close together come from a clock that was s
 SHIFT_LOOKBACK, SHIFT_EXCESS = 64, 4  # the most rows, and the most of its squared size, put down to one shift
 
 # Inducing points
-POINTS, POINTS_PER_INPUT, FREE_INPUTS, MOST_POINTS = 64, 12, 7, 256  # measured; the cost per row goes as their square
-MOST_GROWN = 192  # more are added to a function of few inputs only up to here, about 10 µs a row
-HARMLESS_SHARE, TOLERATED_SHARE, TOLERATED_PER_INPUT = 0.01, 0.1, 0.5  # of the unpredictable variance; measured
-FEW_DIRECTIONS, JUMPY = 0.45, 0.5  # the function varies in about two inputs, and successive rows are barely correlated
+MOST_POINTS = 256  # the cost per row goes as their square
+DOUBLING_PRICES = {64: 0.04, 128: 0.25, MOST_POINTS: 0.3}  # e-folds of variance that the second half must cut; measured
+PRICED_INPUTS = 7  # with fewer the price falls in proportion, as more of the promised gain is real
+PROBE_ROWS, CHANGE_ROWS = 256, 64  # the latest, on which the gain and the function's change in a row are measured
+HARMLESS_SHARE = 0.01  # of the unpredictable variance; measured
 CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so that picking costs less than a step
 
 # Change detection, against the values just after the last refit
@@ -43,15 +44,17 @@ CHANGE_DELAY = 8  # rows to gather before the refit that answers a change
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
 DOUBLING_ROWS, GROWTH, LONGEST_WAIT = 32, 0.6, 32768  # geometric, so that the total cost goes as the rows' logarithm
+PLAIN_DOUBLING_ROWS = 4096  # until then more refits gain nothing for a function that few points describe; measured
 NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular one
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
-CREDIT, MOST_CREDIT, RESERVE = 8, 18, 3  # extra refits in hand, one more per two inputs; those kept for urgent changes
+CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
 FOLLOW_UP_ROWS, FOLLOW_UP_GROWTH, FOLLOW_UP_WAIT = 256, 5, 32  # two or three refits see a change through
 STILL_ROWS, STILL_WAIT = 8, 16  # equal readings that put a refit off, and for how long
 REPLAY_WORK, LEAST_REPLAY = 2e7, 16  # rows times squared states per task: a few milliseconds
 
 # Learning hyperparameters
 SAMPLE_ROWS, SAMPLE_PER_INPUT, MOST_SAMPLE_ROWS = 144, 2, 320  # a step on so many takes about a millisecond
+YOUNG_SAMPLE_ROWS, YOUNG_SAMPLES = 96, 3000  # a function of inputs does as well on these up to that row; measured
 NEWEST_ROWS, RUN_ROWS, LONE_SHARE = 32, 8, 8  # runs show the terms in time; one row in eight stands alone
 RECENCY, SERIES_RECENCY = 4.0, 2.0  # powers of a run's uniform age; slow variation in time needs older rows
 CROWDED_ROWS, GROUP_ROWS, SAMPLE_GROUPS, START_GROUPS = 300, 6, 6, 24  # a sample of more rows misses close neighbours

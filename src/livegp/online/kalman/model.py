@@ -41,6 +41,7 @@ from livegp.online.kalman.learning.memory import RING, Memory
 from livegp.online.kalman.learning.refit import Refit
 from livegp.online.kalman.learning.rewiring import rewired, searched
 from livegp.online.kalman.learning.schedule import Schedule
+from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Extent, total
 from livegp.online.kalman.options import as_list, read_period, read_recipe
 from livegp.online.reasons import TYPICAL_ROWS
@@ -68,7 +69,7 @@ class StreamGP(StreamingModel):
     noise_std
         Fixes the noise. By default it is learned.
     inducing
-        The most inducing points, or the points themselves. By default 64 to 256, by the number of inputs.
+        The most inducing points, or the points themselves. By default up to 256, as the function needs them.
     periods
         Seasons, as numbers in the units of `t` or durations such as ``"1d"``. None finds them; ``[]`` uses none.
     adaptive
@@ -197,7 +198,7 @@ class StreamGP(StreamingModel):
         self._refit = Refit(
             recipe, dated, scaling, Memory.empty(count), learner, np.random.default_rng(self.random_state)
         )
-        self._schedule = Schedule(credit=min(tuned.CREDIT + count // 2, tuned.MOST_CREDIT))
+        self._schedule = Schedule(credit=min(tuned.CREDIT + max(count - tuned.MANY_INPUTS, 0), tuned.MOST_CREDIT))
         self._waiting = Waiting()
         self._terms = learner.terms  # the live filter's, which a refit runs ahead of
         self._use(
@@ -218,7 +219,8 @@ class StreamGP(StreamingModel):
         assert self._inputs is not None
         history, rows = with_inputs(self._engine.history, self._inputs.count), int(self._engine.status["rows"][0])
         if rows:
-            self._use(rewired(self._engine, self._refit, history, self._inputs.keys))
+            with one_thread():
+                self._use(rewired(self._engine, self._refit, history, self._inputs.keys))
             self._advance(rows, at_once=True)
         else:
             waiting = self._waiting
@@ -294,7 +296,8 @@ class StreamGP(StreamingModel):
             if refit.must_wait(rows):
                 schedule.resume = rows + tuned.STILL_WAIT
             else:
-                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
+                points = self._engine.filter.basis.shape[2]
+                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"]), points))
         self._advance(rows, at_once=rows <= tuned.EARLY or self._is_sparse())
 
     def _awaits_labels(self) -> bool:
@@ -310,11 +313,11 @@ class StreamGP(StreamingModel):
     def _search(self, rows: int) -> bool:
         """Look for better columns, if that is due. Return whether the filter has been put on others."""
         history, refit, schedule = self._engine.history, self._refit, self._schedule
-        sparse = self._is_sparse()
-        if not (self._dynamics and history.inputs.size and schedule.may_search(rows, refit.change_point >= 0, sparse)):
+        sparse, inputs = self._is_sparse(), history.inputs.shape[1]
+        changed = refit.change_point >= 0 and (sparse or len(history.responses) > 0)
+        if not (self._dynamics and inputs and schedule.may_search(rows, changed, sparse, inputs)):
             return False
-        with one_thread():
-            found, telling = searched(history, refit, rows)
+        found, telling = searched(history, refit, rows, thorough=sparse or rows >= schedule.search)
         schedule.searched(rows, telling, sparse)
         if found is not history:
             self._use(rewired(self._engine, refit, found, self._inputs.keys))
@@ -322,20 +325,25 @@ class StreamGP(StreamingModel):
 
     def _advance(self, rows: int, at_once: bool) -> None:
         status, refit = self._engine.status[0], self._refit
-        while refit.tasks:
-            if refit.tasks[0] == "bind" and self._search(rows):
-                at_once = True  # the old filter cannot take the new columns
-            if successor := refit.advance(rows):
-                self._use(install(self._engine, successor, refit))
-                self._schedule.hasten(rows, successor.rows_learned)
-                self._terms = refit.learner.terms
-                names, theta, flat = path_of(self._terms, self.column_names())
-                self._paths.record(names, theta, flat)
-                self._paths.trace(rows, names, np.exp(theta))
-                self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
-            if not at_once:
-                break
+        with one_thread():
+            while refit.tasks:
+                if refit.tasks[0] == "bind" and self._search(rows):
+                    at_once = True  # the old filter cannot take the new columns
+                if successor := refit.advance(rows):
+                    self._install(successor, rows)
+                if not at_once:
+                    break
         status["due"] = rows + 1 if refit.tasks else min(max(self._refit_due(), rows + 1), rows + RING - rows % RING)
+
+    def _install(self, successor: Successor, rows: int) -> None:
+        refit = self._refit
+        self._use(install(self._engine, successor, refit))
+        self._schedule.hasten(rows, successor.rows_learned)
+        self._terms = refit.learner.terms
+        names, theta, flat = path_of(self._terms, self.column_names())
+        self._paths.record(names, theta, flat)
+        self._paths.trace(rows, names, np.exp(theta))
+        self._events.expect(strongest_first(refit.seasons), float(self._engine.filter.clocks[0, NOW_TIME]))
 
     def _refit_due(self) -> int:
         status = self._engine.status[0]

@@ -41,7 +41,8 @@ def memory(state: State) -> State:
 
 def refit(state: State) -> State:
     """Take the textbook's names."""
-    return renamed(state, challenger="successor", upset="change_point", calm="earlier_terms", history="blocks")
+    state = renamed(state, challenger="successor", upset="change_point", calm="earlier_terms", history="blocks")
+    return state | {"points": 0}
 
 
 def schedule(state: State) -> State:

@@ -12,11 +12,12 @@ from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
 from livegp.numerics.scoring import scoring_step
 from livegp.online.buffer import JUMPS, NOISE, Y
 from livegp.online.kalman import constants as tuned
-from livegp.online.kalman.learning.terms import Terms, total, with_parameters
+from livegp.online.kalman.learning.drifting import accumulate
+from livegp.online.kalman.learning.terms import Terms, parameters_of, total, with_parameters
 
 
 def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> Array:
-    """Return about `size` of `count` positions: the newest, runs of neighbours, and loners.
+    """Return about `size` of `count` positions, some twice: the newest, runs of neighbours, and loners.
 
     The runs' ages are uniform numbers to the power `recency`.
     """
@@ -28,7 +29,7 @@ def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> A
     ages = ((np.arange(runs) + rng.random(runs)) / runs) ** recency * (slots - runs)
     ends = count - newest - run * (ages.astype(int) + np.arange(runs))
     parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
-    return np.unique(np.concatenate([*parts, rng.integers(count, size=loners)]))
+    return np.concatenate([*parts, rng.integers(count, size=loners)])
 
 
 def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
@@ -42,11 +43,13 @@ def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[
     """Return the lower triangle of remembered rows' covariance, with their own noise and the level's jumps."""
     jumps = rows[:, JUMPS] - rows[0, JUMPS]
     K = np.minimum.outer(jumps, jumps) if jumps[-1] > 0 else np.zeros((len(rows), len(rows)))
-    rest = total({name: term for name, term in terms.items() if name != "noise"}).accumulate(design, K)
+    rest = [accumulate(term, design, K) for name, term in terms.items() if name != "noise"]
     noise, unknown = terms["noise"].diag(design), np.isnan(rows[:, NOISE])
     K.flat[:: len(K) + 1] += doubt + np.where(unknown, noise, rows[:, NOISE] + 1e-6 * noise)
     # The noise is the first parameter.
-    return K, lambda W, alpha: np.concatenate([on_diagonal(noise * unknown, W, alpha), rest(W, alpha)])
+    return K, lambda W, alpha: np.concatenate(
+        [on_diagonal(noise * unknown, W, alpha), *(pull(W, alpha) for pull in rest)]
+    )
 
 
 def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float, names: list[str]) -> list[float]:
@@ -67,7 +70,7 @@ class Learner:
 
     def free(self) -> bool:
         """Whether there is anything to learn."""
-        return not all(parameter.fixed for parameter in total(self.terms).parameters().values())
+        return not all(parameter.fixed for parameter in parameters_of(self.terms))
 
     def adopt(self, terms: Terms, warm: bool, sources: Array | None = None) -> None:
         """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over.
@@ -108,12 +111,12 @@ class Learner:
 
     def forget(self) -> None:
         """Drop the summary, so that the next samples alone decide."""
-        size = sum(parameter.value.size for parameter in total(self.terms).parameters().values())
+        size = sum(parameter.value.size for parameter in parameters_of(self.terms))
         self.summary, self.radius, self.last_step = None, np.full(size, tuned.RADIUS), np.zeros(size)
 
     def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> float:
         """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
-        parameters = total(self.terms).parameters().values()
+        parameters = parameters_of(self.terms)
         flat = flatten(parameters)
         found = Marginal(partial(covariance, self.terms, design, rows, doubt), rows[:, Y] - mean).evidence()
         if self.summary is not None:
@@ -124,7 +127,7 @@ class Learner:
         step = scoring_step(posterior, flat, flat.theta, self.radius) - flat.theta
         self.summary = Evidence(0.0, found.gradient + found.curvature @ step, found.curvature)
         growth = np.where(step * self.last_step < 0, tuned.RADIUS_SHRINK, tuned.RADIUS_GROWTH)
-        self.radius = np.clip(self.radius * growth, tuned.LEAST_RADIUS, tuned.RADIUS)
+        self.radius = (self.radius * growth).clip(tuned.LEAST_RADIUS, tuned.RADIUS)
         self.last_step = step
         self.terms = with_parameters(self.terms, rebuild(parameters, flat.theta + step))
         return -0.5 * float(posterior.gradient @ step)

@@ -1,5 +1,6 @@
 """Place inducing points: among the remembered rows, where the most variance is left unexplained."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from livegp.numerics.linalg import Factor, pivoted_cholesky
 from livegp.numerics.simd import LANES
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import InducingSet, lengthscales, pair
+from livegp.online.kalman.learning.drifting import accumulate
 from livegp.online.kalman.learning.memory import outside, spread_out
-from livegp.online.kalman.learning.terms import Terms, total
+from livegp.online.kalman.learning.terms import Terms
 
 
 def place(
@@ -21,14 +23,14 @@ def place(
     design: Array,
     old: int,
     inducing: Any,
-    derived: int,
+    before: int,
     step: float,
     rng: np.random.Generator,
 ) -> InducingSet:
     """Return inducing points for the rows of `design`, of which the first `old` are from the archive.
 
-    `inducing` is the points themselves, the most to place, or None for 64 to 256 by the number of inputs
-    that are not `derived`.
+    `inducing` is the points themselves, the most to place, or None to double them for as long as that pays.
+    Doubling starts from as many as there were `before`, so that one odd stretch of rows can at most halve them.
     """
     function, inputs = pair(terms, "function")[0], design.shape[1] - 1
     if function is None:
@@ -36,23 +38,50 @@ def place(
     if isinstance(inducing, np.ndarray):
         given = np.column_stack([inducing, np.zeros(len(inducing))])
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
-    most = inducing or min(
-        tuned.POINTS + tuned.POINTS_PER_INPUT * max(inputs - derived - tuned.FREE_INPUTS, 0), tuned.MOST_POINTS
-    )
-    harmless = _unpredictable(terms, scaling.center, step)
-    lengths = lengthscales(terms, scaling)
-    usual, latest = most, design[-tuned.MOST_POINTS :]
-    may_grow = inducing is None and _repays_points(latest, scaling, lengths)
-    while True:
+    harmless, lengths = _unpredictable(terms, scaling.center, step), lengthscales(terms, scaling)
+
+    def picked(most: int) -> InducingSet:
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
-        basis = _pick(function, candidates, weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
-        # The more inputs, the more of what is missed is spread too thinly for further points to catch.
-        tolerated = tuned.TOLERATED_SHARE if most > usual or inputs <= 2 else tuned.TOLERATED_PER_INPUT * (inputs - 2)
-        can_grow = may_grow and not basis.spare and most < tuned.MOST_GROWN
-        if not can_grow or _residual(function, basis, latest) < tolerated * harmless:
-            return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
-        most += tuned.POINTS
+        return _pick(function, candidates, weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
+
+    sizes, latest = list(tuned.DOUBLING_PRICES), design[-tuned.PROBE_ROWS :]
+    most = inducing or max(size for size in sizes if size <= max(before, sizes[0]))
+    basis = picked(most)
+    while inducing is None and not basis.spare:
+        price = tuned.DOUBLING_PRICES[most] * min(inputs / tuned.PRICED_INPUTS, 1.0)
+        gain = _doubling_gain(function, basis, latest, harmless)
+        if gain < price:
+            basis = _first(basis, most // 2)
+        if not gain >= price or most >= tuned.MOST_POINTS:
+            break
+        basis = picked(most := 2 * most)
+    return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
+
+
+def _first(basis: InducingSet, count: int) -> InducingSet:
+    return InducingSet(basis.points[:count], basis.whitener[:count, :count], 0)
+
+
+def _doubling_gain(kernel: Kernel, basis: InducingSet, latest: Array, harmless: float) -> float:
+    """Return the e-folds by which the second half of the points cuts the error's variance at the `latest` rows.
+
+    The window explains a row by the one before it, so what is missed counts only up to the function's change in a row.
+    The gain is NaN if most of those rows were picked.
+    """
+    features = basis.whitener @ kernel.matrix(basis.points, latest)
+    squares, prior, half = np.square(features), kernel.diag(latest), len(features) // 2
+    missed = prior - squares.sum(axis=0)
+    unseen = missed > 1e-9 * prior  # rows that were picked would flatter the points
+    if unseen.sum() < half // 2:
+        return math.nan
+    pairs = latest[-tuned.CHANGE_ROWS :]
+    K = kernel.matrix(pairs, pairs)
+    change = max(float(np.mean(K.diagonal()[1:] - K.diagonal(1) + K.diagonal()[:-1] - K.diagonal(1))) / 2, 0.0)
+    change += math.sqrt(change * harmless)  # as for a random walk in noise
+    after = float(missed[unseen].mean())
+    before = after + float(squares[half:].sum(axis=0)[unseen].mean())
+    return math.log((harmless + min(before, change)) / (harmless + min(after, change)))
 
 
 def _anchor(basis: InducingSet, present: Array) -> InducingSet:
@@ -62,27 +91,14 @@ def _anchor(basis: InducingSet, present: Array) -> InducingSet:
     return InducingSet(basis.points[order], basis.whitener[:, order], basis.spare, int(away.sum()))
 
 
-def _repays_points(latest: Array, scaling: Scaling, lengths: Array) -> bool:
-    """Whether the function varies in few directions, and inputs jump too far for the window to follow."""
-    variation = (scaling.spread[:-1] / lengths) ** 2
-    shares = variation / variation.sum()
-    points = (latest[:, :-1] - latest[:, :-1].mean(axis=0)) / scaling.spread[:-1] * np.sqrt(shares)
-    jumpy = np.sum(np.diff(points, axis=0) ** 2) > tuned.JUMPY * np.sum(points**2)
-    return bool(shares @ shares > tuned.FEW_DIRECTIONS and jumpy)
-
-
-def _residual(kernel: Kernel, basis: InducingSet, design: Array) -> float:
-    """Return the mean variance that the features miss at the rows of `design`."""
-    features = basis.whitener @ kernel.matrix(basis.points, design)
-    return float(np.mean(kernel.diag(design) - np.square(features).sum(axis=0)))
-
-
 def _unpredictable(terms: Terms, row: Array, step: float) -> float:
     """Return the variance that the noise and the terms in time add in a step. To miss much less does no harm."""
     rows = np.array([row, row])
     rows[1, -1] += step
-    K = total({name: terms[name] for name in terms if name not in ("function", "linear")}).evaluate(rows)[0]
-    return K[0, 0] - K[0, 1]
+    K = np.zeros((2, 2))
+    for name in (name for name in terms if name not in ("function", "linear", "offset")):
+        accumulate(terms[name], rows, K)
+    return K[0, 0] - K[1, 0]
 
 
 def _candidates(design: Array, old: int, most: int, center: Array, lengths: Array, rng: np.random.Generator) -> Array:

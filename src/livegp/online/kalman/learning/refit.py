@@ -8,7 +8,6 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling, center_and_spread
-from livegp.core.threads import one_thread
 from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
 from livegp.online.faults import hindsight
 from livegp.online.faults.constants import EARLY_RANGES, SETTLED
@@ -40,7 +39,8 @@ class Refit:
     blocks: BlockMeans = field(default_factory=BlockMeans)
     seasons: list[Season] = field(default_factory=list)
     varying: Any = True  # per input. One that never varied has taught nothing, so its absence costs nothing
-    derived: int = 0  # the last so many columns are made from the others, and call for no more inducing points
+    derived: int = 0  # the last so many columns are made from the others
+    points: int = 0  # inducing points placed by the last refit
     mean: float = 0.0
     variance: float = 1.0
     step: float = 1.0
@@ -67,8 +67,7 @@ class Refit:
     def advance(self, rows: int) -> Successor | None:
         """Do the next task, with `rows` remembered so far. Return the new filter once it has caught up."""
         try:
-            with one_thread():
-                ready = self._TASKS[self.tasks[0]](self, rows)
+            ready = self._TASKS[self.tasks[0]](self, rows)
         except np.linalg.LinAlgError:  # rounding defeated this task; the stream must go on, and the next refit retries
             ready = None
             if self.tasks[0] == "build":
@@ -111,13 +110,16 @@ class Refit:
         rows = self.memory.rows(stop, stop - RING)
         if len(faults := self._strike_out(rows)):
             rows = rows[~np.isin(rows[:, NUMBER], faults)]
-        self.memory.hold(hindsight.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
+        if rows[:, HELD].any():
+            self.memory.hold(hindsight.wrongly_held(rows, lengthscales(self.learner.terms, self.scaling)), False)
+        if self.change_point < 0 or "function" not in self.earlier_terms:
+            return
         before, after = (
             learned(rows[rows[:, NUMBER] < self.change_point - 16]),
             rows[rows[:, NUMBER] >= self.change_point][:128],
         )
-        if self.change_point >= 0 and "function" in self.earlier_terms and len(before) >= 32 and len(after) >= 8:
-            before = before[sample(len(before), 128, tuned.RECENCY, self.rng)]
+        if len(before) >= 32 and len(after) >= 8:
+            before = before[np.unique(sample(len(before), 128, tuned.RECENCY, self.rng))]
             both = np.vstack([before, after])
             design, doubt = self._design(both)
             K = covariance(self.earlier_terms, design, both, doubt)[0]
@@ -144,8 +146,7 @@ class Refit:
         self.derived = len(sources) - len(inputs)
         names = (*inputs, *range(len(inputs), len(sources)), "time")
         self.scaling, self.tasks, self.successor = replace(self.scaling, names=names), [], None
-        with one_thread():
-            self._bind(stop, sources)
+        self._bind(stop, sources)
 
     def _bind(self, stop: int, sources: Array | None = None) -> None:
         rows, before = self._measure(stop), [season.period for season in self.seasons]
@@ -188,15 +189,19 @@ class Refit:
         """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
         if len(rows) < tuned.CROWDED_ROWS or "function" not in self.learner.terms:
             return np.empty((0, 1), int)
-        points = (rows[:, INPUTS:] - self.scaling.center[:-1]) / lengthscales(self.learner.terms, self.scaling)
-        return neighbours(np.where(np.isnan(points), 0.0, points), groups, self.rng)
+        points = rows[:, INPUTS:] - self.scaling.center[:-1]
+        points *= 1 / lengthscales(self.learner.terms, self.scaling)
+        points[np.isnan(points)] = 0.0
+        return neighbours(points, groups, self.rng)
 
     def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
-        size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
+        is_series = "function" not in self.learner.terms
+        size = tuned.SAMPLE_ROWS if is_series or stop >= tuned.YOUNG_SAMPLES else tuned.YOUNG_SAMPLE_ROWS
+        size = min(size + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
         near = self._neighbours(rows, tuned.SAMPLE_GROUPS).ravel()
-        recency = tuned.RECENCY if "function" in self.learner.terms else tuned.SERIES_RECENCY
+        recency = tuned.SERIES_RECENCY if is_series else tuned.RECENCY
         picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)
         if len(away := elsewhere(rows, stop)) > tuned.AWAY_ROWS:  # the kernel must go on suiting those regions
             picked = np.union1d(picked, self.rng.choice(away, tuned.AWAY_ROWS, replace=False))
@@ -209,7 +214,7 @@ class Refit:
 
     def _learn(self, stop: int) -> None:
         design, rows, doubt, count = self._sample(stop)
-        keep = 1 - 1 / np.clip(count / len(rows), 1, tuned.SAMPLES_KEPT)
+        keep = 1 - 1 / min(max(count / len(rows), 1), tuned.SAMPLES_KEPT)
         gain = self.learner.step(design, rows, doubt, self.mean, keep)
         if gain < tuned.SETTLED_NATS:
             self.tasks[1:] = [task for task in self.tasks[1:] if task != "learn"]
@@ -228,7 +233,8 @@ class Refit:
         terms, rows = self.learner.terms, learned(self.memory.rows(stop))
         old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
         design, inducing = self._design(rows)[0], self.recipe.inducing
-        basis = place(terms, self.scaling, design, old, inducing, self.derived, self.step, self.rng)
+        basis = place(terms, self.scaling, design, old, inducing, self.points, self.step, self.rng)
+        self.points = len(basis.points)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
         filter.input_variances[:] *= self.varying
         known = rows[-tuned.KNOWN_NOISE_ROWS :, NOISE]

@@ -26,10 +26,11 @@ from livegp.online.kalman.learning.memory import RING
 from livegp.online.kalman.learning.refit import Refit
 
 
-def searched(history: History, refit: Refit, stop: int) -> tuple[History, int]:
+def searched(history: History, refit: Refit, stop: int, thorough: bool) -> tuple[History, int]:
     """Return the history with the responses and phases that the latest labels support; itself if they are the same.
 
     Also return how many labels speak of the present dynamics. If those have changed, earlier labels are forgotten.
+    Unless the search is `thorough`, it looks for nothing but such a change.
     """
     rows, known = learned(refit.memory.rows(stop, stop - RING)), responses_of(history)
     rows = rows[covers(history, rows[:, NUMBER], rows[:, TIME])][-tuned.MOST_LABELS :]
@@ -38,10 +39,12 @@ def searched(history: History, refit: Refit, stop: int) -> tuple[History, int]:
         return history, len(rows)
     labels, inputs = Labels(rows[:, TIME], rows[:, Y], rows[:, ERROR]), rows[:, INPUTS:][:, : history.inputs.shape[1]]
     step, cut = float(history.cursor["step"][0]), refit.memory.first > 0
-    responses, misfits, changed = identify(*rows_of(history), labels, step, known, cut)
+    responses, misfits, changed = identify(*rows_of(history), labels, step, known, cut, thorough)
     telling = misfits or stop - refit.memory.first
     if changed:
         refit.memory.first = int(rows[-misfits:, NUMBER].min())
+    elif not thorough:
+        return history, telling
     periods = [
         period
         for period in dict.fromkeys([*history.periods.tolist(), *(s.period for s in refit.seasons if not s.doubt)])

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
-from livegp.online.features.constants import DENSE_FEWEST, DENSE_GROWTH, FEWEST_LABELS, MOST_LABELS, SPARSE_GROWTH
+from livegp.online.features.constants import (
+    DENSE_FEWEST,
+    DENSE_GROWTH,
+    DENSE_PER_INPUT,
+    FEWEST_LABELS,
+    MOST_LABELS,
+    SPARSE_GROWTH,
+)
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.learning.memory import RING
 
@@ -34,9 +41,9 @@ class Schedule:
         if 2 * remembered < min(rows, RING):
             self.regular = min(self.regular, rows + max(remembered, tuned.CHANGE_DELAY))
 
-    def may_search(self, rows: int, changed: bool, sparse: bool) -> bool:
+    def may_search(self, rows: int, changed: bool, sparse: bool, inputs: int) -> bool:
         """Whether a refit at `rows` should look for the inputs' dynamics."""
-        return (rows >= self.search or changed) and (sparse or rows >= DENSE_FEWEST)
+        return (rows >= self.search or changed) and (sparse or rows >= max(DENSE_FEWEST, DENSE_PER_INPUT * inputs))
 
     def searched(self, rows: int, telling: int, sparse: bool) -> None:
         """Plan the next search, once the `telling` labels have grown. `sparse` ones bring refits sooner."""
@@ -44,20 +51,24 @@ class Schedule:
             self.search = rows + max(int((SPARSE_GROWTH - 1) * min(telling, MOST_LABELS)), tuned.CHANGE_DELAY)
             self.regular = min(self.regular, self.search)
         else:
-            self.search = rows + min(int((DENSE_GROWTH - 1) * telling), tuned.LONGEST_WAIT)
+            later = rows + min(int((DENSE_GROWTH - 1) * telling), tuned.LONGEST_WAIT)
+            self.search = later if rows >= self.search else min(later, self.search)
 
     def can_spare(self, rows: int) -> bool:
         """Whether there is credit for a change point that is not urgent."""
         return self.paid_until - rows < (self.credit - tuned.RESERVE - 1) * tuned.ROWS_PER_CREDIT
 
-    def begin(self, rows: int, change_point: int, urgent: bool) -> int:
-        """Note a refit at `rows`, with the loop's `change_point` or -1. Return the one that it answers, or -1."""
+    def begin(self, rows: int, change_point: int, urgent: bool, points: int) -> int:
+        """Note a refit at `rows`, with the loop's `change_point` or -1. Return the one that it answers, or -1.
+
+        A young stream refits more often with no inducing `points`, for its seasons, or with many, which go stale.
+        """
         if rows < self.regular:
             self.paid_until = max(self.paid_until, rows) + tuned.ROWS_PER_CREDIT
         if rows >= self.regular or rows > tuned.NEARLY_DUE * self.regular:
-            self.regular = rows + min(
-                rows if rows < tuned.DOUBLING_ROWS else int(tuned.GROWTH * rows), tuned.LONGEST_WAIT
-            )
+            is_plain = 0 < points <= tuned.MOST_POINTS // 2
+            doubles = rows < (tuned.PLAIN_DOUBLING_ROWS if is_plain else tuned.DOUBLING_ROWS)
+            self.regular = rows + min(rows if doubles else int(tuned.GROWTH * rows), tuned.LONGEST_WAIT)
         answered = self.change_point if self.change_point >= 0 else change_point
         if rows <= tuned.EARLY or rows - answered > 2 * tuned.FOLLOW_UP_ROWS:
             answered = -1

@@ -11,7 +11,7 @@ from livegp.kernels import Linear, Stationary
 from livegp.numerics.contrasts import Contrast
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import pair
-from livegp.online.kalman.learning.terms import Terms, total, with_parameters
+from livegp.online.kalman.learning.terms import Terms, parameters_of, with_parameters
 
 _BINS, _BINNED_SPREADS = 8, 3.5  # enough for a bend or two, over the width of a uniform input
 _IDLE_WEIGHT = 0.01  # an idle input starts at ten times the usual length scale
@@ -37,7 +37,7 @@ def _learned_scales(terms: Terms) -> Stationary | None:
 def _started(terms: Terms, *changes: tuple[Parameter, Any]) -> Terms:
     """Return `terms` with some free parameters at other values."""
     moved = {id(p): p.at(np.clip(value, *p.bounds)) for p, value in changes if p.bounds and not p.fixed}
-    return with_parameters(terms, [moved.get(id(p), p) for p in total(terms).parameters().values()])
+    return with_parameters(terms, [moved.get(id(p), p) for p in parameters_of(terms)])
 
 
 def informed_start(terms: Terms, design: Array, y: Array) -> Terms:

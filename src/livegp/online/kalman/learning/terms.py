@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livegp.core.parameters import Parameter, fixed
+from livegp.core.parameters import Parameter, changed, fixed
 from livegp.core.scaling import Scaling
 from livegp.kernels import Constant, Kernel, Linear, Matern, Product, Sum, White
 from livegp.online.kalman import constants as tuned
@@ -13,6 +13,16 @@ from livegp.online.kalman.seasons.harmonics import Harmonics
 from livegp.online.kalman.seasons.search import Season
 
 Terms = dict[str, Kernel]
+
+
+# Every refit makes its terms anew. Copying these, with valid values, takes a tenth of the time of checking and binding.
+_ONE = Constant().bind(Scaling(np.zeros(1), np.ones(1)), None)
+_MATERN, _LINEAR, _WHITE, _FREE = Matern(), Linear(name="linear"), White(), Parameter()
+_SLOPE_BOUNDS = 1e-3, 1e4  # times the usual length scale, as for any linear kernel
+
+
+def _learned(start: Any, bounds: tuple[Any, Any], prior: tuple[Any, float]) -> Parameter:
+    return changed(_FREE, value=np.array(start, float), bounds=bounds, prior=prior)
 
 
 class Extent(NamedTuple):
@@ -27,6 +37,11 @@ class Extent(NamedTuple):
 def total(terms: Terms) -> Sum:
     """Return the sum of the terms."""
     return Sum(tuple(terms.values()))
+
+
+def parameters_of(terms: Terms) -> list[Parameter]:
+    """Return the hyperparameters, in the order of their sum's."""
+    return [getattr(leaf, name) for term in terms.values() for leaf in term.leaves() for name in leaf.hyperparameters]
 
 
 def with_parameters(terms: Terms, parameters: list[Parameter]) -> Terms:
@@ -58,22 +73,22 @@ class Recipe:
         (low, high), (shortest, longest) = tuned.VARIANCE_BOUNDS, tuned.TIME_BOUNDS
 
         def share(typical: float, start: float, width: float = tuned.VARIANCE_WIDTH) -> Parameter:
-            return Parameter(start * variance, (low * variance, high * variance), (typical * variance, width))
+            return _learned(start * variance, (low * variance, high * variance), (typical * variance, width))
 
-        def over_time(name: str, nu: float, size: Any, typical: float, width: float) -> Kernel:
-            length = Parameter(typical, (shortest * step, max(longest * step, typical)), (typical, width))
-            return Matern(length, nu=nu, variance=size, name=name).bind(on_time, None)
+        def over_time(name: str, nu: float, size: Parameter, typical: float, width: float) -> Kernel:
+            length = _learned(typical, (shortest * step, max(longest * step, typical)), (typical, width))
+            return changed(_MATERN, lengthscale=length, nu=nu, variance=size, name=name, columns=(time,))
 
         def drifting(kernel: Kernel, name: str, typical: float) -> Kernel:
             if not self.adaptive:
-                return Product((kernel, Constant(name=name).bind(on_time, None)))
-            return Product((kernel, over_time(name, 0.5, None, typical, tuned.DRIFT_WIDTH)))
+                return Product((kernel, changed(_ONE, name=name, columns=(time,))))
+            return Product((kernel, over_time(name, 0.5, _ONE.variance, typical, tuned.DRIFT_WIDTH)))
 
         if self.noise_std is None:
-            noise = share(tuned.NOISE_TYPICAL, tuned.NOISE_START)
+            noise = changed(_WHITE, variance=share(tuned.NOISE_TYPICAL, tuned.NOISE_START), columns=(time,))
         else:
-            noise = fixed(max(self.noise_std**2, tuned.NUGGET_OF_PRIOR * variance))
-        terms: Terms = {"noise": White(noise, name="noise").bind(on_time, variance)}
+            noise = White(fixed(max(self.noise_std**2, tuned.NUGGET_OF_PRIOR * variance))).bind(on_time, variance)
+        terms: Terms = {"noise": changed(noise, name="noise")}
         kernel, time_kernel = (self.kernel, self.time_kernel) if time else (None, self.kernel or self.time_kernel)
         if time:
             on_inputs = replace(scaling, default_columns=tuple(range(time)))
@@ -82,11 +97,15 @@ class Recipe:
             if any(time in leaf.columns for leaf in terms["function"].leaves()[:-1]):
                 raise ValueError(f"{kernel!r} reads the time. Put kernels over time in time_kernel.")
         if time and self.adaptive:
-            lengths = Parameter(prior=(scaling.spread[:-1] * time**0.5, 1.0))
-            linear = Linear(lengths, variance=share(tuned.LINEAR_SHARE, tuned.LINEAR_SHARE), name="linear")
-            terms["linear"] = drifting(
-                linear.bind(on_inputs, variance), "linear_drift", tuned.LINEAR_DRIFT_SPANS * span
+            usual = scaling.spread[:-1] * time**0.5
+            linear = changed(
+                _LINEAR,
+                lengthscale=_learned(usual, (usual * _SLOPE_BOUNDS[0], usual * _SLOPE_BOUNDS[1]), (usual, 1.0)),
+                variance=share(tuned.LINEAR_SHARE, tuned.LINEAR_SHARE),
+                center=scaling.center[:-1].copy(),
+                columns=on_inputs.default_columns,
             )
+            terms["linear"] = drifting(linear, "linear_drift", tuned.LINEAR_DRIFT_SPANS * span)
         if time_kernel is not None:
             terms["time"] = time_kernel.bind(on_time, variance)
             if any(leaf.columns != (time,) for leaf in terms["time"].leaves()):
@@ -113,5 +132,5 @@ class Recipe:
             lasting = max(tuned.SEASON_DRIFT_CYCLES * period, span)
             terms[name] = drifting(waves.bind(on_time, variance), f"{name}_drift", lasting)
         if self.adaptive:
-            terms["offset"] = Constant(fixed(variance), name="offset").bind(on_time, variance)
+            terms["offset"] = changed(_ONE, variance=_ONE.variance.at(variance), name="offset", columns=(time,))
         return terms
