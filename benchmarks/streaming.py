@@ -74,11 +74,14 @@ def intervals(rng):
     for learner in peer, model:
         row_by_row(learner, rows, y.tolist())
 
-    def band(normal):
+    scaler, regression = peer.steps.values()
+
+    def band(x):
+        normal = regression.predict_dist_one(scaler.transform_one(x))
         return normal.mu - 1.96 * normal.sigma, normal.mu + 1.96 * normal.sigma
 
     runners = {
-        "river predict_one(with_dist=True)": lambda: [sum(band(peer.predict_one(x, with_dist=True))) / 2 for x in rows],
+        "river predict_dist_one": lambda: [sum(band(x)) / 2 for x in rows],
         "river predict_one, no interval": lambda: [peer.predict_one(x) for x in rows],
         "livegp predict_one + interval": lambda: [sum(model.predict_one(x).interval()) / 2 for x in rows],
     }
