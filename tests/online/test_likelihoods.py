@@ -18,6 +18,7 @@ def test_a_log_likelihood_is_the_plain_model_of_logarithms(new):
     found = Prediction.join([model.learn_many(X[:-1], y[:-1], noise_std=0.05 * y[:-1]), model.learn_one(X[-1], y[-1])])
     latent = plain.learn_many(X, np.log(y), noise_std=np.append(np.full(299, 0.05), np.nan))
     np.testing.assert_allclose(found.median, np.exp(latent.mean), rtol=1e-3)
+    assert np.isfinite([found.mean, found.std, found.latent_std, *found.interval(), found.crps(y)]).all()
     assert model.predict_one(0.5).median == pytest.approx(np.exp(1.5), rel=0.05)
     with pytest.raises(ValueError, match="above 0, but row 1 holds -2"):
         model.learn_many([0, 0], [1, -2])

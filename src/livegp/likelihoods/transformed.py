@@ -11,6 +11,7 @@ from livegp.core.quantiles import MEDIAN, SCORES, Tabulated
 from livegp.likelihoods.base import Likelihood
 
 _HEAVIEST, _LARGEST_LOG = 1.25, 300  # tails over a normal's, as heavier ones would rule the mean; its square is finite
+_WIDEST = 10.0  # e-folds: a band of 17 decades says all that a stream's first, wider ones do, and has finite moments
 
 
 class Transform(Protocol):
@@ -86,10 +87,10 @@ class Log(Likelihood):
         return np.log(y), noise / np.square(y)
 
     def to_observed(self, latent: Prediction) -> Prediction:
-        with np.errstate(over="ignore"):  # a stream's first band spans hundreds of e-folds
-            mean = np.exp(latent.mean + np.square(latent.std) / 2)
-            std, latent_std = (mean * np.sqrt(np.expm1(np.square(s))) for s in (latent.std, latent.latent_std))
-        observed = latent.reshaped(Transformed(StudentT(latent.mean, latent.std), self), mean, std, latent_std)
+        spreads = [np.minimum(s, _WIDEST) for s in (latent.std, latent.latent_std)]
+        mean = np.exp(latent.mean + np.square(spreads[0]) / 2)
+        std, latent_std = (mean * np.sqrt(np.expm1(np.square(s))) for s in spreads)
+        observed = latent.reshaped(Transformed(StudentT(latent.mean, spreads[0]), self), mean, std, latent_std)
         observed.dof = np.inf
         return observed
 
