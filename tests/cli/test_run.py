@@ -170,6 +170,7 @@ def test_config_mistakes_are_named(config, message):
         ("--target t", "holds text such as '2024"),
         ("--target y --inputs x,y", "named twice"),
         ("--target y --period 1d", "needs dates"),
+        ("--target y --period 24 --engine enkf", "models no seasons"),
         ("--target y --out ./log.csv", "also an input"),
         ("--target y --state link.csv", "also an input"),
         ("--target y --report log.csv", "also an input"),

@@ -28,6 +28,8 @@ def model_arguments(model: type, settings: Mapping[str, Any], other_names: Colle
     """
     known = inspect.signature(model).parameters
     for name in settings:
+        if name not in known and name == "periods":  # the one whose flag has another name
+            raise ValueError(f"{model.__name__} models no seasons. Leave out --period, or use --engine auto.")
         if name not in known:
             raise ValueError(f"Unknown option {name!r} for {model.__name__}. {nearest(name, [*known, *other_names])}")
     return {name: _built(name, value) for name, value in settings.items()}
