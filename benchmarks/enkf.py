@@ -129,7 +129,7 @@ def quartered():
 
 
 def honest_spread():
-    draws = [draw(kernels.RBF(0.1), 1, 0.1, 500, 1000 + seed)[:2] for seed in range(50)]
+    draws = [draw(kernels.RBF(0.1), 1, 0.1, 500, 1000 + seed)[:2] for seed in range(100)]
     for variant in VARIANTS:
         held = 0
         for seed, rows in enumerate(draws):

@@ -33,6 +33,11 @@ class Cauchy(kernels.Custom):
         return 1 / (1 + np.square(A[:, None] - B).sum(axis=2) / width**2)
 
 
+class Bell(Cauchy):
+    def formula(self, A, B, width):
+        return np.exp(1 - 1 / super().formula(A, B, width))
+
+
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 
@@ -117,6 +122,30 @@ def test_detail_taken_for_noise_is_found():
     truth = np.sin(7 * X)
     model = learned(X[:600], (truth + NOISE)[:600], inducing=np.linspace(-3, 3, 40), kernel=kernels.RBF(20.0))
     assert rms(model.predict_many(X).mean - truth) < 0.04
+
+
+@pytest.mark.parametrize(
+    ("inducing", "kernel"),
+    [(GRID, kernels.RBF(1e-4)), (30, kernels.RBF(1e-4)), (30, Bell(width=100.0)), (30, Bell(width=0.005))],
+    ids=["short, given points", "short, placed points", "long custom", "short custom"],
+)
+def test_a_start_where_the_evidence_is_flat_is_left(inducing, kernel):
+    truth = np.sin(3 * X)
+    model = learned(X[:300], (truth + NOISE)[:300], inducing=inducing, kernel=kernel)
+    assert rms(model.predict_many(X).mean - truth) < 0.05
+
+
+def test_detail_that_appears_later_is_not_taken_for_drift():
+    y = np.sin(X) + 0.2 * LATER * np.sin(7 * X) + NOISE
+    assert rms((EnKFGP(inducing=40).learn_many(X, y).mean - y)[1300:]) < 0.115
+
+
+def test_a_drift_that_sets_in_starts_the_sums_again_once_at_most():
+    model, y, beginnings = EnKFGP(inducing=20), np.sin(X + np.maximum(ROWS - 500, 0) / 300) + NOISE, set()
+    for rows in np.split(ROWS, 32):
+        model.learn_many(X[rows], y[rows])
+        beginnings.add(model._cycler.began)
+    assert len(beginnings - {0}) <= 1
 
 
 def test_a_length_scale_that_falls_to_a_quarter_is_followed():

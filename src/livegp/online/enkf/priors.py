@@ -7,7 +7,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.parameters import Parameter, fixed
 from livegp.core.scaling import Scaling
-from livegp.kernels import RBF, Kernel, Matern
+from livegp.kernels import RBF, Kernel, Matern, Stationary
 from livegp.online.enkf.constants import BLOCK, NO_WEIGHT
 from livegp.online.enkf.options import Options
 from livegp.online.enkf.state import EnsemblePrior
@@ -67,3 +67,16 @@ def scaled(kernel: Kernel, factor: float) -> Kernel:
     """Multiply a bound kernel's length scales, within their bounds."""
     named = kernel.parameters().items()
     return kernel.with_parameters([p.times(factor) if name.endswith("lengthscale") else p for name, p in named])
+
+
+def lengthened(template: Kernel, least: Array) -> Kernel:
+    """Raise the starts of free length scales to `least`, one per input, as far as the user's bounds allow."""
+    scales = [leaf.lengthscale for leaf in template.leaves() if isinstance(leaf, Stationary)]
+
+    def raised(p: Parameter) -> Parameter:
+        if p not in scales or p.fixed or p.value is None:
+            return p
+        value = np.maximum(p.value, least if p.value.shape == least.shape else least.min())
+        return p.at(value if p.bounds is None else np.clip(value, *p.bounds))
+
+    return template.with_parameters([raised(p) for p in template.parameters().values()])

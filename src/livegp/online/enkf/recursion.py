@@ -32,6 +32,7 @@ MOVING, GROWTH_MOVING, LONGEST_MOVING = 1e-3, 0.1, 256  # from this drift on, th
 RIVALS_GROWTH = 2.5  # times the rows, between trials of rival starts
 FASTEST = 0.1  # e-folds of drift in a step; beyond, the level does better
 CALM_LEVEL = 0.05  # a level that wanders more explains a surge of errors better than a jump of the function
+OUTRUN, STILL_ROWS = 2.0, 300  # growth of the mean squared error, beyond its scatter; rows in which a drift would show
 RESIDUAL_FACTORS = (0.01, 2.0)  # on what the points miss, much of which a wandering level may follow
 
 
@@ -41,6 +42,7 @@ class Recursion:
     def __init__(self, filter: EnsembleFilter, paths: Paths) -> None:
         self.filter, self.paths, options = filter, paths, filter.options
         self.began, self.next_scoring, self.next_rivals, self.extremes = 0, 1, 0, (math.inf, -math.inf)
+        self.still_square = math.inf  # the lowest mean squared error without drift, since the sums began
         self.rivals: list[int] = []
         self.doubt: Doubt | None = None
         if filter.control["learning"] or options.mean is None or not options.points_given:
@@ -75,9 +77,11 @@ class Recursion:
         filter, tally = self.filter, self.filter.sums.tally[0]
         if events & JUMPED:
             tally["agreement"] = 0.0
-        if (events & JUMPED and tally["wander"] < CALM_LEVEL) or (rows <= FEWEST and self._began_wildly(row[Y, 0])):
+        jumped = self._outruns_drift(rows) or events & JUMPED
+        if (jumped and tally["wander"] < CALM_LEVEL) or (rows <= FEWEST and self._began_wildly(row[Y, 0])):
             filter.sums.root[:] = filter.sums.echo[:] = tally["count"] = tally["drift"] = tally["spared"] = 0.0
             self.began, self.next_scoring, self.next_rivals, self.rivals = rows, rows, 0, []
+            self.still_square = math.inf
         asked = events & (SURPRISED | STRAYED) and rows >= filter.control["refit_allowed"]
         prior, due = self._tracked(), bool(asked or rows >= self.next_scoring)
         changed = self._forecast(prior, row[TIME, 0]) | self._place(prior, row[INPUTS:].T, due, bool(events & NOVEL))
@@ -86,6 +90,16 @@ class Recursion:
             self._match(scored or prior)
         if scored:
             filter.trace(self.paths)
+
+    def _outruns_drift(self, rows: int) -> bool:
+        """Whether a function that stood still now errs under the fastest drift, as when finer detail has appeared.
+
+        It is said once: if the function really drifts, starting the sums again and again would only lose rows.
+        """
+        tally = self.filter.sums.tally[0]
+        if tally["drift"] <= constants.STILL and rows - self.began > STILL_ROWS:
+            self.still_square = min(self.still_square, float(tally["square"]))
+        return bool(tally["drift"] > constants.MOST_DRIFT / 2 and tally["square"] > OUTRUN * self.still_square)
 
     def _began_wildly(self, y: float) -> bool:
         """Whether one of the first readings, which no band could judge, is far from the rest. If so, discount it."""

@@ -9,19 +9,21 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.core.parameters import Parameter, flatten, rebuild
 from livegp.core.scaling import Scaling
-from livegp.kernels import Kernel
+from livegp.kernels import Custom, Kernel
 from livegp.numerics.linalg import Factor
 from livegp.numerics.scoring import Optimum, fisher_scoring
 from livegp.online.buffer import INPUTS, TIME
 from livegp.online.enkf import constants, hyperparameters
 from livegp.online.enkf.evidence import SumsEvidence
 from livegp.online.enkf.filter import EnsembleFilter
-from livegp.online.enkf.priors import fine_term, noise_parameter, scaled, started, template_of, usual_step
+from livegp.online.enkf.priors import fine_term, lengthened, noise_parameter, scaled, started, template_of, usual_step
 from livegp.online.enkf.state import NOISE_ROW, VARIANCE_ROW, EnsemblePrior
 
 STEPS, SETTLED = 3, 0.02  # of Fisher scoring in one row, and the nats of a last step: 0.2 standard deviations
 FINE_SHARE = 0.03  # the fine term's variance over the noise: enough to earn points, and too little to widen the band
 FINE_POINTS, FINE_REACH = 64, 1.5  # automatic points resolve the range so finely; its length scale over their gaps
+LEAST_REACH = 0.3  # of that length scale: below it the points are independent, and the evidence has no slope
+CUSTOM_LEAPS = (4.0, 16.0, 64.0, 256.0)  # factors on parameters of unknown meaning; scoring bridges the gaps
 TAILS = 4  # of those values; with it, 90% ranges held the length scale of 90 in 100 draws from a GP
 NUISANCE = 1e3  # the most by which one cycle rescales the errors of past rows
 
@@ -64,21 +66,34 @@ class Scorer:
 
     def rivals(self) -> list[int]:
         """Return the rival starts: a rougher and a smoother kernel, and 0 for short length scales."""
-        return [-1, 1, 0] if self.options.kernel is None else [0]
+        return [-1, 1, 0] if self.options.kernel is None or self._custom(self.prior.kernel) else [0]
 
     def challenge(self, change: int) -> Scored | None:
         """Step from a rival start, and return the result if it beats the reference."""
         own, template = template_of(self.options, self.prior), template_of(self.options, self.prior, change)
-        if template is own and (change or self.prior.noise < constants.MUCH_NOISE * self.variance):
+        kernel = self._bound(template, None if template is own else self.prior)
+        custom = self._custom(kernel) if change else []
+        unexplained = max(self.prior.noise, self.tally["square"])  # the errors include what the points miss
+        if template is own and ((change and not custom) or unexplained < constants.MUCH_NOISE * self.variance):
             return None
         bar = self._climb(self._bound(own, self.prior), 0).found.loss - constants.CHANGE_COST
-        kernel = self._bound(template, self.prior if change else None)
-        if change:
+        if custom:
+            parameters = kernel.parameters().values()
+            leaps = ([p.times(leap**change) if p in custom else p for p in parameters] for leap in CUSTOM_LEAPS)
+            kernel = min(map(kernel.with_parameters, leaps), key=lambda start: self._climb(start, 0).found.loss)
+        elif change:
             kernel = scaled(kernel, constants.SMOOTHER_SCALE**change)
         elif (reach := self._reach(kernel)) > 1:
             kernel = scaled(kernel, 1 / reach)
         best = self._climb(kernel, STEPS, cutoff=bar)
         return self._settled(best) if best.found.loss < bar else None
+
+    @staticmethod
+    def _custom(kernel: Kernel) -> list[Parameter]:
+        """Return the free, positive parameters of users' own formulas. Any may be a length or its inverse."""
+        leaves = [leaf for leaf in kernel.leaves() if isinstance(leaf, Custom)]
+        found = [getattr(leaf, name) for leaf in leaves for name in leaf.hyperparameters[1:]]
+        return [p for p in found if p.positive and not p.fixed]
 
     def _reach(self, kernel: Kernel) -> float:
         """Return how many times longer than the fine term's a kernel's length scales are."""
@@ -86,6 +101,8 @@ class Scorer:
         return float(min(lengths, default=0.0) / self.fine_scales.min())
 
     def _bound(self, template: Kernel, start: EnsemblePrior | None) -> Kernel:
+        if self.options.inducing is not None:
+            template = lengthened(template, LEAST_REACH * self.fine_scales)
         return started(template, self.options, self.scaling, self.variance, start)
 
     def _climb(self, kernel: Kernel, steps: int, afresh: bool = False, cutoff: float = np.inf) -> Optimum:
