@@ -154,3 +154,12 @@ def test_active_learning_reports_an_error_and_no_best(table):
     write("space.yaml", [SPACE, "acquisition: active\n"])
     notes = livegp("suggest space.yaml", saved(table)).stderr
     assert "model yield" in notes and "typical error" in notes and "Best" not in notes
+
+
+def test_a_starting_point_that_was_rounded_is_not_suggested_again():
+    inputs = "inputs: {dose: [0, 1], heat: {low: 0, high: 99, integer: true}}\n"
+    write("space.yaml", [inputs, "n_initial: 10\nconstraints: [heat <= 70]\n"])
+    table = [[*row[:2], "1"] for row in rows(livegp("suggest space.yaml -n 6"))]
+    table[0][0] = f"{float(table[0][0]):.2f}"  # more coarsely than the latest rows show
+    later = rows(livegp("suggest space.yaml", saved(table, header=["dose", "heat", "result"]), "-n", 3))
+    assert not any(a[1] == b[1] and abs(float(a[0]) - float(b[0])) < 0.01 for a in later for b in table)

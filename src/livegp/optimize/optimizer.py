@@ -17,7 +17,7 @@ from livegp.optimize.candidates import Visited, candidates, distances, farthest,
 from livegp.optimize.models import Models
 from livegp.optimize.observations import FEWEST_RESULTS, Observations
 from livegp.optimize.pareto import undominated
-from livegp.optimize.rounding import MOST_ROUNDING
+from livegp.optimize.rounding import MOST_ROUNDING, unsettled
 from livegp.optimize.single import ACQUISITIONS, OneObjective
 from livegp.optimize.space import Constraint, Params, Space, SpaceExhausted
 from livegp.optimize.trial_log import TrialLog
@@ -194,7 +194,7 @@ class Optimizer(Saveable):
         if len(tried) < self.n_initial:
             # The design depends on the seed alone, so a program that starts afresh each time continues it.
             design = region.latin_hypercube(self.n_initial, np.random.default_rng(self.random_state))
-            design = design[region.allows(design)]
+            design = unsettled(region, design[region.allows(design)], tried)
             design = design[unused(region, design, self._log.visited(pending))]
             if len(design):
                 return farthest(region, design, tried)

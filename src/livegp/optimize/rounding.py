@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.optimize.candidates import distances
 from livegp.optimize.space import Constraint, Params, Space
 
 MOST_ROUNDING = 0.01  # as a share of each continuous range
@@ -35,6 +36,12 @@ def _common_step(values: list[float]) -> float:
 
 def _written(value: float) -> str:
     return f"{value:.10g}"  # fewer digits than a float has, so that 3 * 0.1 is 0.3
+
+
+def unsettled(space: Space, design: Array, tried: Array) -> Array:
+    """Return the rows of `design` that are left once each of `tried` has settled the nearest that may round to it."""
+    gaps = distances(space, tried, design, MOST_ROUNDING)
+    return np.delete(design, [row.argmin() for row in gaps if row.min(initial=1) < 1], axis=0)
 
 
 def meets(space: Space, constraint: Constraint | None, points: Sequence[Params], U: Array) -> Any:
