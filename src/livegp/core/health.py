@@ -32,6 +32,10 @@ class Sign:
         object.__setattr__(self, "ok", bool(self.ok))
 
 
+def _shown(value: float) -> str:
+    return format(value, ",.0f" if 100 <= abs(value) < 1e7 else ".3g") if isfinite(value) else "-"
+
+
 def _verdict(sign: Sign) -> str:
     return "CHECK" if not sign.ok else "n/a" if isnan(sign.value) else "ok"
 
@@ -67,8 +71,4 @@ class Health:
 
     def __repr__(self) -> str:
         width = max(map(len, self._signs), default=0)
-        return "\n".join(
-            f"{_verdict(s):5}  {s.name:{width}}  {f'{s.value:.3g}' if isfinite(s.value) else '-':>9}  "
-            f"{s.advice}".rstrip()
-            for s in self
-        )
+        return "\n".join(f"{_verdict(s):5}  {s.name:{width}}  {_shown(s.value):>9}  {s.advice}".rstrip() for s in self)
