@@ -88,8 +88,9 @@ class StreamingModel(Forecasting, Explaining):
 
     def _one(self, result: tuple) -> Prediction:
         """Return a `RESULT`, as a tuple, as the prediction of one row."""
-        *fields, bad = result
-        return Prediction(*fields, self._named(bad))
+        prediction = Prediction(*result)
+        prediction.bad_inputs = self._named(prediction.bad_inputs)
+        return prediction
 
     def _catch_up(self) -> None:
         """Do whatever work is still due before the next row."""

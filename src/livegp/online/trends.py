@@ -89,7 +89,7 @@ class Pace:
     def add(self, rows: int, seconds: float) -> None:
         """Note a call that learned `rows` rows."""
         size = rows.bit_length()
-        timings = self._timings[size] = self._timings.pop(size, None) or _Timings()
+        timings = self._timings[size] = self._timings.pop(size) if size in self._timings else _Timings()
         timings.add(rows, seconds)
 
     def growth(self) -> float:

@@ -69,7 +69,8 @@ class TextInputs(Inputs):
     @cached_property
     def _layout(self) -> tuple[dict[tuple[int, str], int], list[int], Array]:
         """Each label's number within its input; and each column's input, and the number that it marks."""
-        numbers, owners, marks = {}, list(range(self.plain.count)), [1] * self.plain.count
+        numbers: dict[tuple[int, str], int] = {}
+        owners, marks = list(range(self.plain.count)), [1] * self.plain.count
         for j, label in self.labels:
             numbers[j, label] = number = sum(owner == j for owner, _ in numbers)
             if number > 1:

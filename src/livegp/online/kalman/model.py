@@ -157,7 +157,9 @@ class StreamGP(StreamingModel):
         They are in the units of `t`, which are rows if no times are given, and are `timedelta` objects for dates.
         """
         found: dict[Any, list[Delay]] = {}
-        for j, *spans in responses_of(self._engine.history) if self._inputs else ():
+        if self._inputs is None:
+            return found
+        for j, *spans in responses_of(self._engine.history):
             delay = Delay(*(timedelta(seconds=span) if self._clock.dated else span for span in spans))
             found.setdefault(self._inputs.keys[j], []).append(delay)
         return found
@@ -320,6 +322,7 @@ class StreamGP(StreamingModel):
         found, telling = searched(history, refit, rows, thorough=sparse or rows >= schedule.search)
         schedule.searched(rows, telling, sparse)
         if found is not history:
+            assert self._inputs is not None
             self._use(rewired(self._engine, refit, found, self._inputs.keys))
         return found is not history
 

@@ -96,5 +96,5 @@ def rewired(engine: Engine, refit: Refit, history: History, names: Sequence[Any]
     filter = build_filter(
         refit.learner.terms, refit.scaling, refit.mean, InducingSet.empty(len(new)), refit.recipe.copies
     )
-    drafts = {"live": new_draft(filter), "frozen": new_draft(filter)}
-    return engine._replace(history=history, ring=ring, ranges=ranges, filter=filter, **drafts)
+    live, frozen = new_draft(filter), new_draft(filter)
+    return engine._replace(history=history, ring=ring, ranges=ranges, filter=filter, live=live, frozen=frozen)
