@@ -31,6 +31,7 @@ SHIFT_LOOKBACK, SHIFT_EXCESS = 64, 4  # the most rows, and the most of its squar
 MOST_POINTS = 256  # the cost per row goes as their square
 DOUBLING_PRICES = {64: 0.04, 128: 0.25, MOST_POINTS: 0.3}  # e-folds of variance that the second half must cut; measured
 PRICED_INPUTS = 7  # with fewer the price falls in proportion, as more of the promised gain is real
+MIDDLING_INPUTS, MIDDLING_PRICE = range(5, 13), 2.4  # here a second 64 points seldom keep their promise; measured
 PROBE_ROWS, CHANGE_ROWS = 256, 64  # the latest, on which the gain and the function's change in a row are measured
 HARMLESS_SHARE = 0.01  # of the unpredictable variance; measured
 CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so that picking costs less than a step

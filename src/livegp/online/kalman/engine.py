@@ -74,4 +74,5 @@ class Engine(NamedTuple):
 def new_draft(filter: Filter) -> Draft:
     """Return room for a row's prediction by `filter`."""
     d, projection = len(filter.center), new_projection(filter)
-    return Draft(np.full(1 + d, np.nan), *np.zeros((4, d)), projection, new_features(), np.zeros(1, FORECAST))
+    (columns, spare, inputs, unknown), forecast = np.zeros((4, d)), np.zeros(1, FORECAST)
+    return Draft(np.full(1 + d, np.nan), columns, spare, inputs, unknown, projection, new_features(), forecast)

@@ -50,6 +50,7 @@ def place(
     basis = picked(most)
     while inducing is None and not basis.spare:
         price = tuned.DOUBLING_PRICES[most] * min(inputs / tuned.PRICED_INPUTS, 1.0)
+        price *= tuned.MIDDLING_PRICE if most > sizes[0] and inputs in tuned.MIDDLING_INPUTS else 1.0
         gain = _doubling_gain(function, basis, latest, harmless)
         if gain < price:
             basis = _first(basis, most // 2)
