@@ -75,5 +75,5 @@ def test_several_objectives_show_their_front_its_growth_and_each_model(count):
 
 @pytest.mark.parametrize("plot", [plots.acquisition, plots.belief, plots.convergence, plots.pareto, plots.surface])
 def test_another_model_is_refused_by_name(plot):
-    with pytest.raises(TypeError, match="draws an Optimizer, not a GPRegressor"):
+    with pytest.raises(TypeError, match="draws Optimizer models, got GPRegressor"):
         plot(GPRegressor())

@@ -135,9 +135,7 @@ def acquisition(optimizer: Optimizer, x: str | None = None, y: str | None = None
 
 
 def _values(optimizer: Optimizer, objective: int) -> Array:
-    """Check the arguments, and return each trial's result in one objective."""
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"This plot draws an Optimizer, not a {type(optimizer).__name__}. For a model, see plots.fit.")
+    """Return each trial's result in one objective."""
     objective = whole("objective", objective, 0, len(optimizer.signs) - 1)
     return optimizer.signs[objective] * optimizer.history().measured[:, objective]
 
