@@ -138,7 +138,7 @@ def test_every_spelling_of_time_is_the_same(new):
 
 REFUSED = {
     "takes one row of 2 inputs": lambda m: m.learn_one([1.0], 1.0),
-    "x has shape .0,.": lambda m: m.learn_one(None, 1.0),
+    "a reading came with none": lambda m: m.learn_one(None, 1.0),
     "x holds inf": lambda m: m.learn_one([1.0, np.inf], 1.0),
     "y holds -inf": lambda m: m.learn_one([1.0, 1.0], -np.inf),
     "'2' where a number belongs": lambda m: m.learn_one([1.0, "2"], 1.0),

@@ -45,7 +45,6 @@ CHANGE_DELAY = 8  # rows to gather before the refit that answers a change
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
 DOUBLING_ROWS, GROWTH, LONGEST_WAIT = 32, 0.6, 32768  # geometric, so that the total cost goes as the rows' logarithm
-PLAIN_DOUBLING_ROWS = 4096  # until then more refits gain nothing for a function that few points describe; measured
 NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular one
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
 CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
@@ -54,8 +53,11 @@ STILL_ROWS, STILL_WAIT = 8, 16  # equal readings that put a refit off, and for h
 REPLAY_WORK, LEAST_REPLAY = 2e7, 16  # rows times squared states per task: a few milliseconds
 
 # Learning hyperparameters
-SAMPLE_ROWS, SAMPLE_PER_INPUT, MOST_SAMPLE_ROWS = 144, 2, 320  # a step on so many takes about a millisecond
-YOUNG_SAMPLE_ROWS, YOUNG_SAMPLES = 96, 3000  # a function of inputs does as well on these up to that row; measured
+SAMPLE_ROWS, SAMPLE_PER_INPUT, MOST_SAMPLE_ROWS = (
+    144,
+    2,
+    320,
+)  # a step on so many takes a millisecond; 96 miss narrow features
 NEWEST_ROWS, RUN_ROWS, LONE_SHARE = 32, 8, 8  # runs show the terms in time; one row in eight stands alone
 RECENCY, SERIES_RECENCY = 4.0, 2.0  # powers of a run's uniform age; slow variation in time needs older rows
 CROWDED_ROWS, GROUP_ROWS, SAMPLE_GROUPS, START_GROUPS = 300, 6, 6, 24  # a sample of more rows misses close neighbours

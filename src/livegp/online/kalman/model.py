@@ -298,8 +298,7 @@ class StreamGP(StreamingModel):
             if refit.must_wait(rows):
                 schedule.resume = rows + tuned.STILL_WAIT
             else:
-                points = self._engine.filter.basis.shape[2]
-                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"]), points))
+                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
         self._advance(rows, at_once=rows <= tuned.EARLY or self._is_sparse())
 
     def _awaits_labels(self) -> bool:

@@ -198,8 +198,7 @@ class Refit:
         """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
         rows = learned(self.memory.rows(stop))
         is_series = "function" not in self.learner.terms
-        size = tuned.SAMPLE_ROWS if is_series or stop >= tuned.YOUNG_SAMPLES else tuned.YOUNG_SAMPLE_ROWS
-        size = min(size + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
+        size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
         near = self._neighbours(rows, tuned.SAMPLE_GROUPS).ravel()
         recency = tuned.SERIES_RECENCY if is_series else tuned.RECENCY
         picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)

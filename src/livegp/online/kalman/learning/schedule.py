@@ -58,16 +58,12 @@ class Schedule:
         """Whether there is credit for a change point that is not urgent."""
         return self.paid_until - rows < (self.credit - tuned.RESERVE - 1) * tuned.ROWS_PER_CREDIT
 
-    def begin(self, rows: int, change_point: int, urgent: bool, points: int) -> int:
-        """Note a refit at `rows`, with the loop's `change_point` or -1. Return the one that it answers, or -1.
-
-        A young stream refits more often with no inducing `points`, for its seasons, or with many, which go stale.
-        """
+    def begin(self, rows: int, change_point: int, urgent: bool) -> int:
+        """Note a refit at `rows`, with the loop's `change_point` or -1. Return the one that it answers, or -1."""
         if rows < self.regular:
             self.paid_until = max(self.paid_until, rows) + tuned.ROWS_PER_CREDIT
         if rows >= self.regular or rows > tuned.NEARLY_DUE * self.regular:
-            is_plain = 0 < points <= tuned.MOST_POINTS // 2
-            doubles = rows < (tuned.PLAIN_DOUBLING_ROWS if is_plain else tuned.DOUBLING_ROWS)
+            doubles = rows < tuned.DOUBLING_ROWS
             self.regular = rows + min(rows if doubles else int(tuned.GROWTH * rows), tuned.LONGEST_WAIT)
         answered = self.change_point if self.change_point >= 0 else change_point
         if rows <= tuned.EARLY or rows - answered > 2 * tuned.FOLLOW_UP_ROWS:
