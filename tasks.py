@@ -12,7 +12,10 @@ DOCS = "sphinx --quiet --fail-on-warning --conf-dir docs . site"
 # Each task's extra, and its steps. Further arguments go to the last step.
 TASKS = {
     "example": ("", ["livegp example"]),
-    "test": ("[test]", ["ruff check", "ruff format --check", "mypy", DOCS, "pytest"]),
+    "test": (
+        "[test]",
+        ["ruff check", "ruff format --check", "mypy", DOCS, "pytest -n auto --maxprocesses 4 --dist loadfile"],
+    ),
     "docs": ("[docs]", [DOCS]),
     "benchmark": ("[benchmark]", ["benchmarks"]),
 }
