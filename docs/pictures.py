@@ -35,9 +35,10 @@ def soft_sensor(axes):
 def alarms(axes):
     tank, model = made_up.tank(), StreamGP()
     model.learn_many(None, tank["level"], tank["time"])
-    axes.plot(tank["time"], tank["level"], lw=0.6, label="level")
+    axes.plot(tank["time"], tank["level"], lw=0.6)
+    axes.set_ylabel("level")
     for event in model.events():
-        axes.axvline(event.start, color="C3", lw=1)
+        axes.axvline(event.start, color="C3", lw=1, ls=":", zorder=1)
         axes.annotate(f" {event.kind}", (event.start, 0.93), xycoords=("data", "axes fraction"), color="C3")
 
 

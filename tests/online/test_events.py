@@ -83,6 +83,42 @@ def test_what_a_stream_always_does_is_no_event(kind):
     assert (watched(ORDINARY[kind])[1] < 1000).all()
 
 
+@pytest.mark.parametrize("phase", [0, 0.125, 0.5, 0.625])
+def test_a_first_day_is_no_drift(phase):
+    t = np.datetime64("2024-01-01") + ROWS * np.timedelta64(1, "m")
+    assert not watched(30 * np.sin(2 * np.pi * (ROWS / 1440 + phase)) + noise(1), t)[0]
+
+
+def test_a_steady_stream_can_drift_on_its_first_day():
+    t = np.datetime64("2024-01-01") + ROWS * np.timedelta64(1, "s")
+    assert [event.kind for event in watched(FAULTS["drift"][0], t)[0]] == ["drift"]
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_noise_that_stays_is_told_once(seed):
+    assert [event.kind for event in watched(noise(seed) * (1 + 3 * (ROWS > 1000)))[0]] == ["noisier"]
+
+
+def test_a_record_within_a_drift_is_no_spike():
+    y = 0.02 * AFTER * (ROWS - 2000) + noise().clip(-2, 2) + 5 * (ROWS == 200)
+    y[2800] = 0.02 * 800 + 4.5
+    assert [event.kind for event in watched(y)[0] if event.start > 1000] == ["drift"]
+
+
+@pytest.mark.parametrize("new", [StreamGP, EnKFGP])
+def test_a_machine_that_seldom_switches_is_followed_from_its_first_stop(new):
+    y = (ROWS // 400 % 2 == 0) * (20 + 0.1 * noise())
+    errors = y - new().learn_many(None, y).mean
+    assert np.linalg.norm(errors[50:]) < 1.2 * np.linalg.norm(np.diff(y[49:]))
+
+
+@pytest.mark.parametrize("gap", [30, 300])
+def test_a_plug_that_reports_on_change_is_predicted_near_its_range(gap):
+    y = np.r_[0.5, 0.6, 0.5, 0.4, 0.5, 0.6, 12, 16, 9, 15, 17, 20, 500, 2000, 1980]
+    t = np.cumsum([300] * 6 + [5] * 7 + [1, gap])
+    assert StreamGP().learn_many(None, y, t).mean.max() < 3300
+
+
 def test_a_nightly_pause_becomes_usual_and_a_longer_one_is_still_told():
     events, rows = watched(noise(), ROWS + 500 * (ROWS // 300) + 5000 * (ROWS >= 2800))
     assert rows.tolist() == [300, 600, 2800]

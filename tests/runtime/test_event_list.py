@@ -70,6 +70,18 @@ def test_keys_are_named_and_stay_text():
     assert pd.read_csv("events.csv").k.tolist() == ["'=a", "b"]
 
 
+def test_an_older_file_goes_on_under_a_key_named_event():
+    rows = ["event,t,y\n", *(f"a,{line}" for line in lines()[1:61])]
+    write("log.csv", rows[:31])
+    livegp(f"{RUN} --key event --state s.lgp")
+    older = pd.read_csv("out.csv").drop(columns=["event", "bad_inputs"]).rename(columns={"event_": "event"})
+    older.to_csv("out.csv", index=False), write("log.csv", rows)
+    livegp(f"{RUN} --key event --state s.lgp")
+    results = pd.read_csv("out.csv")
+    assert list(results) == list(older)
+    assert results.event.tolist() == ["a"] * 60
+
+
 @pytest.mark.parametrize(
     ("events", "message"),
     [("log.csv", "also an input"), ("out.csv", "two outputs"), ("-", "paths of files"), ("notes.csv", "Move it")],

@@ -74,7 +74,10 @@ class ResultsFile(Sink):
         opening, remedy = read_bytes(path, 0, _HEADER_BYTES), "Move it away, or give another --out."
         counts = range(self._names.index(_LAST_REQUIRED) + 1, len(self._names))
         for count in () if opening.startswith(self._header) else counts:
-            if opening.startswith(header := csv_header(self._names[:count])) and not self._is_json:
+            # A key or time gains an underscore where a column has its name, but not where the file lacks that column.
+            plain = {f"{name}_": name for name in self._names[count:]}
+            header = csv_header([plain.get(name, name) for name in self._names[:count]])
+            if opening.startswith(header) and not self._is_json:
                 self._names, self._header = self._names[:count], header
         if cursor and mark and mark.fits(path):
             if cursor["is_closed"] and size > mark.length:

@@ -15,7 +15,7 @@ from livegp.online.enkf.filter import EnsembleFilter
 from livegp.online.enkf.fitting import Fit
 from livegp.online.enkf.jumps import jump_size, unvisited
 from livegp.online.enkf.state import NEVER, EnsemblePrior
-from livegp.online.faults.constants import WARM_UP
+from livegp.online.faults.constants import STEP_CHANGES, WARM_UP
 from livegp.online.faults.hindsight import early_outliers
 from livegp.online.trends import Paths
 
@@ -53,8 +53,13 @@ class Cycler:
         filter.set(next_stop=min(routine, self._next_jump_test(), NEVER if waiting else self.next_refit))
 
     def _is_exploring(self) -> bool:
-        """Whether the latest row lies where few rows, if any, have been."""
-        rows = self.filter.remembered()
+        """Whether the latest row lies where few rows, if any, have been.
+
+        Every time is new, so without inputs a step far beyond the stream's own motion is taken for a shift.
+        """
+        rows, judged = self.filter.remembered(), self.filter.detector[0]
+        if not len(self.filter.ranges) and abs(judged["shift_size"]) > STEP_CHANGES * judged["mean_change"]:
+            return False
         return rows.shape[1] > 2 * constants.RECENT and unvisited(rows[:, : -constants.RECENT], rows[:, -1:])
 
     def _next_jump_test(self) -> int:

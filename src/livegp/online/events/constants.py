@@ -23,6 +23,7 @@ WIDENING = 0.5  # of the range: the most that an episode adds to a record, unles
 QUIET_ROWS = 32  # without novelty, that end an episode; measured
 SPIKE_ERRORS = 4.0  # mean errors: a record reading that the filter missed by less was reached gradually
 SHIFT_ERRORS = 1.5  # likewise, for a record of the quick mean
+STEADY_ERRORS = 4.0  # likewise, the range of a slow mean under noise alone, even if that is correlated
 SHIFT_ROWS = 4  # displaced in succession, as the judge of faults has it
 SETTLING_ROWS = 300  # that the slow mean takes to catch up with a sudden change
 ROUGH_CLIP, ROUGH_FLOOR = 4.0, 0.05  # one change counts for so many usual ones; and the least, in mean errors

@@ -81,6 +81,15 @@ def _unit(watch: Record) -> float:
 
 
 @inner(borrowing=True)
+def _is_unfolding(watch: Record) -> bool:
+    """Whether a level that has never been steady is still in its first cycle, and so has yet to show its range."""
+    swing = watch.record[SLOW_MEAN, 0] + watch.record[SLOW_MEAN, 1]
+    return (
+        watch.rows * watch.step < watch.period and swing > tuned.STEADY_ERRORS * _unit(watch) and not watch.has_inputs
+    )
+
+
+@inner(borrowing=True)
 def _tell_shift(watch: Record, signal: float, t: float, mean: float, shifted: bool) -> None:
     """Call a spike a shift once the rows after it have stayed where it went."""
     offset = signal - watch.base
@@ -98,28 +107,32 @@ def _watch_jumps(watch: Record, y: float, t: float, mean: float, shifted: bool, 
     """Watch the signal and its error, singly and over a few rows. Return the signal, within its ceilings."""
     error, unit, is_open = y - mean, _unit(watch), watch.is_open[SUDDEN]
     signal = error if watch.has_inputs else y
-    if is_open and learned and watch.kind[SUDDEN] > state.SPIKE:  # the level is real, wherever it is
-        for side in range(2):
-            watch.ceiling[READING, side] = watch.ceiling[MEAN, side] = math.inf
+    is_noisier, is_unfolding = is_open and watch.kind[SUDDEN] == state.NOISIER, _is_unfolding(watch)
+    is_moving = is_unfolding or watch.is_open[GRADUAL] > 0  # then a record level is no news
+    if is_open and learned and watch.kind[SUDDEN] > state.SPIKE:  # the level is real, and so is a new noise
+        for k in range(1 + (MEAN_ERROR if is_noisier else MEAN)):
+            watch.ceiling[k, 0] = watch.ceiling[k, 1] = math.inf
     clipped, clipped_error, rows = within(watch, READING, signal), within(watch, ERROR, error), watch.age[READING] + 1
     rate = weight(rows, tuned.QUICK_ROWS)
     watch.mean += rate * (clipped - watch.mean)
     watch.mean_error += rate * (clipped_error - watch.mean_error)
-    watch.noise += (abs(clipped_error) - watch.noise) * weight(rows, tuned.NOISE_ROWS)
+    watch.noise += (abs(clipped_error) - watch.noise) * weight(
+        rows, tuned.ROUGH_ROWS if is_noisier else tuned.NOISE_ROWS
+    )
     extreme = novelty(watch, READING, signal, unit, t, False)
-    single = novelty(watch, ERROR, error, unit, t, False) | extreme * (abs(error) > tuned.SPIKE_ERRORS * unit)
+    is_missed = abs(error) > tuned.SPIKE_ERRORS * unit and not is_moving
+    single = novelty(watch, ERROR, error, unit, t, False) | extreme * is_missed
     level = novelty(watch, MEAN, watch.mean, unit, t, False) | extreme
     bias = novelty(watch, MEAN_ERROR, watch.mean_error, unit, t, False)
     if single or (is_open and (level or bias)):
         if single and not (is_open and watch.first_offset):
             watch.base, watch.first_offset, watch.offsets, watch.displaced = signal - error, error, 0.0, 0.0
         _report(watch, SUDDEN, state.SPIKE, t, t, y, mean)
-    elif bias or (level and abs(watch.mean_error) > tuned.SHIFT_ERRORS * unit):
+    elif bias or (level and not is_moving and abs(watch.mean_error) > tuned.SHIFT_ERRORS * unit):
         now = mean + watch.mean_error if watch.has_inputs else watch.mean
         _report(watch, SUDDEN, state.SHIFT, t, t, now, now - watch.mean_error if bias else watch.slow_mean)
-    elif (
-        level and watch.quiet[SUDDEN] > tuned.SETTLING_ROWS and rows > tuned.YOUNG_ROWS
-    ):  # the filter has followed without surprise
+    elif level and watch.quiet[SUDDEN] > tuned.SETTLING_ROWS and rows > tuned.YOUNG_ROWS and not is_unfolding:
+        # The filter has followed without surprise.
         _report(watch, GRADUAL, state.DRIFT, t, t, watch.mean, watch.center[MEAN])
     if watch.is_open[SUDDEN] and watch.kind[SUDDEN] == state.SPIKE:
         _tell_shift(watch, signal, t, mean, shifted)
@@ -158,10 +171,8 @@ def _watch_drift(watch: Record, signal: float, t: float, mean: float, looks: boo
     watch.slow_mean += (signal - watch.slow_mean) * weight(watch.age[READING], rows)
     if not looks or watch.age[READING] < rows:
         return
-    is_open, is_explained = (
-        watch.is_open[GRADUAL] > 0,
-        watch.quiet[SUDDEN] < tuned.SETTLING_ROWS * rows / tuned.SLOW_ROWS,
-    )
+    is_open = watch.is_open[GRADUAL] > 0
+    is_explained = watch.quiet[SUDDEN] < tuned.SETTLING_ROWS * rows / tuned.SLOW_ROWS or _is_unfolding(watch)
     unit = _unit(watch) * (tuned.BIAS_UNIT if watch.has_inputs else 1.0)
     is_novel = novelty(watch, SLOW_MEAN, watch.slow_mean, unit, t, is_open or is_explained)
     # A drift lasts for as long as the level sets records, or the errors keep their bias.

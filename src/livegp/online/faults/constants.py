@@ -16,6 +16,7 @@ ONE_COUNT = 1.5  # of the resolution: between one count and two
 LEAP_CHANGES = 5.0  # mean changes: a leap is larger than any that normal noise makes in a thousand rows
 STEP_CHANGES = 12.0  # mean changes: a smaller surprise may be the stream's own motion, and is no shift until confirmed
 OVERSHOOT, DOUBTFUL = 0.25, 3.0  # ranges beyond the range that a prediction may go freely, and deviations of doubt
+WIDEST_RANGES = 2.0  # in a leaping stream's standard deviation; cut off at 0, more would lift the mean out of range
 TROUBLE, TROUBLE_KEPT = 3.6, 0.85  # this fading count passes that at the fifth surprise in a row, one after a shift
 LASTING_START, LASTING_RATE = 0.3, 0.15  # so that three surprises borne out make the next one believed
 LASTING, LASTING_AGAIN = 0.55, 0.45  # better than even odds; less will do directly after another surprise

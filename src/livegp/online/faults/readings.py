@@ -109,6 +109,13 @@ def plausible(detector: Record, mean: float, std: float) -> float:
 
 
 @inner(borrowing=True)
+def widest(detector: Record) -> float:
+    """Return the largest honest standard deviation. A stream that leaps goes no farther for having leapt quickly."""
+    span = detector.high - detector.low
+    return constants.WIDEST_RANGES * span if span > 0 and _leaps(detector) else math.inf
+
+
+@inner(borrowing=True)
 def _calibrate(detector: Record, size: float) -> None:
     """Track the quantile of |z|: by small steps, and by leaps while alarms come far too thickly.
 

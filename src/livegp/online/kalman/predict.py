@@ -9,7 +9,7 @@ from livegp.numerics.jit import inner
 from livegp.numerics.simd import dot
 from livegp.online.faults.constants import WARM_UP
 from livegp.online.faults.inputs import is_untried, screen, strangeness
-from livegp.online.faults.readings import narrowest, plausible
+from livegp.online.faults.readings import narrowest, plausible, widest
 from livegp.online.kalman.calibration.corrector import correct, degrees_of_freedom, horizon_position
 from livegp.online.kalman.calibration.lags import describe
 from livegp.online.kalman.constants import HORIZONS, YOUNG_PARAMETERS, YOUNG_ROWS
@@ -60,7 +60,8 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
             std *= math.sqrt(1 + YOUNG_PARAMETERS * (1 / max(status.rows, 1) - 1 / YOUNG_ROWS))
         # Small errors here are no reason to trust the filter more than it trusts itself somewhere else.
         made.std = max(std, narrowest(detector), strangeness(engine.ranges, draft.inputs) * made.std)
-        made.mean = made.mean if len(x) else plausible(detector, made.mean, made.std)
+        if not len(x):
+            made.mean, made.std = plausible(detector, made.mean, made.std), min(made.std, widest(detector))
         made.dof = degrees_of_freedom(corrector.horizons[nearest])
         made.horizon = nearest if steps >= 0 and status.rows >= WARM_UP else -1
     made.latent_std = made.std * math.sqrt((latent + input_variance) / variance)
