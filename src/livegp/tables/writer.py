@@ -70,7 +70,7 @@ def csv_lines(columns: Sequence[Any]) -> bytes:
 
 
 def json_lines(columns: Columns) -> bytes:
-    """One object per row, with null for NaN."""
+    """One object per row, with null where CSV has an empty cell: for NaN and for empty text."""
     return b"".join(orjson.dumps(row) + b"\n" for row in plain_rows(columns))
 
 
@@ -149,16 +149,18 @@ def _arrow(column: Any) -> Any:
         zone = "UTC" if re.search("T.*[-+Z]", column[0]) else None
         return stamps.cast(pa.timestamp("us", zone) if re.match(r"\d{4}-", column[0]) else pa.float64())
     with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-        return pa.array(column, from_pandas=True)  # which makes NaN null
-    return pa.array([None if value is None or value != value else str(value) for value in column])  # of mixed types
+        array = pa.array(column, from_pandas=True)  # which makes NaN null
+        if not pa.types.is_string(array.type):
+            return array
+    texts = [None if value is None or value != value else str(value) or None for value in column]  # or of mixed types
+    return pa.array(texts, pa.string())
 
 
 def _plain_values(column: Any) -> list[Any]:
-    if not isinstance(column, np.ndarray):
-        return [value.item() if isinstance(value, np.generic) else value for value in column]
-    if column.dtype.kind == "M":
-        return iso_texts(column)
-    return column.tolist()
+    if isinstance(column, np.ndarray) and column.dtype.kind not in "OU":
+        return iso_texts(column) if column.dtype.kind == "M" else column.tolist()
+    values = (value.item() if isinstance(value, np.generic) else value for value in column)
+    return [None if isinstance(value, str) and not value else value for value in values]
 
 
 def _texts(column: Any) -> Sequence[str]:
@@ -166,7 +168,8 @@ def _texts(column: Any) -> Sequence[str]:
         return column
     if getattr(column, "dtype", None) == np.bool_:
         return (column.view(np.uint8) + ord("0")).tobytes().decode()
-    texts = ["" if value is None or value != value else str(value) for value in _plain_values(column)]
+    values = column.tolist() if getattr(column, "dtype", None) == np.object_ else _plain_values(column)
+    texts = ["" if value is None or value != value else str(value) for value in values]
     escaped = {text: _escape(text) for text in set(texts)}
     return [escaped[text] for text in texts]
 
