@@ -70,6 +70,23 @@ def test_a_file_of_results_alone_goes_into_a_state_once(lines, options, alone):
     assert not len(results("run in.csv --state s"))
 
 
+@pytest.mark.parametrize(("lines", "options"), [(INPUTS, ""), (LONG, TAGS)])
+def test_many_inputs_do_not_make_a_growing_lab_file_too_old_to_compare(lines, options, monkeypatch):
+    monkeypatch.setattr("livegp.runtime.seen.ROUND_ROWS", 16)
+    livegp(f"run {write('in.csv', lines)} --lab {write('lab.csv', LAB[:17])} {RUN} {options} --state s")
+    late = {t: f"{t},{3 * X[t]:.3f}\n" for t in (62, 67)}
+    days = [
+        (LAB[14:18], [80]),  # only the latest days
+        ([late[62]], [62]),
+        (LAB[1:20], [85, 90]),
+        ([*LAB[1:14], late[62], LAB[14], late[67], *LAB[15:21]], [67, 95]),
+    ]
+    for rows, new in days:
+        assert results(f"run {write('lab.csv', [LAB[0], *rows])} --state s").t.tolist() == new
+    assert not len(results(f"run {write('again.csv', lines[:1] + lines[30:])} --state s"))
+    assert "0.0 to 119.0" in livegp("inspect s").stdout
+
+
 @pytest.mark.parametrize("engine", ["auto", "enkf"])
 def test_a_result_between_rows_is_matched_and_one_with_no_inputs_near_is_reported(engine, recwarn):
     write("in.csv", INPUTS[:41] + INPUTS[81:])

@@ -1,6 +1,6 @@
 """The stage that holds lab results until they are due, and then puts them among the rows of inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,8 +76,8 @@ class Labs:
 
     def merge(self, batch: Batch, columns: Columns, latest: dict[str | None, float]) -> Merged:
         """Put each result that falls due after its row. One that is sampled and due at a row's very time joins it."""
+        batch = replace(batch, y=batch.y.copy())  # the ledger and the journal keep the rows as they were read
         times, shown, parts, hosts, own = batch.float_times(), np.full(len(batch), np.nan), [batch], [], []
-        batch.y = batch.y.copy()
         for key, rows in batch.groups().items():
             if (results := self.waiting.pop(key, None)) is None:
                 continue

@@ -131,7 +131,7 @@ class Ledger:
 
     def remember(self, batch: Batch) -> None:
         """Record rows that have been through their models."""
-        self.seen = self.seen.plus(records(batch))
+        self.seen = self.seen.plus(records(batch), np.isnan(batch.y) & (batch.t is not None))
 
 
 def _repeats(bookmark: Bookmark, before: Seen, rows: np.ndarray, preview: Preview | None) -> np.ndarray:

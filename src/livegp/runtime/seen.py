@@ -59,6 +59,8 @@ class Seen:
     ----------
     latest
         The largest time of all.
+    unlabelled
+        The rows that have a time and no target. They have rounds of their own, or they would crowd out rare targets.
     """
 
     chunks: tuple[np.ndarray, ...] = ()
@@ -67,14 +69,23 @@ class Seen:
     samples: np.ndarray = field(default_factory=lambda: np.empty(0, RECORD))
     older_spans: np.ndarray = field(default_factory=lambda: np.empty(0, SPAN))
     latest: float = -np.inf
+    unlabelled: "Seen | None" = None
+
+    def earliest(self) -> float:
+        """The smallest time of all."""
+        firsts = np.concatenate([self.older_spans["first"], self.last_spans["first"], self.recent()["time"]])
+        return float(np.fmin.reduce(firsts, initial=self.unlabelled.earliest() if self.unlabelled else np.inf))
 
     def recent(self) -> np.ndarray:
-        """The rows that are kept one by one, in order."""
+        """The rows that are kept one by one, in order, less the `unlabelled`."""
         return np.concatenate([self.last_round, *self.chunks])
 
-    def plus(self, rows: np.ndarray) -> "Seen":
+    def plus(self, rows: np.ndarray, is_unlabelled: np.ndarray | None = None) -> "Seen":
         """These rows and further `rows`."""
         seen = replace(self, latest=float(np.fmax.reduce(rows["time"], initial=self.latest)))
+        if is_unlabelled is not None and is_unlabelled.any():
+            seen = replace(seen, unlabelled=(self.unlabelled or Seen()).plus(rows[is_unlabelled]))
+            rows = rows[~is_unlabelled]
         while len(rows) >= (room := ROUND_ROWS - sum(map(len, seen.chunks))):
             full, rows = np.concatenate([*seen.chunks, rows[:room]]), rows[room:]
             samples = np.concatenate([seen.samples, seen.last_round[::_SAMPLED]])
@@ -82,9 +93,8 @@ class Seen:
             timed = full[~np.isnan(full["time"])]
             spans = united(timed["series"], timed["time"], timed["time"])
             older = np.concatenate([seen.older_spans, seen.last_spans])
-            seen = Seen(
-                (), full, spans, samples, united(*(older[name] for name in ("series", "first", "last"))), seen.latest
-            )
+            older = united(*(older[name] for name in ("series", "first", "last")))
+            seen = replace(seen, chunks=(), last_round=full, last_spans=spans, samples=samples, older_spans=older)
         chunks = (*seen.chunks, rows)
         return replace(seen, chunks=chunks if len(chunks) < _MOST_CHUNKS else (np.concatenate(chunks),))
 
@@ -107,6 +117,8 @@ class Seen:
             times = _ordered(rows["series"], rows["time"])
             firsts, lasts = (_ordered(spans["series"], spans[end]) for end in ("first", "last"))
             older = firsts.searchsorted(times, "right") > lasts.searchsorted(times, "left")
+        if self.unlabelled:
+            same, other, older = np.array([same, other, older]) | self.unlabelled.compare(rows)
         return same, other & ~same, older & ~same & ~other
 
 

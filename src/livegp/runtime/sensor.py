@@ -88,9 +88,12 @@ class Sensor(Saveable):
         if columns.is_per_key and not self.rows:
             self.inputs = np.flatnonzero(~np.isnan(X[0])).tolist()
         X, names = X if self.inputs is None else X[:, self.inputs], self.input_names(columns)
-        if t is not None and len(own := t[~batch.is_label()]):
-            self.latest = float(own[-1].astype(float))
-        X, is_lost = self._with_late_inputs(X, y, t.astype(float)) if t is not None and names else (X, False)
+        is_lost, times, is_row = np.zeros(len(y), bool), batch.float_times(), ~batch.is_label()
+        if t is not None:
+            reached = np.append(self.latest, times[is_row])[is_row.cumsum()]
+            self.latest = float(reached[-1])
+            if names:
+                X, is_lost = self._with_late_inputs(X, y, times, (times < reached) & np.isfinite(reached))
         y = np.where(is_lost, np.nan, y)
         parts, start = [], 0
         while start < len(y):
@@ -154,7 +157,7 @@ class Sensor(Saveable):
         arrays = {name: np.asarray(value) for name, value in self.model.hyperparameters.items()}
         return {name: array.tolist() for name, array in arrays.items() if array.dtype.kind in "fiu"}
 
-    def _with_late_inputs(self, X: Array, y: Array, times: Array) -> tuple[Array, np.ndarray]:
+    def _with_late_inputs(self, X: Array, y: Array, times: Array, is_late: np.ndarray) -> tuple[Array, np.ndarray]:
         """Lend the inputs of rows without a target to late labels. Return them, and which labels found none.
 
         A model with `delays` keeps a history of its own, and needs only the rows that an earlier release left here.
@@ -165,10 +168,12 @@ class Sensor(Saveable):
         X, waiting = X.copy(), self._waiting
         for row, time, (waits, lacks) in zip(rows.tolist(), times[rows].tolist(), gaps[rows].tolist(), strict=True):
             source = time
-            if lacks and time not in waiting and not (is_own or waits) and len(waiting) > 1 and np.isnan(X[row]).all():
-                known = np.fromiter(waiting, float)
-                source = float(known[np.abs(known - time).argmin()])
-                is_lost[row] = abs(source - time) > MATCH * np.median(np.abs(np.diff(known[-_PACE_ROWS:])))
+            if lacks and time not in waiting and not (is_own or waits) and np.isnan(X[row]).all():
+                if len(known := np.fromiter(waiting, float)) > 1:
+                    source = float(known[np.abs(known - time).argmin()])
+                    is_lost[row] = abs(source - time) > MATCH * np.median(np.abs(np.diff(known[-_PACE_ROWS:])))
+                else:  # with no usual interval, no row counts as near
+                    is_lost[row] = is_late[row]
             if lacks and source in waiting and not is_lost[row]:
                 X[row] = np.where(np.isnan(X[row]), np.frombuffer(waiting[source]), X[row])
             if waits:
