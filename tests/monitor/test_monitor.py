@@ -162,8 +162,11 @@ def test_an_accepted_state_is_healthy_and_later_faults_still_show(change):
     monitor.learn_many(LINEAR[:600])
     assert monitor.accept() is None
     assert monitor.learn_many(X[600:800]).alarm[-1]
+    assert "accept" in str(monitor.health())
     assert monitor.accept().end == 799
+    assert "accept" not in str(monitor.health())
     assert not monitor.learn_many(X[800:1100]).alarm.any()
+    assert "accept" not in str(monitor.health())
     verdict = monitor.learn_many(X[1100:] + (np.arange(6) == 1))
     assert (verdict.alarm & (verdict.top == 1)).all()
 

@@ -65,7 +65,8 @@ def signs(state: State | None) -> list[Sign]:
         return [Sign("reference_rows", rows, True, "Still gathering healthy rows; nothing is judged yet.")]
     watched = state.normal.limits["watched"]
     coverage = state.covered / state.readings if state.readings >= _FEWEST_READINGS else np.nan
-    share = state.alarms / state.judged if state.judged >= _FEWEST_READINGS else np.nan
+    alarms, judged = state.alarms - state.alarms_before, state.judged - state.judged_before
+    share = alarms / judged if judged >= _FEWEST_READINGS else np.nan
     narrow, loud = coverage < _LEAST_COVERAGE, share > _MOST_ALARMS
     silent = watched & (state.charts["absent"] >= FORGOTTEN)
     return [

@@ -60,6 +60,8 @@ class State:
         Counts since the reference ended.
     readings, covered
         The readings in rows without an alarm, and those of them within their 95% band.
+    judged_before, alarms_before
+        The counts when a state was last accepted. They say nothing of the reference as it is now.
     """
 
     sensors: Sensors
@@ -77,6 +79,8 @@ class State:
     episodes: int = 0
     readings: int = 0
     covered: int = 0
+    judged_before: int = 0
+    alarms_before: int = 0
 
     @property
     def names(self) -> tuple[Any, ...]:
@@ -142,6 +146,7 @@ class State:
         X, expected = np.stack(episode.recent, axis=1)
         self.reference = self.reference.accepting(X, expected, recalibrated & (episode.kind != UNSEEN))
         self._close(episode)
+        self.judged_before, self.alarms_before = self.judged, self.alarms
         self.learn()
 
 
