@@ -245,6 +245,20 @@ def test_the_example_runs_the_main_job():
     assert "File exists" in livegp("example --save-data co2.csv", fails=True).stderr
 
 
+def test_the_example_of_a_fit_says_saved_only_of_a_file_that_stays():
+    assert "Saved" not in livegp("example reactor").stderr
+    assert "Saved     m.lgp" in livegp("example reactor --out m.lgp").stderr
+
+
+@pytest.mark.parametrize("key", ["", "--key k"])
+@pytest.mark.parametrize("likelihood", ["log", "real"])
+def test_errors_on_the_log_scale_say_so(likelihood, key):
+    write("log.csv", ["t,y,k\n", *(f"{t},{100 + t % 7},a\n" for t in range(30))])
+    summary = livegp(f"run log.csv --time t --target y {key} --set likelihood={likelihood} --state s").stderr
+    for text in summary, livegp("inspect s").stdout:
+        assert ("on the log scale" in text) == (likelihood == "log")
+
+
 def test_version_and_an_example_in_every_help():
     assert livegp("--version").stdout == f"livegp {version('livegp')}\n"
     for name in main.list_commands(None):

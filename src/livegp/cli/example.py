@@ -7,7 +7,7 @@ from importlib.resources import as_file, files
 
 import click
 
-from livegp.cli.options import command, out_option
+from livegp.cli.options import command
 
 # By name: what the data are, and the command that is run on them, with {0} for their path.
 _EXAMPLES = {
@@ -34,14 +34,14 @@ _EXAMPLES = {
 
 @command(example="livegp example --report co2.html\nlivegp example plant --save-data plant")
 @click.argument("name", type=click.Choice(list(_EXAMPLES)), default="co2")
-@out_option
+@click.option("--out", metavar="FILE", help="Write the results here, or for reactor the fitted model.")
 @click.option("--report", metavar="FILE.html", help="Also write a page of charts that works offline.")
 @click.option("--save-data", metavar="PATH", help="Also put the data here: a folder for plant, and else a file.")
 @click.pass_context
 def example(context: click.Context, name: str, out: str | None, report: str | None, save_data: str | None) -> None:
     """Try a job on bundled data: co2 (a series), plant (a soft sensor), tank (alarms), pump (a machine) or reactor.
 
-    It prints the summary alone, unless --out is given (- is standard output). For reactor, --out is the fitted model.
+    It prints the summary alone, unless --out is given (- is standard output).
     """
     credit, line = _EXAMPLES[name]
     if report and line.startswith("fit"):
@@ -52,8 +52,7 @@ def example(context: click.Context, name: str, out: str | None, report: str | No
         job, *arguments = (word.format(path) for word in line.split())
         shown = " ".join(argument.removeprefix(folder + os.sep) for argument in arguments)
         click.echo(f"{credit}\n$ livegp {job} {shown}\n", err=True)
-        unwanted = os.path.join(folder, "model.lgp") if job == "fit" else os.devnull
-        arguments += ["--out", out or unwanted, *(["--report", report] if report else [])]
+        arguments += ["--out", out or os.devnull, *(["--report", report] if report else [])]
         chosen = context.find_root().command.get_command(context, job)  # type: ignore[attr-defined]
         with chosen.make_context(job, arguments) as inner:
             chosen.invoke(inner)

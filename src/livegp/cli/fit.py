@@ -1,5 +1,6 @@
 """``livegp fit``."""
 
+import os
 import warnings
 from typing import Any
 
@@ -74,7 +75,8 @@ def fit(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Left out as gross outliers|The chains disagree")  # the summary says so
         model.fit(X, y, **({"noise_std": table.numbers(noise)[complete]} if noise else {}))
-    model.save(out)
+    if is_saved := out != os.devnull:
+        model.save(out)
     left_out = model.loo()
     if loo:
         given = {f"{name} y": values for name, values in targets.items()} if len(names) > 1 else {"y": y}
@@ -90,7 +92,7 @@ def fit(
         "Method": ", ".join(np.unique(model.method_)),
         **summary(model, left_out, y, lines),
         "Check": " ".join(s.advice for s in model.health() if not s.ok and s.name not in ("outliers", "suspects")),
-        "Saved": out,
+        "Saved": out if is_saved else "",
     }
     click.echo(headed(notes.items()), err=True)
 

@@ -12,7 +12,7 @@ from livegp.cli.options import command
 from livegp.runtime.batch import MAIN
 from livegp.runtime.reasons import input_lines
 from livegp.runtime.state import State
-from livegp.runtime.tally import headed
+from livegp.runtime.tally import errors, headed
 from livegp.runtime.watching import described
 from livegp.storage import read_archive
 from livegp.tables.names import listing, matches
@@ -62,8 +62,7 @@ def _describe_run(state: State) -> Iterator[str]:
     yield _line("Saved", f"{np.datetime64(state.generation, 'ns').astype('datetime64[s]')} UTC")
     yield _line("Rows", f"{state.results:,}")
     if np.isfinite(seen.latest):
-        firsts = np.concatenate([seen.older_spans["first"], seen.last_spans["first"], seen.recent()["time"]])
-        ends = np.array([np.nanmin(firsts), seen.latest])
+        ends = np.array([seen.earliest(), seen.latest])
         dated = columns and columns.is_dated
         first, last = ends.astype(np.int64).astype("datetime64[us]").astype("datetime64[s]") if dated else ends
         yield _line("Period", f"{first} to {last}")
@@ -88,7 +87,7 @@ def _scores(model: Any) -> str:
     scores = model.scores()
     if not scores.rows:
         return "no readings yet"
-    return f"{scores.rows:,} readings, RMSE {scores.rmse:.4g}, CRPS {scores.crps:.4g}, coverage {scores.coverage:.1%}"
+    return f"{scores.rows:,} readings, {errors(scores.rmse, scores.crps, model)}, coverage {scores.coverage:.1%}"
 
 
 def _describe_model(model: Any, has_time: bool) -> Iterator[str]:

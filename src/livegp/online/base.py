@@ -356,6 +356,11 @@ class StreamingModel(Forecasting, Explaining):
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
         return running_scores(self._scorecard)
 
+    @property
+    def scores_logarithms(self) -> bool:
+        """Whether `scores` are those of log y, as with ``likelihood="log"``."""
+        return self._likelihood is not None and not self._likelihood.is_linear
+
     def gains(self) -> Array:
         """Return the gain at the latest 2,048 readings: the share of its error by which the prediction moved."""
         return recent_rows(self._scorecard)[2]

@@ -39,6 +39,11 @@ def _is_text(table: Table, name: str) -> bool:
     return name != "topic" and table.kind(table.names.index(name)) == "text"
 
 
+def errors(rmse: float, crps: float, model: Any) -> str:
+    """The errors of models like this one, with their scale unless it is the target's."""
+    return f"RMSE {rmse:.4g}, CRPS {crps:.4g}" + " on the log scale" * model.scores_logarithms
+
+
 def pooled(scores: Iterable[Sequence[float]]) -> tuple[int, float, float, float]:
     """Rows, RMSE, CRPS and coverage over several models' readings, from those of each."""
     table = np.array([(rows, rmse**2, *others) for rows, rmse, *others in scores if rows]).reshape(-1, 4)
@@ -230,7 +235,8 @@ class Tally:
         rows, rmse, crps, coverage = pooled(state.models.sensors.note(key)[1:-1] for key in state.models.sensors)
         if rows:
             span = " (earlier runs included)" if state.results > self._answered else ""
-            lines.append(("Error", f"RMSE {rmse:.4g}, CRPS {crps:.4g}, each row predicted before it was learned{span}"))
+            model = next(iter(state.models.sensors.values())).model
+            lines.append(("Error", f"{errors(rmse, crps, model)}, each row predicted before it was learned{span}"))
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
         if state.columns and None in state.models.sensors:
             lines += input_lines(state.models.sensors[None].model, state.columns.has_time)
