@@ -27,7 +27,7 @@ from livegp.online.trends import Paths
 OPENING, AUTOMATIC_OPENING = 32, 96  # the second settles three inputs; a count of points must be quick to start
 PLACINGS = (OPENING + 1, 128, 512)  # rows at which a count of points is placed anew; the input sample ends there
 YOUNG, YOUNG_PER_POINT = 32, 1  # rows that weigh alike: innovations show the noise only once the points are known
-GROWTH, LONGEST = 0.3, 2048  # the wait between scorings as a share of the rows, and its limit: a few µs a row
+GROWTH, LONGEST = 0.4, 2048  # the wait between scorings as a share of the rows, and its limit: a few µs a row
 MOVING, GROWTH_MOVING, LONGEST_MOVING = 1e-3, 0.1, 256  # from this drift on, the sums forget and their evidence moves
 RIVALS_GROWTH = 2.5  # times the rows, between trials of rival starts
 FASTEST = 0.1  # e-folds of drift in a step; beyond, the level does better

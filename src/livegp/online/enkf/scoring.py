@@ -20,7 +20,7 @@ from livegp.online.enkf.priors import fine_term, lengthened, noise_parameter, sc
 from livegp.online.enkf.state import NOISE_ROW, VARIANCE_ROW, EnsemblePrior
 
 STEPS, SETTLED = 3, 0.02  # of Fisher scoring in one row, and the nats of a last step: 0.2 standard deviations
-FINE_SHARE = 0.03  # the fine term's variance over the noise: enough to earn points, and too little to widen the band
+FINE_SHARE = 0.02  # the fine term's variance over the noise: enough to earn points, and too little to widen the band
 FINE_POINTS, FINE_REACH = 64, 1.5  # automatic points resolve the range so finely; its length scale over their gaps
 LEAST_REACH = 0.3  # of that length scale: below it the points are independent, and the evidence has no slope
 CUSTOM_LEAPS = (4.0, 16.0, 64.0, 256.0)  # factors on parameters of unknown meaning; scoring bridges the gaps
