@@ -89,6 +89,11 @@ class Tags:
     is_settled: bool = False
     texts: list[str] | None = None
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the options leave nothing open but which inputs are text."""
+        return bool(self.step and self.are_named and (self.good or not self.quality))
+
 
 @dataclass
 class Columns:
@@ -260,7 +265,7 @@ class Columns:
                 raise TableError(f"The state has a row {self.pace()}. Leave --every out, or start a new state file.")
             tags.step, tags.stale_after = step or tags.step, self.length("--stale", request.stale) or tags.stale_after
             is_plain = not self.inputs or tags.texts == []  # or only their values show which inputs are text
-            tags.is_settled |= bool(step and tags.are_named and is_plain and (tags.good or not tags.quality))
+            tags.is_settled |= tags.is_given and is_plain
 
     def pace(self) -> str:
         """The step, in words."""

@@ -143,6 +143,7 @@ def settle(columns: Columns, long: Batch, is_all: bool) -> bool:
     tags, times, is_all = columns.tags, long.float_times(), is_all or len(long) > _MOST_OPENING
     assert tags and long.tags is not None
     step = tags.step or usual_step(long, bool(columns.is_dated))
+    is_all = is_all or (tags.is_given and _are_numbers(columns.inputs, long))
     if not is_all and not (step and np.sort(times)[-3:][0] - times.min() >= _OPENING_STEPS * step):
         return False
     if not step:
@@ -157,6 +158,13 @@ def settle(columns: Columns, long: Batch, is_all: bool) -> bool:
     columns.texts = {name: () for name in columns.inputs if tag_code(name) in texts}
     tags.step, tags.is_settled = step, True
     return True
+
+
+def _are_numbers(names: list[str], long: Batch) -> bool:
+    """Whether each of these tags has shown a number, and neither a word nor its name suggests labels."""
+    assert long.tags is not None
+    numeric = set(long.tags[~np.isnan(long.X[:, 0])].tolist()) - set(long.tags[long.X[:, 2] != 0].tolist())
+    return all(tag_code(name) in numeric and not names_a_condition(name) for name in names)
 
 
 def _text_tags(columns: Columns, long: Batch) -> set[int]:

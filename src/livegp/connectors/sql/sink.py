@@ -145,7 +145,7 @@ def _typed(column: Any, results: Results, dialect: str) -> tuple[Any, Sequence[A
             return sa.DateTime(timezone=True), [time.replace(tzinfo=UTC) for time in times.tolist()]
         return sa.DateTime, times.tolist()
     if not isinstance(column, np.ndarray) or column.dtype.kind not in _TYPES:
-        return sa.Text, [None if value is None else str(value) for value in column]
+        return sa.Text, [None if value is None else str(value) or None for value in column]
     values = column.astype(np.uint8).tolist() if column.dtype == bool and dialect == "sqlite" else column.tolist()
     for row in np.flatnonzero(column != column).tolist():
         values[row] = None
