@@ -15,6 +15,8 @@ NOISE = np.random.default_rng(0).normal(size=3000)
         ("MS", 3),
         ("MS", 48),
         ("ME", 30),
+        ("BME", 30),
+        ("BMS", 30),
         ("QS", 9),
         ("QE", 9),
         ("YS", 6),
@@ -59,6 +61,27 @@ def test_a_time_zone_keeps_local_midnights(frequency):
     model = StreamGP(time_zone="Europe/Berlin")
     model.learn_many(None, NOISE[:60], t[:60])
     assert (model.forecast(40).time == t[60:].tz_convert(None)).all()
+
+
+@pytest.mark.parametrize(("start", "frequency", "per_hour"), [("2024-02-15", "h", 1), ("2024-09-12", "30min", 2)])
+@pytest.mark.parametrize("hours", [1060, 1083.5, 1100])
+def test_a_daily_shape_keeps_to_the_clock_when_that_changes(start, frequency, per_hour, hours):
+    t, rows = pd.date_range(start, periods=1130 * per_hour, freq=frequency, tz="Europe/Berlin"), int(hours * per_hour)
+    clean = 10 + 8.0 * ((t.hour >= 8) & (t.hour < 17))
+    model = StreamGP(time_zone="Europe/Berlin")
+    model.learn_many(None, clean[:rows] + 0.3 * NOISE[:rows], t[:rows])
+    forecast = model.forecast(len(t) - rows)
+    assert (forecast.time == t[rows:].tz_convert(None)).all()
+    assert forecast.mean == pytest.approx(clean[rows:], abs=1)
+
+
+@pytest.mark.parametrize("years", [4, 5, 6])
+def test_a_peak_every_december_is_no_spike(years):
+    t = pd.date_range("2015-01-01", periods=12 * years, freq="MS")
+    for noise in NOISE[: 3 * len(t)].reshape(3, -1):
+        model = StreamGP()
+        model.learn_many(None, 100 + 10 * (t.month == 12) + noise, t)
+        assert model.forecast(12).mean == pytest.approx([100] * 11 + [110], abs=2.5)
 
 
 def test_a_weekly_shape_over_business_days():

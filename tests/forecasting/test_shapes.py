@@ -131,3 +131,49 @@ def test_stated_counts_and_logs():
         assert np.isin(prediction.quantile(0.9), [3, 4, 5]).all()
     forecast = learned(np.exp(rng.normal(size=1000)), likelihood="log").forecast(5)
     assert (forecast.median.mean(), forecast.mean.mean()) == pytest.approx((1, np.exp(0.5)), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_demand_keeps_its_rate_at_far_leads_and_in_total(seed):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(800) < 0.05) * rng.integers(1, 20, 800) * 0.37
+    model = learned(y)
+    assert model.forecast(200).mean[[0, 50, 199]] == pytest.approx(y.mean(), rel=0.15)
+    assert model.forecast_total(200).std == pytest.approx(y.std() * np.sqrt(200), rel=0.3)
+
+
+def test_demand_that_has_dwindled_is_forecast_at_its_new_rate():
+    y = 3.0 * (np.random.default_rng(0).random(900) < np.where(np.arange(900) < 600, 0.25, 0.03))
+    assert learned(y).forecast(50).mean.max() < y.mean() / 2
+
+
+def test_an_inferred_bound_does_not_raise_each_rows_mean():
+    y = np.random.default_rng(0).poisson(0.3, 1000).astype(float)
+    result, plain = (StreamGP(likelihood=kind).learn_many(None, y)[200:] for kind in (None, "real"))
+    assert result.mean.mean() == pytest.approx(plain.mean.mean(), rel=0.05)
+    assert result.interval()[1] == pytest.approx(plain.interval()[1], rel=0.03)
+    draws = result[-1].quantile((np.arange(100_000) + 0.5) / 100_000)
+    assert (draws.mean(), draws.std()) == pytest.approx((result.mean[-1], result.std[-1]), rel=0.02)
+
+
+def test_bursts_do_not_blow_up_the_band_or_the_mean():
+    rng = np.random.default_rng(0)
+    y = np.concatenate([[*np.zeros(rng.integers(5, 60)), *np.sort(rng.random(4) ** 2)] for _ in range(80)])
+    model = StreamGP()
+    result = model.learn_many(None, y)[200:]
+    assert result.std.max() < 1
+    assert np.sqrt(np.mean(np.square(result.mean - y[200:]))) == pytest.approx(model.scores().rmse, rel=0.05)
+
+
+def test_a_meter_that_has_rolled_over_keeps_its_rate():
+    for seed in range(3):
+        y = (9000 + np.cumsum(np.random.default_rng(seed).gamma(4, 0.75, 500))) % 10_000
+        assert learned(y, T[:500]).forecast(48).median[-1] - y[-1] == pytest.approx(3 * 48, rel=0.07)
+
+
+def test_the_time_to_a_bound_is_that_until_it_is_reached():
+    y = 100 - 0.4 * np.arange(150) + 0.5 * np.random.default_rng(0).normal(size=150)
+    for model in learned(y), learned(np.rint(y)), learned(y, likelihood=(0, None)):
+        assert model.time_to(0.0).median == pytest.approx(101, abs=5)
+    assert learned(y).time_to(-10.0).median == pytest.approx(126, abs=5)
+    assert learned(y, likelihood=(0, None)).time_to(-10.0).probability == 0

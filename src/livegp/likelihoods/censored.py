@@ -74,19 +74,19 @@ class Censored:
 @cache
 def _clip_row() -> Any:
     """The compiled entry itself, as Numba's dispatch costs more than its work."""
-    return clip_row.specialized(*[0.0] * 6)
+    return clip_row.specialized(*[0.0] * 6, False)
 
 
-def censored(latent: Prediction, low: Any, high: Any) -> Prediction:
-    """Return a Student-t prediction clipped to bounds."""
+def censored(latent: Prediction, low: Any, high: Any, keep_mean: bool = False) -> Prediction:
+    """Return a Student-t prediction clipped to bounds. Clipping moves the mean inwards, which `keep_mean` undoes."""
     mean, std, dof = latent.mean, latent.std, latent.dof
     if type(mean) is float:
-        moments = _clip_row()(mean, std, latent.latent_std, dof, low, high)
+        moments = _clip_row()(mean, std, latent.latent_std, dof, low, high, keep_mean)
     else:
         rows = np.array(np.broadcast_arrays(mean, std, latent.latent_std, dof, low, high), float)
-        clip_rows(rows.reshape(len(rows), -1))
-        moments = rows[:3].copy()
-    return latent.reshaped(Censored(StudentT(mean, std, dof), low, high), *moments)
+        clip_rows(rows.reshape(len(rows), -1), keep_mean)
+        moments = [row.copy() for row in rows[:5]]
+    return latent.reshaped(Censored(StudentT(moments[3], moments[4], dof), low, high), *moments[:3])
 
 
 @dataclass(frozen=True)

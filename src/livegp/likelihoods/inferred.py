@@ -74,14 +74,15 @@ class Inferred(Likelihood):
         return Inferred(low, high), known
 
     def to_observed(self, latent: Prediction) -> Prediction:
+        """The filter learned the readings themselves, so its mean is theirs already, and clipping must not move it."""
         reach = _REACH * latent.std
         is_low, is_high = latent.mean - reach < self.low, latent.mean + reach > self.high
         if type(is_low) is bool:
             return (
-                censored(latent, self.low if is_low else -inf, self.high if is_high else inf)
+                censored(latent, self.low if is_low else -inf, self.high if is_high else inf, keep_mean=True)
                 if is_low or is_high
                 else latent
             )
         if not (is_low.any() or is_high.any()):
             return latent
-        return censored(latent, np.where(is_low, self.low, -inf), np.where(is_high, self.high, inf))
+        return censored(latent, np.where(is_low, self.low, -inf), np.where(is_high, self.high, inf), keep_mean=True)

@@ -11,6 +11,8 @@ from livegp.numerics.jit import compiled, inner
 _NORMAL_DOF = 1e6  # beyond it, differences of log-gammas lose more digits than the normal limit does
 _FAR = 1e100  # stands for no bound
 _TOLERANCE, _MOST_TERMS = 1e-11, 2000
+_BAND = 1.96  # standard deviations to the end of the 95% band, within 2% from 4 degrees of freedom on
+_NEGLIGIBLE, _MOST_SHIFT, _SECANTS = 0.01, 2.0, 3  # in standard deviations: a farther shift gains next to nothing
 
 
 @inner
@@ -64,26 +66,54 @@ def _clipped(mean: float, std: float, dof: float, peak: float, low: float, high:
 
 
 @inner
-def _moments(mean: float, std: float, latent_std: float, dof: float, low: float, high: float) -> tuple:
+def _unbiased(mean: float, std: float, dof: float, peak: float, low: float, high: float, found: tuple) -> tuple:
+    """Move the Student-t towards its bound until clipping leaves the `mean` as it is, or as near as it can.
+
+    It widens as it moves, so that the far end of its band stays. `found` is its moments clipped and unclipped.
+    """
+    target, shift = min(max(mean, low), high), 0.0
+    bias = step = found[0] - target
+    for _ in range(_SECANTS):
+        if not abs(bias) > _NEGLIGIBLE * std or abs(shift) >= _MOST_SHIFT * std:
+            break
+        tried = min(max(shift + step, -_MOST_SHIFT * std), _MOST_SHIFT * std)
+        wider = std + abs(tried) / _BAND
+        clipped_mean, clipped_std = _clipped(mean - tried, wider, dof, peak, low, high)
+        left = clipped_mean - target
+        if not abs(left) < abs(bias):
+            break
+        step, shift, bias = left * ((tried - shift) / (bias - left)), tried, left
+        found = clipped_mean, clipped_std, mean - shift, wider
+    return found
+
+
+@inner
+def _moments(mean: float, std: float, latent_std: float, dof: float, low: float, high: float, keep: bool) -> tuple:
     if low == -math.inf and high == math.inf:
-        return mean, std, latent_std
+        return mean, std, latent_std, mean, std
     peak = 1 / math.sqrt(2 * math.pi)
     if dof <= _NORMAL_DOF:
         peak = math.exp(math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2)) / math.sqrt(dof * math.pi)
     clipped_mean, clipped_std = _clipped(mean, std, dof, peak, low, high)
-    return clipped_mean, clipped_std, clipped_std * (latent_std / std) if std else 0.0
+    found = clipped_mean, clipped_std, mean, std
+    if keep:
+        found = _unbiased(mean, std, dof, peak, low, high, found)
+    return found[0], found[1], found[1] * (latent_std / std) if std else 0.0, found[2], found[3]
 
 
 @compiled(borrowing=True)
-def clip_row(mean: float, std: float, latent_std: float, dof: float, low: float, high: float) -> tuple:
-    """Return the mean and standard deviation after clipping, and the function's unchanged share of the latter."""
-    return _moments(mean, std, latent_std, dof, low, high)
+def clip_row(mean: float, std: float, latent_std: float, dof: float, low: float, high: float, keep: bool) -> tuple:
+    """Return the mean and standard deviation after clipping, and the function's unchanged share of the latter.
+
+    The mean and standard deviation before clipping follow, which are moved if it is to `keep` the mean.
+    """
+    return _moments(mean, std, latent_std, dof, low, high, keep)
 
 
 @compiled(borrowing=True)
-def clip_rows(rows: Array) -> None:
-    """Overwrite the first three of `clip_row`'s arguments, ``(6, rows)``, with its results."""
+def clip_rows(rows: Array, keep: bool) -> None:
+    """Overwrite the first five of `clip_row`'s arguments, ``(6, rows)``, with its results."""
     for i in range(rows.shape[1]):
-        rows[0, i], rows[1, i], rows[2, i] = _moments(
-            rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i], rows[5, i]
+        rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i] = _moments(
+            rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i], rows[5, i], keep
         )

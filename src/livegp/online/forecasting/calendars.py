@@ -1,7 +1,7 @@
 """The times at which a stream has rows, numbered as slots: even steps, months, or the open hours of a week."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -55,11 +55,15 @@ def _months(t: Array) -> Array:
 
 @dataclass(frozen=True)
 class Monthly:
-    """A slot `offset` seconds from the start of month `origin`, and of `every` so many months. Ends are negative."""
+    """A slot `offset` seconds from the start of month `origin`, and of `every` so many months. Ends are negative.
+
+    A slot at a weekend may `roll` ``"forward"`` or ``"backward"`` to a business day.
+    """
 
     origin: int
     every: int
     offset: float
+    roll: Any = None
 
     def slots(self, t: Array) -> Array:
         before = np.floor((t - self.times(np.zeros(1))) / (self.every * _MONTH))
@@ -69,7 +73,10 @@ class Monthly:
     def times(self, slots: Array) -> Array:
         months = self.origin + self.every * slots
         last_day = _month_starts(months + 1) - DAY + self.offset % DAY  # the 30th of February is its last day
-        return np.minimum(_month_starts(months) + self.offset, last_day)
+        t = np.minimum(_month_starts(months) + self.offset, last_day)
+        if self.roll is None:
+            return t
+        return seconds(np.busday_offset(from_seconds(t).astype("datetime64[D]"), 0, self.roll)) + t % DAY
 
     def steps(self, duration: float) -> float:
         return duration / (self.every * _MONTH)
@@ -106,7 +113,9 @@ def _monthly(t: Array, step: float) -> Monthly | None:
     is_even = np.ptp(np.diff(t)) < np.ptp(offsets)  # such as every 30 days
     if is_even or np.ptp(offsets) > _MONTH_SPREAD or (np.diff(months) % every).any():
         return None
-    return Monthly(int(months[-1]), every, float(np.sort(offsets)[len(t) // 2]))
+    plain = Monthly(int(months[-1]), every, float(np.sort(offsets)[len(t) // 2]))
+    choices = (replace(plain, roll=roll) for roll in (None, "forward", "backward"))
+    return min(choices, key=lambda choice: np.abs(choice.times((months - months[-1]) // every) - t).sum())
 
 
 def _open_slots(ticks: Array, count: int) -> Array | None:

@@ -16,6 +16,7 @@ LEAST_POWER = 0.5  # lower powers were no better, and lengthen the upper tail
 
 # Seasons
 YOUNG_CYCLES, YOUNG_POWER = 4, 4.0  # with fewer cycles than this, repeating them is weighed by a power of the bands
+STRONG_SEASON = 0.5  # of the variance: a filter that lacks such a season has taken its peaks for spikes
 REST_CHANCE, REST_CYCLES = 0.01, 8  # that any phase seems to rest by chance; and the fewest cycles that show it
 MULTIPLE_SLIP = 0.01  # by which a long season may miss a whole number of short ones, as a year does its weeks
 WEAK_SEASON = 0.04  # of the variance about the level: a weaker season adds more noise than it removes; measured
@@ -71,6 +72,8 @@ FULL_SUPPORT = 16.0  # independent errors at which the stack has a quarter of it
 # Shapes
 PILE, PILE_SHARE, PILE_VALUES = 5, 0.01, 10  # a limit is returned to so often, in a range of so many other values
 ZERO_SHARE = 0.2  # of the readings: with more zeros, a forecast of under half the least other reading is zero
+DEPENDENCE = 0.2  # the autocorrelation of being zero, beyond chance, from which the latest readings alone decide
+DEMAND_MEMORIES, DEMAND_GAIN = (400, 130, 40), 3.0  # in steps; and the log-likelihood that a shorter one must gain
 METER_RISES, RESET_SHARE, FEWEST_RESETS = 8, 0.25, 3  # a reset falls to under this share of the reading before it
 RESETS_KEPT = 28  # the cycles that tell what a meter will read after its next reset
 

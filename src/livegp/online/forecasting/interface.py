@@ -165,14 +165,20 @@ class Forecasting(Locked, ABC):
         table = Tabulated(tabulated(totals[:, None])[0], low, high, bool((totals == np.rint(totals)).all()))
         return table.replacing(Prediction(nan, np.linalg.norm(each.std), np.linalg.norm(each.latent_std)))
 
-    def _first_passage(self, threshold: float, future: _Future, direction: str | None) -> tuple[str, Array]:
+    def _first_passage(
+        self, threshold: float, future: _Future, direction: str | None, is_due: bool = False
+    ) -> tuple[str, Array]:
+        """Return the direction and the chances. A level that `is_due` may lie on a bound, or past an inferred one."""
         if np.isnan(threshold := one_number(threshold, "threshold")):
             raise ValueError("threshold is NaN. Give the level to watch, in the target's units.")
+        if is_due:
+            future.outlook.allow(threshold)
         prediction, scores = self._joint(future, paths.PATHS)
         direction = direction or _DIRECTIONS[bool(prediction[0].median > threshold)]
         # Passing is strict, which matters where readings rest on the level itself.
-        is_below = direction == "below"
-        beyond = prediction.cdf(np.nextafter(threshold, -np.inf)) if is_below else 1 - prediction.cdf(threshold)
+        under, up_to = prediction.cdf(np.nextafter(threshold, -np.inf)), prediction.cdf(threshold)
+        beyond, reached = (under, up_to) if direction == "below" else (1 - up_to, 1 - under)
+        beyond = reached if is_due and not beyond.any() else beyond
         noise = np.sqrt(np.maximum(1 - np.square(prediction.latent_std / np.maximum(prediction.std, 1e-300)), 0))
         return direction, paths.first_passage(scores, beyond, future.steps, noise)
 
@@ -187,6 +193,8 @@ class Forecasting(Locked, ABC):
 
     def time_to(self, threshold: float, steps: Any = None, X: Any = None, direction: str | None = None) -> paths.TimeTo:
         """Return how long it will be until a reading first passes `threshold`, with a median and a band.
+
+        A bound, such as an empty tank's zero, counts once it is reached.
 
         Parameters
         ----------
@@ -205,7 +213,7 @@ class Forecasting(Locked, ABC):
             usual = min(max(_AGES * self._outlook().age, _FEWEST_STEPS), MOST_STEPS)
             steps = usual if X is None else len(self._inputs.table(X, None))
         future = self._future(steps, X, MOST_STEPS, thinned=True)
-        direction, chances = self._first_passage(threshold, future, direction)
+        direction, chances = self._first_passage(threshold, future, direction, is_due=True)
         return paths.TimeTo(
             self._clock.show(np.array([latest]))[0], direction, future.steps, chances, future.times - latest
         )

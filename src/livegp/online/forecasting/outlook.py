@@ -2,7 +2,7 @@
 
 The forecast is a table of quantiles, which passes through these steps, each only where the past calls for it:
 
-    filter → blend with the stacked forecasters → holidays → wear → meter → bounds and whole numbers
+    filter → blend with the stacked forecasters → usual rate → holidays → wear → meter → bounds and whole numbers
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from livegp.online.forecasting import series as past_series
 from livegp.online.forecasting.calendars import Calendar, Zoned, local_times, read_calendar
 from livegp.online.forecasting.holidays import Holidays, holiday_effects, read_holidays
 from livegp.online.forecasting.meters import Meter
-from livegp.online.forecasting.periods import choose_periods, repeated_cycles, resting_values
+from livegp.online.forecasting.periods import Periods, choose_periods, repeated_cycles, resting_values
 from livegp.online.forecasting.series import Series
 from livegp.online.forecasting.shapes import Support, infer_support, meter_resets
 from livegp.online.forecasting.wear import Wear, find_wear
@@ -33,6 +33,7 @@ from livegp.online.forecasting.wear import Wear, find_wear
 if TYPE_CHECKING:
     from livegp.online.forecasting.stacking import Stacked
 
+_HOUR = DAY / 24
 _KNOTS = 256  # the most times at which wear is drawn
 _TINY = 1e-9  # of the readings' range: an error or a band that counts as none
 _ROUNDING = 1e-4  # of a step or a second, by which a time may miss a slot and still be that slot's
@@ -162,6 +163,11 @@ class Outlook:
             return found if self.meter is None else Support(0.0, np.inf, found.whole)
         return Support() if self._likelihood is None else Support(*self._likelihood.support)
 
+    def allow(self, level: float) -> None:
+        """Lift an inferred bound that `level` lies beyond: whoever asks about it knows that it can be read."""
+        if self._options.infers_shape and not self.support.low <= level <= self.support.high:
+            self.support = Support(whole=self.support.whole)
+
     @cached_property
     def _is_unrolled(self) -> bool:
         """Whether the series is a total across resets, of which the filter knows nothing."""
@@ -181,10 +187,41 @@ class Outlook:
         if self.meter is None and 0 < (held := self._held[self._recent]).mean() < tuned.HELD_SHARE:
             doubted = np.logical_and.accumulate(held[::-1])[::-1]
             y[doubted] -= self._errors[self._recent][doubted]
-        return past_series.on_slots(self._t[self._recent], y, self.calendar)
+        t = self._t[self._recent]
+        t = t + self._clock_changes(t)
+        kept = t <= np.minimum.accumulate(t[::-1])[::-1]  # of an hour that came twice, the later
+        series = past_series.on_slots(t[kept], y[kept], self.calendar)
+        return series and series._replace(rows=np.where(series.rows < 0, -1, np.flatnonzero(kept)[series.rows]))
+
+    def _clock_changes(self, t: Array) -> Array:
+        """Return how far the zone's clocks are ahead of where they are now, if slots go by elapsed time.
+
+        Habits keep to the clock, so the past is laid out by it. A meter's total and longer steps cannot be.
+        """
+        zone = self._options.time_zone if self._clock.dated else None
+        if zone is None or isinstance(self.calendar, Zoned) or self.meter is not None or self._step > _HOUR:
+            return np.zeros(len(t))
+        t = np.append(t, self._t[-1])
+        offsets = np.rint(local_times(t, zone) - t)
+        return offsets[:-1] - offsets[-1]
+
+    def _with_cycles(self, table: Array, series: Series, periods: Periods, leads: Array) -> Array:
+        """Return the filter's quantiles, averaged with the mean cycle if the filter cannot know that well."""
+        assert self._past is not None
+        y, short = series.values, periods.short
+        is_missed = periods.strength > tuned.STRONG_SEASON and not self._past.seasons and self.meter is None
+        if not is_missed and len(y) >= tuned.YOUNG_CYCLES * short:
+            return table
+        theirs = repeated_cycles(y, short, leads)
+        ratio = _wider(theirs, table, np.ptp(y))
+        if is_missed:  # the filter's band leaves its spikes out, so its errors speak too
+            errors = self._errors[self._recent][series.rows[short:][series.rows[short:] >= 0]]
+            ratio = np.minimum(ratio, np.std(y[short:] - y[:-short]) / (errors.std() + _TINY * np.ptp(y)))
+        return table + (theirs - table) / (1 + ratio[:, None] ** tuned.YOUNG_POWER)
 
     def _blended(self, table: Array, series: Series, leads: Array, alone: Array) -> Array:
         """Return the filter's quantiles, averaged with those of the stack, which some leads take `alone`."""
+        from livegp.online.forecasting.intermittent import at_usual_rate
         from livegp.online.forecasting.stacking import stacked
 
         assert self._past is not None
@@ -198,12 +235,14 @@ class Outlook:
         periods = choose_periods(probe / np.ptp(y), [steps(season) for season in self._past.seasons], usual)
         if periods.short and not observed.all():
             y = past_series.filled_by_season(y, observed, periods.long or periods.short)
-        if len(y) < tuned.YOUNG_CYCLES * periods.short and not self._is_unrolled:
-            theirs = repeated_cycles(y, periods.short, leads)
-            table = table + (theirs - table) / (1 + _wider(theirs, table, np.ptp(y))[:, None] ** tuned.YOUNG_POWER)
+        if periods.short and not self._is_unrolled:
+            table = self._with_cycles(table, series._replace(values=y), periods, leads)
         power = 1.0
         if self.support.low >= 0 and self.meter is None and (self._likelihood is None or self._likelihood.is_linear):
             power = past_series.stabilizing_power(y := np.maximum(y, 0.0), periods.short or 1)
+        # Nearly all of the forecasters level off, so a meter's mean rate is taken out for them.
+        rate = 0.0 if self.meter is None or not np.ptp(np.diff(y)) > _TINY * np.ptp(y) else np.diff(y).mean()
+        y = y + rate * np.arange(len(y))[::-1]
         x = y**power
         center, spread = x.mean(), x.std()
         if not spread or (found := stacked((x - center) / spread, observed, periods, leads)) is None:
@@ -213,7 +252,7 @@ class Outlook:
             values = center + spread * standardized
             return np.copysign(np.abs(values) ** (1 / power), values)
 
-        theirs = restored(found.quantiles)
+        theirs = restored(found.quantiles) + rate * leads[:, None]
         if self._is_unrolled:
             return theirs
 
@@ -222,6 +261,8 @@ class Outlook:
         errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + _TINY * np.ptp(y)
         shares = _stack_shares(errors, found, _wider(table, theirs, np.ptp(y)), leads / len(y))
         table = table + np.where(alone & (found.support > 0), 1.0, shares)[:, None] * (theirs - table)
+        if self.support.gap and not periods.short:
+            return at_usual_rate(table, series.values, observed, leads)
         # Nights and closed hours: all but the far tail lies on the value at which they rest.
         rests = resting_values(y, periods.short, leads)[:, None]
         return np.where(np.isnan(rests), table, rests + np.maximum(table - table[:, _FAR_TAIL, None], 0.0))
@@ -231,7 +272,8 @@ class Outlook:
         holidays, steps = self._options.holidays if self._clock.dated else None, self.calendar.steps
         if not (len(self._y) and (self._is_free or holidays)) or (series := self._series()) is None:
             return table
-        leads = self.calendar.slots(t) - series.last
+        changes = self._clock_changes(np.append(t, self._t[-1] - 7 * DAY))
+        leads = self.calendar.slots(t + changes[:-1]) - series.last
         whole = np.rint(leads)
         rows = np.flatnonzero((whole >= 1) & (np.abs(leads - whole) < tuned.ON_TIME))
         if not len(rows):
@@ -240,15 +282,15 @@ class Outlook:
         if holidays and (per_day := round(steps(DAY))) and abs(steps(DAY) - per_day) < tuned.PHASE_SLIP * per_day:
             times = self.calendar.times(series.last + np.append(np.arange(1 - len(series.values), 1), leads))
             per_week = per_day * round(steps(7 * DAY) / per_day)
-            effects = holiday_effects(
-                series, holidays, local_times(times, self._options.time_zone), leads, per_day, per_week
-            )
+            local = local_times(times, self._options.time_zone) - self._clock_changes(times)
+            effects = holiday_effects(series, holidays, local, leads, per_day, per_week)
             series = effects.series
         # The filter has learned past holidays as they were, so it would count part of their effect again.
-        is_holiday = np.zeros(len(leads), bool) if effects is None else effects.shift != 0
+        # And its seasons go by elapsed time, so they are an hour out for a week after the clocks have changed.
+        alone = (changes[rows] != changes[-1]) | (changes[rows] != 0) | (effects is not None and effects.shift != 0)
         near = leads < (len(series.values) if not self._is_unrolled else tuned.SLOTS)
         if self._is_free and near.any():
-            table[rows[near]] = self._blended(table[rows[near]], series, leads[near], is_holiday[near])
+            table[rows[near]] = self._blended(table[rows[near]], series, leads[near], alone[near])
         if effects is not None and self.meter is None:
             table[rows] = summed(table[rows], effects.shift[:, None] + effects.doubt[:, None] * SCORES)
         return table
@@ -285,6 +327,11 @@ class Outlook:
 
     def covariance(self, K: Array, t: Array) -> Array:
         """Return the filter's covariance `K` of readings at rising times, with what wear adds to it."""
+        if self._is_free and self.support.gap:  # the filter's variance is then mostly its level's, not the readings'
+            from livegp.online.forecasting.intermittent import dependence
+
+            kept = dependence(self.readings[1], np.ones(1, int))
+            K = kept * K + (1 - kept) * np.diag(K.diagonal())
         if (wear := self.wear) is None:
             return K
         draws, shares = wear.trends(t, np.random.default_rng(self._seed)), self._wear_shares(wear, t)

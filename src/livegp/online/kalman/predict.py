@@ -56,6 +56,9 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
             )
         # The correction was learned for leads from one interval to the last horizon, and for repeated times.
         made.mean += change * (min(max(2 * steps, 0.0), 2 * HORIZONS[-1] / max(steps, 1.0), 1.0) if steps else 1.0)
+        # In a burst the corrector's factors multiply up, but nothing spreads by more than half of its range.
+        if detector.seen >= WARM_UP and detector.high > detector.low:
+            std = min(std, max((detector.high - detector.low) / 2, made.std))
         if status.rows < YOUNG_ROWS:
             std *= math.sqrt(1 + YOUNG_PARAMETERS * (1 / max(status.rows, 1) - 1 / YOUNG_ROWS))
         # Small errors here are no reason to trust the filter more than it trusts itself somewhere else.
