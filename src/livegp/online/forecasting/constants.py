@@ -65,6 +65,7 @@ WANDERS = [
 
 # The filter's share
 STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 6.0  # for the stack, and powers of the filter's over its; measured
+TAILS_POWER = 4.0  # of the tails of the filter's errors over normal ones: bursts suit the stack's quantiles; measured
 MISFIT = 0.03  # the excess of the filter's errors, over the stack's and over normal tails, that halves the odds
 WINDOWS = 30  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
 FULL_SUPPORT = 16.0  # independent errors at which the stack has a quarter of its odds

@@ -95,7 +95,7 @@ def _stack_shares(errors: Array, found: "Stacked", wider: Array, reach: Array) -
     tails = np.sqrt(np.square(errors[0]) @ found.shares * 2 / np.pi) / own
     misfit = np.square((max(own / theirs - 1, 0) + max(tails - 1, 0)) / tuned.MISFIT)
     odds = tuned.STACK_ODDS * (own / theirs) ** tuned.RECORD_POWER * wider**tuned.SPREAD_POWER
-    odds *= misfit / (1 + misfit) / (1 + tuned.WINDOWS * reach)
+    odds *= max(tails, 1) ** tuned.TAILS_POWER * misfit / (1 + misfit) / (1 + tuned.WINDOWS * reach)
     odds *= np.square(found.support / (found.support + tuned.FULL_SUPPORT))
     return odds / (1 + odds) * np.minimum(found.support, 1.0)
 
