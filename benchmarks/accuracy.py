@@ -10,12 +10,12 @@ from scipy.stats import gmean
 from benchmarks.common import peer_losses, real_data
 from livegp import Prediction, StreamGP
 
-# The folder, the rows by which labels are late, and the target.
+# The folder, and the rows by which labels are late.
 GROUPS = {
-    "streams": ("streams", 1, 0.88),
-    "late": ("streams", 24, 0.95),
-    "series": ("series", 1, 0.98),
-    "ahead": ("series", 24, 0.98),
+    "streams": ("streams", 1),
+    "late": ("streams", 24),
+    "series": ("series", 1),
+    "ahead": ("series", 24),
 }
 
 
@@ -37,7 +37,7 @@ def scores(path, delay):
 def main():
     if not (data := real_data()):
         return
-    for group, (folder, delay, target) in GROUPS.items():
+    for group, (folder, delay) in GROUPS.items():
         ratios, coverages = [], []
         for name, peers in peer_losses(data, group).items():
             (crps, coverage), best = scores(data / folder / f"{name}.csv", delay), min(peers, key=peers.get)
@@ -45,4 +45,4 @@ def main():
             coverages.append(coverage)
             print(f"  {name:36}{ratios[-1]:.2f} of {best:18} coverage {coverage:.1%}")
         worst, coverage = max(ratios), np.median(coverages)
-        print(f"{group}: {gmean(ratios):.3f} (target {target}), worst {worst:.2f}, coverage {coverage:.1%}")
+        print(f"{group}: {gmean(ratios):.3f}, worst {worst:.2f}, coverage {coverage:.1%}")

@@ -33,7 +33,7 @@ def measure(model, X, y, new, truth):
 
 
 def digits():
-    print("Digits, 500 training rows (targets: log loss at most 0.16, 5x scikit-learn's GP)")
+    print("Digits, 500 training rows")
     X, y = load_digits(return_X_y=True)
     train, test = np.split(np.random.default_rng(0).permutation(len(y)), [500])
     models = {
@@ -52,7 +52,7 @@ def agreement():
     theirs = GaussianProcessClassifier(9.0 * RBF(2.0), optimizer=None).fit(X, y)
     mode = np.abs(ours.predict_latent(X).mean - theirs.latent_mean_and_variance(X)[0]).max()
     evidence = abs(ours.log_evidence_ - theirs.log_marginal_likelihood_value_)
-    print(f"Laplace against scikit-learn's (target: 1e-6): mode {mode:.1e}, evidence {evidence:.1e}")
+    print(f"Laplace against scikit-learn's: mode {mode:.1e}, evidence {evidence:.1e}")
     print("Gap to the probabilities of 10,000 MCMC draws: mean and largest")
     for name, labels in {"2 classes": y, "3 classes": np.where(X[:, 3] > 0.5, 2, y)}.items():
         expected = GPClassifier(kernel, "mcmc", n_draws=10_000).fit(X, labels).predict_proba(new)
@@ -62,7 +62,7 @@ def agreement():
 
 
 def speed():
-    print("Two classes, one learned RBF length scale (target: 3x scikit-learn): seconds and log loss")
+    print("Two classes, one learned RBF length scale: seconds and log loss")
     for n in 500, 1000, 2000:
         peer, loss = measure(GaussianProcessClassifier(1.0 * RBF(1.0)), *draw(n))
         print(f"  n={n:<5} scikit-learn {peer:6.2f} s {loss:.3f}")
@@ -76,7 +76,7 @@ def speed():
 
 
 def tables(folder):
-    print("Real tables: log loss over the best peer's recorded one (targets: mean 0.90, worst 1.10)")
+    print("Real tables: log loss over the best peer's recorded one")
     ratios = []
     for name, peers in peer_losses(folder, "classes").items():
         loss = np.mean([measure(GPClassifier(), *fold)[1] for fold in folds(folder / "classes" / f"{name}.csv")])

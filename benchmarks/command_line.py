@@ -51,7 +51,7 @@ def usage(command):
 
 
 def throughput(folder):
-    print(f"CPU seconds for {ROWS:,} rows, best of {REPEATS} (target: run at most 1.5x learn_many)")
+    print(f"CPU seconds for {ROWS:,} rows, best of {REPEATS}")
     print("  'call' is learn_many alone; 'script' is a process that loads the arrays and makes that call.")
     print(f"  {'inputs':>6} {'call':>6} {'script':>7} {'run':>6} {'/ call':>7} {'/ script':>9} {'with --state':>13}")
     log, arrays, out, state = (folder / name for name in ("log.csv", "log.npz", "out.csv", "state.lgp"))
@@ -74,7 +74,7 @@ def throughput(folder):
 
 
 def memory(folder):
-    print("Peak memory with --state, no inputs (target: flat)")
+    print("Peak memory with --state, no inputs")
     for count in (ROWS, 10 * ROWS):
         log, state = folder / "log.csv", folder / f"{count}.lgp"
         write_log(log, count, 0)
@@ -84,7 +84,7 @@ def memory(folder):
 
 
 def latency(folder):
-    print("From a line on standard input to its result, 7 inputs, 2,000 lines (target: median under 5 ms)")
+    print("From a line on standard input to its result, 7 inputs, 2,000 lines")
     write_log(folder / "log.csv", 2000, 7)
     header, first, *lines = (folder / "log.csv").read_bytes().splitlines(keepends=True)
     for name, options in ("plain", []), ("with --state", ["--state", str(folder / "live.lgp")]):
@@ -104,7 +104,7 @@ def latency(folder):
 
 
 def kills(folder):
-    print(f"kill -9 at {KILLS} random moments, checkpointing as often as allowed (target: nothing lost or doubled)")
+    print(f"kill -9 at {KILLS} random moments, checkpointing as often as allowed")
     log, out, state, chance = folder / "log.csv", folder / "out.csv", folder / "killed.lgp", random.Random(0)
     write_log(log, 100_000, 1)
     for name, columns in ("with a time column", ["--time", "t"]), ("without", []):

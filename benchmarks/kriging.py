@@ -95,7 +95,7 @@ def measure(model, problem, seeds):
 
 
 def accuracy():
-    print("Accuracy, median of 9 draws: RMSE and coverage (target: at least 90%)")
+    print("Accuracy, median of 9 draws: RMSE and coverage")
     problems = {(sines, 120, d, 0.05): limit for d, limit in {6: 0.08, 10: 0.1, 15: 0.15, 20: 0.22, 30: 1.0}.items()}
     others = [(borehole, 80, 8, 0), (wing_weight, 100, 10, 0), *((rotated, 120, d, 0.05) for d in (6, 10, 20))]
     for problem in [*problems, *others]:
@@ -168,7 +168,7 @@ def small_tables(folder):
 
 
 def memory():
-    print("Peak memory of a default fit to 1,000 rows, in n×n matrices (target: a few)")
+    print("Peak memory of a default fit to 1,000 rows, in n×n matrices")
     for d in 5, 50:
         X, y, _, _ = draw(friedman, 1000, d, 0.5, 0)
         tracemalloc.start()
@@ -178,7 +178,7 @@ def memory():
 
 
 def tables(folder):
-    print("Real tables: CRPS over the best peer's recorded one (targets: mean 0.97, worst 1.10, coverage 93-97%)")
+    print("Real tables: CRPS over the best peer's recorded one")
     ratios, coverages = [], []
     for name, peers in peer_losses(folder, "tables").items():
         parts = folds(folder / "tables" / f"{name}.csv")
@@ -196,9 +196,9 @@ def main():
         accuracy()
         structure()
         matern = partial(livegp, kernel=kernels.Matern(nu=2.5))
-        speed("Matérn 5/2 against gpflash (target: 2x at equal error)", matern, flash, (100, 300, 1000, 2000))
+        speed("Matérn 5/2 against gpflash", matern, flash, (100, 300, 1000, 2000))
         # scikit-learn takes minutes and gigabytes for each larger fit.
-        speed("Defaults against scikit-learn (target: 3x)", livegp, scikit, (100, 300, 600))
+        speed("Defaults against scikit-learn", livegp, scikit, (100, 300, 600))
         memory()
         if folder := real_data():
             tables(folder)

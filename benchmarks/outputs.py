@@ -32,7 +32,7 @@ def botorch(X, Y, new):
 
 
 def jura(folder):
-    print("Jura: cadmium from nickel and zinc (targets: MAE at most 0.46, 10x BoTorch)")
+    print("Jura: cadmium from nickel and zinc")
     rows, truth = (np.genfromtxt(folder / f"{name}.csv", delimiter=",")[1:] for name in ("jura", "jura_truth"))
     X, Y, new, seen = rows[:, :2], rows[:, 2:], truth[:, :2], np.isfinite(rows[:, 2])
     found = {
@@ -54,7 +54,7 @@ def mixtures(n, d):
 
 
 def ten_outputs():
-    print("1,000 rows of 10 complete outputs (target: at most 3x the time of one), with the first output's RMSE")
+    print("1,000 rows of 10 complete outputs, with the first output's RMSE")
     for kernel in None, kernels.Matern():
         for d in 2, 5, 10:
             X, Y, new, truth = mixtures(1000, d)
@@ -71,7 +71,7 @@ def ten_outputs():
 
 
 def heavy_tails():
-    print("5% gross outliers: RMSE over the clean fit's, mean of 10 draws (target: at most 1.2)")
+    print("5% gross outliers: RMSE over the clean fit's, mean of 10 draws")
     for n, d in (100, 1), (200, 3), (300, 6):
         for low, high in (6, 20), (20, 200):
             found = []
