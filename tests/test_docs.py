@@ -10,7 +10,6 @@ from pathlib import Path
 import matplotlib
 import pytest
 from commands import livegp as run_command
-from matplotlib import pyplot
 
 import livegp
 
@@ -19,13 +18,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 matplotlib.use("agg")
-
-
-@pytest.fixture(autouse=True)
-def figures_closed():
-    """Each example is a program of its own, whose figures end with it."""
-    yield
-    pyplot.close("all")
 
 
 def name(path):
