@@ -240,7 +240,8 @@ def test_postgresql_through_kills_a_restart_and_a_late_commit(monkeypatch, short
             write("log.csv", [f"t,{long}1,{long}2\n", *LINES[1:count]])
             livegp(f"watch log.csv --time t --reference 50 --state w --out {server.address} --out-table wide")
         last = execute(sa.text("SELECT * FROM wide WHERE result_id = 69"))[0]
-        assert len(last) == 19 and None not in last
+        empty = [name for name, value in last._mapping.items() if value is None]
+        assert len(last) == 19 and empty == ["kind", "third"]  # no alarm, and only two sensors
         numbers, readings, means, times = zip(*results(), strict=True)
     assert numbers == tuple(range(90)) and readings == tuple(y for *_, y in [*ROWS[:88], ROWS[89], ROWS[88]])
     assert list(means[:88]) == means_from_file()[:88]

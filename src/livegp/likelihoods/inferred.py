@@ -29,6 +29,8 @@ class Inferred(Likelihood):
         zero is a bound only once it has been read.
     ceiling, touches
         The least of the `CEILINGS` that no reading has passed, and how many were on it, up to `TOUCHES`.
+    has_positive
+        Zeros alone show no side, and are predicted as the constant that they are.
     """
 
     low: Any = -inf
@@ -37,11 +39,12 @@ class Inferred(Likelihood):
     has_zero: bool = False
     ceiling: float = CEILINGS[0]
     touches: int = 0
+    has_positive: bool = False
 
     def _is_news(self, y: Any) -> Any:
         """Whether readings would change what is known."""
         below, above = y < 0 if self.has_zero else y <= 0, y > self.ceiling if self.high < inf else y >= self.ceiling
-        return below | above | ((self.rows < EVIDENCE) & (y == y))
+        return below | above | ((self.rows < EVIDENCE) & (y == y)) | ((y > 0) & (not self.has_positive))
 
     def _after(self, y: float, inputs: int) -> "Inferred | None":
         if y < 0:
@@ -49,14 +52,14 @@ class Inferred(Likelihood):
         rows, has_zero = min(self.rows + 1, EVIDENCE), self.has_zero or y == 0
         ceiling = next(limit for limit in (*CEILINGS, inf) if limit >= max(y, self.ceiling))
         touches = min(self.touches * (ceiling == self.ceiling) + (y == ceiling), TOUCHES)
-        low = 0.0 if rows == EVIDENCE and (has_zero or not inputs) else -inf
-        return Inferred(
-            low, ceiling if rows == EVIDENCE and touches == TOUCHES else inf, rows, has_zero, ceiling, touches
-        )
+        has_positive = self.has_positive or y > 0
+        low = 0.0 if rows == EVIDENCE and has_positive and (has_zero or not inputs) else -inf
+        high = ceiling if rows == EVIDENCE and touches == TOUCHES else inf
+        return Inferred(low, high, rows, has_zero, ceiling, touches, has_positive)
 
     def through(self, y: Any, t: Any, inputs: int) -> tuple[Likelihood, Likelihood | None]:
         if type(y) is float:
-            if self.rows == EVIDENCE and 0 < y < self.ceiling:  # as below, at a third of the cost
+            if self.rows == EVIDENCE and 0 < y < self.ceiling and self.has_positive:  # as below, at a third of the cost
                 return self, self
             return self, self._after(y, inputs) if self._is_news(y) else self
         if not self._is_news(y).any():

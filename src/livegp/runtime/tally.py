@@ -235,7 +235,7 @@ class Tally:
         rows, rmse, crps, coverage = pooled(state.models.sensors.note(key)[1:-1] for key in state.models.sensors)
         if rows:
             span = " (earlier runs included)" if state.results > self._answered else ""
-            model = next(iter(state.models.sensors.values())).model
+            model = state.models.new_model() if state.models.is_fleet else state.models.sensors[None].model
             lines.append(("Error", f"{errors(rmse, crps, model)}, each row predicted before it was learned{span}"))
             lines.append(("Coverage", f"{coverage:.1%} of readings inside the 95% band"))
         if state.columns and None in state.models.sensors:
