@@ -67,6 +67,18 @@ def new_history(inputs: int) -> History:
 
 
 @inner(borrowing=True)
+def next_step(step: float, gap: float, row: int) -> float:
+    """Return the running median of the intervals after the `gap` before a `row`. The first gap sets it."""
+    return gap if row == 1 else min(max(gap, step / tuned.STEP_CHANGE), step * tuned.STEP_CHANGE)
+
+
+@inner(borrowing=True)
+def follows_closely(gap: float, step: float) -> bool:
+    """Whether a late row follows the one before as on a clock that was set back."""
+    return 0 < gap < tuned.SET_BACK_STEPS * step
+
+
+@inner(borrowing=True)
 def _is_blank(x: Array) -> bool:
     j = 0
     while j < len(x) and math.isnan(x[j]):
@@ -150,7 +162,7 @@ def _takes_the_lead(history: History, t: float) -> bool:
     if last < 0 or t > history.times[last]:
         cursor.late_run = 0
         return True
-    follows = 0 < t - cursor.late_time < tuned.SET_BACK_STEPS * cursor.step
+    follows = follows_closely(t - cursor.late_time, cursor.step)
     cursor.late_run, cursor.late_time = cursor.late_run + 1 if follows else 1, t
     if cursor.late_run < SET_BACK:
         return False
@@ -174,8 +186,7 @@ def record(history: History, x: Array, unknown: Array, t: float, labels: int) ->
         j, weights = history.responses[k].input, lag_weights(gap, history.responses[k].lag)
         lagged[row, k] = relax(lagged[row - 1, k], inputs[row - 1, j], inputs[row, j], weights) if row else inputs[0, j]
     if row:
-        nearest = min(max(gap, cursor.step / tuned.STEP_CHANGE), cursor.step * tuned.STEP_CHANGE)
-        cursor.step = gap if row == 1 else nearest
+        cursor.step = next_step(cursor.step, gap, row)
     history.times[row], history.entries[row].labels, cursor.count = t, labels, row + 1
     return row
 

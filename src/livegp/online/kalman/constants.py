@@ -23,8 +23,6 @@ ANCHORED_SHARES = 1 / 3, 3 / 4  # of the inducing points: the least and most tha
 LARGEST_JUMP = 1e6  # in predicted variances: six of a double's digits
 LEAP = 10.0  # in the filter's standard deviations: beyond the tails of real noise
 SWAP_RESIDUAL, SWAP_VARIANCE = 1.2, 0.05  # a row replaces a point when the residual passes this mix of settled values
-STEP_CHANGE = 1.05  # per row of the usual interval's running median: it doubles in 14 rows
-SET_BACK_STEPS = 3  # late rows this close together come from a clock that was set back, not from a laboratory
 SHIFT_LOOKBACK, SHIFT_EXCESS = 64, 4  # the most rows, and the most of its squared size, put down to one shift
 
 # Inducing points

@@ -14,7 +14,18 @@ from livegp.online.clock import SET_BACK
 from livegp.online.faults.inputs import track
 from livegp.online.faults.readings import HOLD, IGNORE, LEARN, SHIFT, in_trouble, is_one_count, judge, narrowest
 from livegp.online.features.condition import NO_INPUTS, condition
-from livegp.online.features.history import EARLY, NEW, UNMATCHED, has_gaps_ahead, load_row, match, needs_upkeep, record
+from livegp.online.features.history import (
+    EARLY,
+    NEW,
+    UNMATCHED,
+    follows_closely,
+    has_gaps_ahead,
+    load_row,
+    match,
+    needs_upkeep,
+    next_step,
+    record,
+)
 from livegp.online.features.responses import row_at
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.corrector import train
@@ -37,9 +48,7 @@ _UNKNOWN = (0.0, 100.0, 100.0, 3.0)  # the prediction before any reading, when n
 def _moves(status: Record, filter: Filter, t: float) -> bool:
     """Whether the filter should go to a row's time `t`, rather than take it as a late label."""
     late = t < filter.clocks[0, NOW_TIME]
-    status.late_run = (
-        status.late_run + 1 if late and 0 < t - status.last_time < tuned.SET_BACK_STEPS * status.step else 0
-    )
+    status.late_run = status.late_run + 1 if late and follows_closely(t - status.last_time, status.step) else 0
     status.last_time = t
     return not late or status.late_run >= SET_BACK
 
@@ -100,9 +109,8 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: 
         size, root = max(abs(innovation), narrowest(detector) / 2), math.sqrt(variance)
         note_size(past, size / root, forecast.std / root, in_trouble(detector))
     gap = t - past.time
-    if status.rows and gap > 0:  # a running median; the first gap sets it
-        nearest = min(max(gap, status.step / tuned.STEP_CHANGE), status.step * tuned.STEP_CHANGE)
-        status.step = gap if status.rows == 1 else nearest
+    if status.rows and gap > 0:
+        status.step = next_step(status.step, gap, status.rows)
     if move or not status.rows:
         note_reading(
             past, status.rows, t, forecast.mean if held else y, error * (verdict == LEARN), forecast.inputs_part
