@@ -5,7 +5,7 @@ import pytest
 
 from livegp import EnKFGP, StreamGP
 from livegp.online.faults import constants
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning import refit
 
 

@@ -20,6 +20,13 @@ def _total(builder: Any, sums: Any) -> Any:
     return builder.extract_element(sums, ir.IntType(32)(0))
 
 
+def _fmuladd(builder: Any, *operands: Any) -> Any:
+    """Return ``a·b + c`` of three floats, or of three vectors."""
+    kind = operands[0].type
+    name = f"llvm.fmuladd.{f'v{kind.count}' if isinstance(kind, ir.VectorType) else ''}f64"
+    return builder.call(builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind] * 3)), operands)
+
+
 def _lane_sums(_: Any, steps: Any, address: Any, others: Any) -> Any:
     """Sum the products of the floats at `address` with those at each of `others`, in `steps` of `LANES`."""
 
@@ -35,7 +42,7 @@ def _lane_sums(_: Any, steps: Any, address: Any, others: Any) -> Any:
             builder.load(builder.gep(builder.inttoptr(start, vector.as_pointer()), [step]), align=8)
             for start in (arguments[1], *(builder.extract_value(arguments[2], k) for k in range(others.count)))
         )
-        added = [builder.fadd(old, builder.fmul(shared, row)) for old, row in zip(sums, rows, strict=True)]
+        added = [_fmuladd(builder, shared, row, old) for old, row in zip(sums, rows, strict=True)]
         for phi, later in zip(phis, (builder.add(step, step.type(1)), *added), strict=True):
             phi.add_incoming(phi.type(None), before)
             phi.add_incoming(later, body)
@@ -48,8 +55,7 @@ def _lane_sums(_: Any, steps: Any, address: Any, others: Any) -> Any:
 
 def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(double := ir.DoubleType(), [double] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), arguments)
+        return _fmuladd(builder, *arguments)
 
     return types.float64(*[types.float64] * 3), generate
 

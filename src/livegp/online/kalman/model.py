@@ -27,7 +27,6 @@ from livegp.online.features.responses import Delay
 from livegp.online.features.upkeep import along_path, responses_of, with_inputs, with_room
 from livegp.online.features.waiting import Waiting
 from livegp.online.forecasting.outlook import ForecastOptions, Past
-from livegp.online.kalman import constants as tuned
 from livegp.online.kalman import loop
 from livegp.online.kalman.describe import named_values, path_of
 from livegp.online.kalman.engine import Engine, new_draft
@@ -35,6 +34,7 @@ from livegp.online.kalman.filter.belief import realigned
 from livegp.online.kalman.filter.build import InducingSet, build_filter
 from livegp.online.kalman.filter.state import NOW_TIME
 from livegp.online.kalman.joint import joint_covariance
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.handover import install, new_engine, settle, strongest_first
 from livegp.online.kalman.learning.learner import Learner
 from livegp.online.kalman.learning.memory import RING, Memory

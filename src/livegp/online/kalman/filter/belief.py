@@ -12,7 +12,7 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.numerics.jit import inner
-from livegp.numerics.simd import LANES, dot, four_dots
+from livegp.numerics.simd import LANES, dot, fma, four_dots
 
 _BLOCK = 32  # states: smaller blocks would save work, but their loops are too short to vectorise well
 
@@ -80,7 +80,7 @@ def spread_of(belief: Array, v: Array, out: Array) -> None:
         out[i], out[i + 1], out[i + 2], out[i + 3] = four_dots(v[: kept(i, n)], belief, i)
         a, b, c, d = v[i], v[i + 1], v[i + 2], v[i + 3]
         for j in range(block_start(i)):
-            out[j] += (a * row0[j] + b * row1[j]) + (c * row2[j] + d * row3[j])
+            out[j] = fma(a, row0[j], fma(b, row1[j], fma(c, row2[j], fma(d, row3[j], out[j]))))
 
 
 @inner(borrowing=True)
@@ -104,11 +104,11 @@ def assimilate(belief: Array, fade: Array, cross: Array, error: float, variance:
     n, precision = belief.shape[1], 1 / variance
     for i in range(0, n, 2):
         row0, row1 = belief[i], belief[i + 1]
-        fade0, fade1, gain0, gain1 = fade[i], fade[i + 1], cross[i] * precision, cross[i + 1] * precision
+        fade0, fade1, gain0, gain1 = fade[i], fade[i + 1], -cross[i] * precision, -cross[i + 1] * precision
         for j in range(kept(i, n)):
             f, c = fade[j], cross[j]
-            row0[j] = fade0 * f * row0[j] - gain0 * c
-            row1[j] = fade1 * f * row1[j] - gain1 * c
+            row0[j] = fma(fade0 * f, row0[j], gain0 * c)
+            row1[j] = fma(fade1 * f, row1[j], gain1 * c)
     mean = belief[n]
     for j in range(n):
         mean[j] = fade[j] * mean[j] + cross[j] * (error / variance)

@@ -11,7 +11,7 @@ from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
 from livegp.numerics.scoring import scoring_step
 from livegp.online.buffer import JUMPS, NOISE, Y
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.drifting import accumulate
 from livegp.online.kalman.learning.terms import Terms, parameters_of, total, with_parameters
 

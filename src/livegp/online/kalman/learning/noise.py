@@ -3,8 +3,9 @@
 import numpy as np
 
 from livegp.core.arrays import Array, Record
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.constants import NOISE_BINS
 from livegp.online.kalman.filter.noise import PROFILE, noise_factors
+from livegp.online.kalman.learning import constants as tuned
 
 
 def _beside_neighbours(sizes: Array) -> Array:
@@ -20,15 +21,15 @@ def noise_profiles(X: Array, errors: Array) -> Record:
     Errors are taken as Laplace, whose scale is their mean size, in bins of equally many rows.
     """
     profiles, (rows, inputs) = np.zeros(0, PROFILE), X.shape
-    if rows < tuned.NOISE_BINS * tuned.NOISE_BIN_ROWS or not inputs:
+    if rows < NOISE_BINS * tuned.NOISE_BIN_ROWS or not inputs:
         return profiles
     ordered = np.sort(X, axis=0)
-    edges = ordered[rows * np.arange(1, tuned.NOISE_BINS) // tuned.NOISE_BINS]
+    edges = ordered[rows * np.arange(1, NOISE_BINS) // NOISE_BINS]
     bins = np.column_stack([np.searchsorted(edges[:, j], X[:, j], "right") for j in range(inputs)])
-    cells = (bins + tuned.NOISE_BINS * np.arange(inputs)).ravel()
+    cells = (bins + NOISE_BINS * np.arange(inputs)).ravel()
 
     def totals(values: Array | None) -> Array:
-        return np.bincount(cells, values, inputs * tuned.NOISE_BINS).reshape(inputs, -1)
+        return np.bincount(cells, values, inputs * NOISE_BINS).reshape(inputs, -1)
 
     counts = totals(None)
     while len(profiles) < tuned.NOISE_INPUTS:
@@ -41,7 +42,7 @@ def noise_profiles(X: Array, errors: Array) -> Record:
         if not gains[j] > tuned.NOISE_COST + tuned.NOISE_COST_PER_ROW * rows:
             break
         used = np.flatnonzero(counts[j])
-        used = np.append(used, np.full(tuned.NOISE_BINS - len(used), used[-1]))
+        used = np.append(used, np.full(NOISE_BINS - len(used), used[-1]))
         factors = scales[j] ** 2 / (counts[j] @ scales[j] ** 2 / rows)
         knots = totals(X.ravel())[j, used] / counts[j, used]
         profiles = np.append(profiles, np.array([(j, knots, factors[used])], PROFILE))

@@ -10,8 +10,8 @@ from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
 from livegp.numerics.linalg import Factor, pivoted_cholesky
 from livegp.numerics.simd import LANES
-from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import InducingSet, lengthscales, pair
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.drifting import accumulate
 from livegp.online.kalman.learning.memory import outside, spread_out
 from livegp.online.kalman.learning.terms import Terms

@@ -11,8 +11,9 @@ from livegp.core.scaling import Scaling, center_and_spread
 from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
 from livegp.online.faults import hindsight
 from livegp.online.faults.constants import EARLY_RANGES, SETTLED
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.constants import FEWEST_TO_LEARN
 from livegp.online.kalman.filter.build import build_filter, input_variances, lengthscales
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
 from livegp.online.kalman.learning.memory import RING, Memory, elsewhere, levels, table
 from livegp.online.kalman.learning.noise import noise_profiles
@@ -169,7 +170,7 @@ class Refit:
         if starts := self._starts(rows, terms, widened or (stop > tuned.EARLY and (self.change_point >= 0 or many))):
             design, chosen, doubt, _ = self._sample(stop)
             self.learner.consider(starts, design, chosen, doubt, self.mean)
-        if len(rows) > tuned.FEWEST_TO_LEARN and self.learner.free():
+        if len(rows) > FEWEST_TO_LEARN and self.learner.free():
             self.tasks += ["learn"] * (tuned.COLD_STEPS if self.learner.summary is None or many else tuned.WARM_STEPS)
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")

@@ -10,7 +10,8 @@ from livegp.online.features.constants import (
     MOST_LABELS,
     SPARSE_GROWTH,
 )
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.constants import CHANGE_DELAY
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.memory import RING
 
 
@@ -39,7 +40,7 @@ class Schedule:
     def hasten(self, rows: int, remembered: int) -> None:
         """Refit as a young stream would, if most rows have been dropped."""
         if 2 * remembered < min(rows, RING):
-            self.regular = min(self.regular, rows + max(remembered, tuned.CHANGE_DELAY))
+            self.regular = min(self.regular, rows + max(remembered, CHANGE_DELAY))
 
     def may_search(self, rows: int, changed: bool, sparse: bool, inputs: int) -> bool:
         """Whether a refit at `rows` should look for the inputs' dynamics."""
@@ -48,7 +49,7 @@ class Schedule:
     def searched(self, rows: int, telling: int, sparse: bool) -> None:
         """Plan the next search, once the `telling` labels have grown. `sparse` ones bring refits sooner."""
         if sparse:
-            self.search = rows + max(int((SPARSE_GROWTH - 1) * min(telling, MOST_LABELS)), tuned.CHANGE_DELAY)
+            self.search = rows + max(int((SPARSE_GROWTH - 1) * min(telling, MOST_LABELS)), CHANGE_DELAY)
             self.regular = min(self.regular, self.search)
         else:
             later = rows + min(int((DENSE_GROWTH - 1) * telling), tuned.LONGEST_WAIT)

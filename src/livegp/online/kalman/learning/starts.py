@@ -9,8 +9,8 @@ from livegp.core.parameters import Parameter
 from livegp.core.scaling import standardized
 from livegp.kernels import Linear, Stationary
 from livegp.numerics.contrasts import Contrast
-from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.filter.build import pair
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.terms import Terms, parameters_of, with_parameters
 
 _BINS, _BINNED_SPREADS = 8, 3.5  # enough for a bend or two, over the width of a uniform input

@@ -7,11 +7,11 @@ import numpy as np
 from livegp.core.arrays import Array, Record
 from livegp.numerics.pinned import Pinned
 from livegp.online.buffer import JUMPS, NOISE, NUMBER, TIME
-from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.lags import new_past
 from livegp.online.kalman.engine import STATUS
 from livegp.online.kalman.filter.noise import noise_factors
 from livegp.online.kalman.filter.state import NOW_TIME, Filter, new_projection
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.loop import REPLAYED, replay
 
 _LATEST = 64  # rows whose variances are taken as the new filter's usual ones

@@ -8,7 +8,8 @@ import numpy as np
 from livegp.core.parameters import Parameter, changed, fixed
 from livegp.core.scaling import Scaling
 from livegp.kernels import Constant, Kernel, Linear, Matern, Product, Sum, White
-from livegp.online.kalman import constants as tuned
+from livegp.online.kalman.constants import LIFETIMES, NUGGET_OF_PRIOR
+from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.seasons.harmonics import Harmonics
 from livegp.online.kalman.seasons.search import Season
 
@@ -63,7 +64,7 @@ class Recipe:
     @property
     def copies(self) -> int:
         """How many copies of its state a filter keeps."""
-        return 1 + len(tuned.LIFETIMES) * self.adaptive
+        return 1 + len(LIFETIMES) * self.adaptive
 
     def terms(self, extent: Extent, seasons: list[Season]) -> Terms:
         """Return the bound terms. ``function`` and ``linear`` are pairs: a kernel over inputs, times its drift."""
@@ -87,7 +88,7 @@ class Recipe:
         if self.noise_std is None:
             noise = changed(_WHITE, variance=share(tuned.NOISE_TYPICAL, tuned.NOISE_START), columns=(time,))
         else:
-            noise = White(fixed(max(self.noise_std**2, tuned.NUGGET_OF_PRIOR * variance))).bind(on_time, variance)
+            noise = White(fixed(max(self.noise_std**2, NUGGET_OF_PRIOR * variance))).bind(on_time, variance)
         terms: Terms = {"noise": changed(noise, name="noise")}
         kernel, time_kernel = (self.kernel, self.time_kernel) if time else (None, self.kernel or self.time_kernel)
         if time:
