@@ -1,6 +1,7 @@
 """The file that grows by what changes."""
 
 import os
+import struct
 import zlib
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from livegp.storage import shelf as shelves
 from livegp.storage.shelf import Shelf
+from livegp.storage.shelved import pack, unpack
 
 
 @pytest.fixture
@@ -64,3 +66,16 @@ def test_a_reader_keeps_its_view_and_a_writer_outlives_its_file(path):
         os.remove(path)
         writer.commit(path, {}, [])
         assert contents(Shelf(path)) == {"a": (b"new", None), "b": (b"kept", None)}
+
+
+def test_an_entry_under_zlib_opens():
+    text = b'{"format_version":3,"value":{"is":"scalar","shape":[],"dtype":"<f8","order":"C","start":0}}'
+    assert unpack(zlib.compress(struct.pack("<Q", len(text)) + text + struct.pack("<d", 1.5))) == 1.5
+
+
+def test_damage_to_any_byte_of_an_entry_is_noticed():
+    good = pack({"values": np.random.default_rng(0).random(20)})
+    for at in range(len(good)):
+        for damaged in good[:at], good[:at] + bytes([good[at] ^ 0x55]) + good[at + 1 :]:
+            with pytest.raises((ValueError, zlib.error)):
+                unpack(damaged)

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from livegp.tables import TableError, read_table, write_table
-from livegp.tables.writer import Verbatim, output_format, table_writer
+from livegp.tables.writer import Verbatim, csv_lines, output_format, table_writer
 
 
 def test_numbers_keep_every_digit(tmp_path):
@@ -95,3 +95,11 @@ def test_choices_of_mixed_types_become_text_in_parquet(tmp_path):
 def test_terminal_codes_are_spelled_out(capsys):
     write_table(None, {"a\x1b": ["\x1b[31mred\x9b"]})
     assert capsys.readouterr().out == "a\\x1b\n\\x1b[31mred\\x9b\n"
+
+
+def test_a_long_block_gives_the_lines_of_its_rows():
+    values = np.random.default_rng(0).normal(size=9000)
+    columns = [["=a", "b,c", ""] * 3000, values, values > 0, np.array([None, 1, True] * 3000, object)]
+    lines = csv_lines(columns).splitlines(keepends=True)
+    assert len(lines) == 9000
+    assert all(lines[row] == csv_lines([column[row : row + 1] for column in columns]) for row in range(0, 9000, 97))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -68,9 +69,15 @@ class Batch:
         """The positions of each key's rows, with keys in order of appearance."""
         if self.keys is None:
             return {None: np.arange(len(self))} if len(self) else {}
-        codes = {key: code for code, key in enumerate(dict.fromkeys(self.keys))}
-        coded = np.fromiter(map(codes.__getitem__, self.keys), np.int32, len(self))
-        return dict(zip(codes, np.split(coded.argsort(kind="stable"), np.bincount(coded).cumsum()[:-1]), strict=False))
+        keys, codes = self.key_codes()
+        rows, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum().tolist()
+        return {key: rows[start:end] for key, start, end in zip(keys, [0, *ends], ends, strict=False)}
+
+    def key_codes(self) -> tuple[list[str], np.ndarray]:
+        """The keys in order of appearance, and each row's position among them; 0 without keys."""
+        codes = {key: code for code, key in enumerate(dict.fromkeys(self.keys or ()))}
+        kind = np.min_scalar_type(len(codes))  # NumPy sorts short integers in linear time
+        return list(codes), np.fromiter(map(codes.__getitem__, self.keys) if self.keys else repeat(0), kind, len(self))
 
     def is_label(self) -> np.ndarray:
         """Which rows bring a reading without any of their inputs, as a lab result does."""
@@ -90,8 +97,8 @@ class Batch:
             np.concatenate([batch.X for batch in batches]),
             np.concatenate([batch.y for batch in batches]),
             None if first.t is None else np.concatenate([batch.t for batch in batches if batch.t is not None]),
-            None if first.stamps is None else [stamp for batch in batches for stamp in batch.stamps or ()],
-            None if first.keys is None else [key for batch in batches for key in batch.keys or ()],
+            None if first.stamps is None else list(chain.from_iterable(batch.stamps or () for batch in batches)),
+            None if first.keys is None else list(chain.from_iterable(batch.keys or () for batch in batches)),
             tags=None if first.tags is None else np.concatenate([b.tags for b in batches if b.tags is not None]),
             names={code: name for batch in reversed(batches) for code, name in batch.names.items()},
         )

@@ -36,8 +36,9 @@ def in_time_order(items: Iterator[Item], table: Table) -> Iterator[Item]:
 
 
 def _steps(batch: Batch) -> Array:
-    times = batch.float_times()
-    steps = np.concatenate([times[:0], *(np.diff(times[rows]) for rows in batch.groups().values())])
+    codes = batch.key_codes()[1]
+    rows = codes.argsort(kind="stable")
+    steps = np.diff(batch.float_times()[rows])[np.diff(codes[rows]) == 0]
     return steps[steps != 0]
 
 

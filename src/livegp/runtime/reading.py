@@ -4,12 +4,14 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from livegp.core.arrays import LARGEST
 from livegp.runtime.batch import Batch, Item
 from livegp.runtime.columns import Columns, Request
+from livegp.runtime.models import MOST_KEYS
 from livegp.runtime.order import in_time_order
 from livegp.runtime.tally import Tally
 from livegp.runtime.texts import read_labels
@@ -56,6 +58,7 @@ class BatchReader:
         numeric = [] if columns.tags else columns.numeric()[: self._has_target] + columns.inputs
         self._numeric = [table.locate(name, may_come=True) for name in numeric]
         self._key = None if columns.key is None else table.locate(columns.key, may_come=True)
+        self._cleaned = lru_cache(MOST_KEYS)(clean)
         self._clock = LocalClock(columns.time_zone) if columns.time_zone else None
         self._times = None
         if columns.time:
@@ -100,10 +103,8 @@ class BatchReader:
             t = np.full(len(rows), time.time_ns() // 1000).astype("datetime64[us]")
         batch = self._values(rows, note)
         if self._key is not None:
-            cells = rows.cells(self._key)
-            cleaned = {cell: clean(cell) for cell in set(cells)}
-            keys = list(map(cleaned.__getitem__, cells))
-            if "" in cleaned.values():
+            keys = list(map(self._cleaned, rows.cells(self._key)))
+            if not all(keys):
                 note(self._table.names[self._key], {row: "it is empty" for row, key in enumerate(keys) if not key})
             faults = {row: f"{f} ({self._columns.key} {quoted(keys[row])})" for row, f in faults.items()}
         keep = np.ones(len(rows), bool)

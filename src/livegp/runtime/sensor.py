@@ -77,8 +77,8 @@ class Sensor(Saveable):
     def rehearse(self, columns: Columns) -> None:
         """Predict one made-up row, which raises if the model is unfit for `columns`."""
         when = datetime(2000, 1, 1) if columns.is_dated else 0.0
-        inputs = {name: "" if name in columns.texts else 0.0 for name in self.input_names(columns)}
-        self.model.predict_one(inputs or None, when if columns.has_time else None)
+        inputs = {name: ["" if name in columns.texts else 0.0] for name in self.input_names(columns)}
+        self.model.predict_many(inputs or np.empty((1, 0)), when if columns.has_time else None)
 
     def learn(self, batch: Batch, columns: Columns, keeps_paths: bool) -> Fields:
         """Predict and then learn this key's rows."""

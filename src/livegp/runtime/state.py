@@ -167,10 +167,10 @@ class StateFile:
         """Add rows to the journal. If they are `is_forced` to disk, they survive a power cut too."""
         encoder = Encoder()
         text = json.dumps(encoder.encode(batch)).encode()
-        body = text + encoder.data
+        body = encoder.joined(before=text)
         with closing(AppendFile(self.companion("journal"), overwrite=False)) as journal:
             journal.cut(self._journal_length)
-            journal.write(_FRAME.pack(state.generation, len(text), len(encoder.data), zlib.crc32(body)) + body)
+            journal.write(_FRAME.pack(state.generation, len(text), len(body) - len(text), zlib.crc32(body)) + body)
             self._journal_length = journal.size()
             if is_forced:
                 journal.sync()

@@ -56,14 +56,13 @@ def write_archive(path: str | os.PathLike[str], model: Any, notes: Any = None) -
     manifest = {"format_version": FORMAT_VERSION, "model": encoder.encode(model), "notes": encoder.encode(notes)}
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         text = json.dumps(manifest, separators=(",", ":"), allow_nan=False, check_circular=False)
-        for name, contents in {_MANIFEST: text, **_without_zeros(encoder.data)}.items():
+        for name, contents in {_MANIFEST: text, **_without_zeros(encoder)}.items():
             archive.writestr(zipfile.ZipInfo(name), contents)
 
 
-def _without_zeros(data: bytearray) -> dict[str, Any]:
-    if len(data) < _LEAST_BLOCKS * _BLOCK.itemsize:
+def _without_zeros(encoder: Encoder) -> dict[str, Any]:
+    if len(data := encoder.joined(multiple=_BLOCK.itemsize)) < _LEAST_BLOCKS * _BLOCK.itemsize:
         return {_ARRAYS: data}
-    data += bytes(-len(data) % _BLOCK.itemsize)
     is_filled = (np.frombuffer(data, np.uint64) != 0).view(np.uint64) != 0  # eight words' flags make one word
     return {_ARRAYS: np.frombuffer(data, _BLOCK)[is_filled].view(np.uint8).data, _FILLED: np.packbits(is_filled).data}
 

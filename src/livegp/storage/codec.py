@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,7 +22,9 @@ from livegp.storage.registry import StorageError, find_class, inherited_tag, own
 FORMAT_VERSION = 3
 
 _SCALARS = frozenset([type(None), bool, int, str])
-_CONTAINERS = (tuple, list, dict, deque, np.ndarray, np.recarray, np.memmap)
+_ARRAYS = frozenset([np.ndarray, np.recarray, np.memmap])
+_CHANGEABLE = _ARRAYS | {list, dict, deque}
+_COPIED_BYTES = 1 << 13  # up to which a copy of an array costs less than a view
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
@@ -56,35 +58,39 @@ def set_attributes(instance: Any, state: Any) -> None:
 
 
 class Encoder:
-    """Turns values into JSON trees, collecting their arrays' bytes in `data`.
+    """Turns values into JSON trees, and collects their arrays' bytes.
 
     For a pickle, the list `foreign` collects what the tree only points to: values that are neither plain nor livegp's.
     """
 
     def __init__(self, foreign: list[Any] | None = None) -> None:
-        self.data, self._foreign = bytearray(), foreign
+        self._foreign, self._parts, self._size = foreign, list[Any](), 0
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that its id() is not reused
 
+    def joined(self, before: bytes = b"", multiple: int = 1) -> bytes:
+        """The arrays' bytes so far, padded with zeros to a `multiple`. No array may have changed since its `encode`."""
+        return b"".join([before, *self._parts, bytes(-self._size % multiple)])
+
     def encode(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if kind in _SCALARS:
             return value
         if kind is float:
             return value if math.isfinite(value) else {"is": "float", "text": repr(value)}
-        if kind in (dict, list, np.ndarray):
+        if kind in _CHANGEABLE or _is_own_object(kind):
             return self._shared(value)
-        if self._foreign is not None and kind not in _CONTAINERS and not inherited_tag(kind):
+        if kind is tuple:
+            return {"is": "tuple", "items": self._each(value)}
+        if self._foreign is not None and not inherited_tag(kind):
             return self._pointer(value)
         if isinstance(value, np.generic):
-            return {"is": "scalar", **self._array(np.asarray(value))}
+            return self._array("scalar", np.asarray(value))
         if isinstance(value, date):
             return {"is": "datetime" if isinstance(value, datetime) else "date", "text": value.isoformat()}
         if isinstance(value, timedelta):
             return {"is": "timedelta", "items": [value.days, value.seconds, value.microseconds]}
         if kind is bytes:
             return {"is": "bytes", "text": value.hex()}
-        if kind is tuple:
-            return {"is": "tuple", "items": self._each(value)}
         if kind is frozenset:
             return {"is": "frozenset", "items": self._each(sorted(value, key=repr))}
         if isinstance(value, Enum):
@@ -98,10 +104,14 @@ class Encoder:
             return {"is": "same", "id": self._seen[id(value)][0]}
         number = len(self._seen)
         self._seen[id(value)] = number, value
-        return {"id": number, **self._changeable(value)}
+        node = self._changeable(value)
+        node["id"] = number
+        return node
 
     def _changeable(self, value: Any) -> dict[str, Any]:
         kind = type(value)
+        if kind in _ARRAYS:
+            return self._array("array", value)
         if kind is list:
             return {"is": "list", "items": self._each(value)}
         if kind is set:
@@ -109,11 +119,10 @@ class Encoder:
         if kind is deque:
             return {"is": "deque", "items": self._each(value), "limit": value.maxlen}
         if kind is dict and set(map(type, value)) <= {str}:
-            return {"is": "dict", "named": dict(zip(value, self._each(value.values()), strict=True))}
+            named = {name: item if type(item) in _SCALARS else self.encode(item) for name, item in value.items()}
+            return {"is": "dict", "named": named}
         if kind is dict:
             return {"is": "dict", "items": [self._each(pair) for pair in value.items()]}
-        if kind in (np.ndarray, np.recarray, np.memmap):
-            return {"is": "array", **self._array(value)}
         if kind is np.random.Generator:
             return {"is": "generator", "state": self.encode(value.bit_generator.state)}
         if kind is np.random.RandomState:
@@ -132,47 +141,62 @@ class Encoder:
     def _each(self, values: Any) -> list[Any]:
         return [value if type(value) in _SCALARS else self.encode(value) for value in values]
 
-    def _array(self, array: np.ndarray) -> dict[str, Any]:
-        if array.dtype == object:
-            return {"shape": list(array.shape), "items": self._each(array.flat)}
-        if array.dtype.hasobject:
-            raise TypeError(f"Cannot save an array of dtype {array.dtype}. Use a plain or an object dtype.")
+    def _array(self, kind: str, array: np.ndarray) -> dict[str, Any]:
+        dtype, shape, start = array.dtype, list(array.shape), self._size
+        if dtype.hasobject:
+            if dtype.names:
+                raise TypeError(f"Cannot save an array of dtype {dtype}. Use a plain or an object dtype.")
+            return {"is": kind, "shape": shape, "items": self._each(array.flat)}
         # BLAS rounds differently by memory order, so keeping it keeps later results bit for bit.
-        order: Any = "F" if np.isfortran(array) else "C"
-        if array.dtype.names and _has_padding(array.dtype):  # the padding between fields holds whatever was in memory
-            fields, array = array, np.zeros(array.shape, array.dtype, order)
-            for name in fields.dtype.names or ():
+        order: Any = "F" if array.flags.fnc else "C"
+        if dtype.names and _has_padding(dtype):  # the padding between fields holds whatever was in memory
+            fields, array = array, np.zeros(shape, dtype, order)
+            for name in dtype.names:
                 array[name] = fields[name]
-        start = len(self.data)
-        self.data += array.tobytes(order)
-        return {
-            "shape": list(array.shape),
-            "dtype": _dtype_text(array.dtype, array.dtype.isalignedstruct),
-            "order": order,
-            "start": start,
-        }
+        is_large = array.nbytes > _COPIED_BYTES
+        self._parts.append(array.ravel(order).view(np.ndarray).view(np.uint8) if is_large else array.tobytes(order))
+        self._size += array.nbytes
+        text = _dtype_text(dtype, dtype.isalignedstruct)
+        return {"is": kind, "shape": shape, "dtype": text, "order": order, "start": start}
 
 
 class Decoder:
     """Rebuilds values from `Encoder`'s trees. A malformed tree raises an ordinary exception."""
 
     def __init__(self, data: bytes, foreign: Sequence[Any] = ()) -> None:
-        self._data, self._foreign = data, foreign
+        self._data, self._foreign = np.frombuffer(data, np.uint8), foreign
         self._position = 0
         self._seen: dict[int, Any] = {}
 
     def decode(self, node: Any) -> Any:
-        if not isinstance(node, dict):
+        if type(node) is not dict:
             return node
-        if node["is"] == "same":
-            return self._seen[node["id"]]
         value = self._build(node)
         if "id" in node:
             self._seen[node["id"]] = value
         return value
 
     def _build(self, node: dict[str, Any]) -> Any:
-        match node["is"]:
+        match node["is"]:  # the commonest first
+            case "array":
+                return self._array(node)
+            case "dict":
+                pairs = self._seen[node["id"]] = {}
+                if "named" in node:
+                    for name, item in node["named"].items():
+                        pairs[name] = self.decode(item) if type(item) is dict else item
+                else:
+                    pairs.update((self.decode(key), self.decode(value)) for key, value in node["items"])
+                return pairs
+            case "tuple":
+                return tuple(self._each(node["items"]))
+            case "object":
+                cls, tag, version = self._class(node)
+                instance = self._seen[node["id"]] = cls() if cls is SimpleNamespace else object.__new__(cls)
+                restore(instance, upgraded(tag, version, self.decode(node["state"])))
+                return instance
+            case "same":
+                return self._seen[node["id"]]
             case "float":
                 return float(node["text"])
             case "datetime":
@@ -183,8 +207,6 @@ class Decoder:
                 return timedelta(*node["items"])
             case "bytes":
                 return bytes.fromhex(node["text"])
-            case "tuple":
-                return tuple(self._each(node["items"]))
             case "frozenset":
                 return frozenset(self._each(node["items"]))
             case "set":
@@ -195,17 +217,8 @@ class Decoder:
                 items = self._seen[node["id"]] = []
                 items.extend(self._each(node["items"]))
                 return items
-            case "dict":
-                pairs = self._seen[node["id"]] = {}
-                if "named" in node:
-                    pairs.update(zip(node["named"], self._each(node["named"].values()), strict=True))
-                else:
-                    pairs.update((self.decode(key), self.decode(value)) for key, value in node["items"])
-                return pairs
             case "scalar":
                 return self._array(node)[()]
-            case "array":
-                return self._array(node)
             case "generator":
                 return np.random.Generator(self._bit_generator(self.decode(node["state"])))
             case "legacy generator":
@@ -220,11 +233,6 @@ class Decoder:
                 if not issubclass(cls, tuple | SimpleNamespace):
                     raise ValueError(f"{cls.__name__} is not a named tuple")
                 return cls(**upgraded(tag, version, self.decode(node["fields"])))
-            case "object":
-                cls, tag, version = self._class(node)
-                instance = self._seen[node["id"]] = cls() if cls is SimpleNamespace else object.__new__(cls)
-                restore(instance, upgraded(tag, version, self.decode(node["state"])))
-                return instance
             case "foreign":
                 return self._foreign[node["index"]]
         raise ValueError(f"unknown kind of value {node['is']!r}")
@@ -246,12 +254,11 @@ class Decoder:
             return np.fromiter(self._each(node["items"]), object).reshape(shape)
         dtype = _dtype_of(text if isinstance(text := node["dtype"], str) else json.dumps(text))
         # Arrays follow one another, so a file can never ask for more memory than that of its data.
-        if node["start"] != self._position or min(shape, default=0) < 0:
-            raise ValueError("arrays overlap")
-        size = math.prod(shape) * dtype.itemsize
-        raw = np.frombuffer(self._data, np.uint8, size, self._position).copy()
-        self._position += size
-        return np.ndarray(shape, dtype, raw, order=node["order"])
+        start, end = self._position, self._position + math.prod(shape) * dtype.itemsize
+        if not node["start"] == start <= end <= len(self._data):
+            raise ValueError("arrays overlap or are cut short")
+        self._position = end
+        return np.ndarray(shape, dtype, self._data[start:end].copy(), 0, None, node["order"])
 
     @staticmethod
     def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
@@ -262,6 +269,11 @@ class Decoder:
         return bits
 
 
+@cache
+def _is_own_object(kind: type) -> bool:
+    return bool(own_tag(kind)) and not issubclass(kind, tuple | Enum)
+
+
 @lru_cache(256)
 def _has_padding(dtype: np.dtype) -> bool:
     fields = [field[0] for field in (dtype.fields or {}).values()]
@@ -269,9 +281,9 @@ def _has_padding(dtype: np.dtype) -> bool:
 
 
 @lru_cache(256)
-def _dtype_text(dtype: np.dtype, is_aligned: bool) -> Any:
+def _dtype_text(dtype: np.dtype, is_aligned: bool) -> str:
     """`is_aligned` belongs to the cache's key, as types that differ only in it are equal."""
-    return _encode_dtype(dtype)
+    return json.dumps(_encode_dtype(dtype), separators=(",", ":")) if dtype.names is not None else dtype.str
 
 
 @lru_cache(256)

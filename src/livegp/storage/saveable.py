@@ -31,7 +31,7 @@ class Saveable:
             return super().__reduce_ex__(protocol)
         foreign: list[Any] = []
         encoder = Encoder(foreign)
-        return unpickled, (encoder.encode(self), encoder.data, foreign)
+        return unpickled, (encoder.encode(self), encoder.joined(), foreign)
 
     def __setstate__(self, state: Any) -> None:
         self._restore(state if isinstance(state, Current) else upgraded(inherited_tag(type(self)), 1, state))

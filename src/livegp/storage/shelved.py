@@ -15,7 +15,8 @@ from livegp.storage.shelf import Entry, Shelf
 
 _HEAD, _VALUE, _ARRAY = "head", "key ", "array "  # how the names of a shelf's entries start
 _LARGE_BYTES = 1 << 13  # of an array that is worth an entry of its own
-_TEXT_LENGTH = struct.Struct("<Q")
+_LENGTH, _FRAME = struct.Struct("<Q"), struct.Struct("<cI")
+_ZSTD = b"Z"  # with which no zlib stream starts
 
 
 def pack(value: Any, encoder: Encoder | None = None) -> bytes:
@@ -23,16 +24,33 @@ def pack(value: Any, encoder: Encoder | None = None) -> bytes:
     encoder = encoder or Encoder()
     manifest = {"format_version": FORMAT_VERSION, "value": encoder.encode(value)}
     text = json.dumps(manifest, separators=(",", ":"), check_circular=False).encode()
-    return zlib.compress(_TEXT_LENGTH.pack(len(text)) + text + encoder.data, 1)
+    contents = encoder.joined(before=_LENGTH.pack(len(text)) + text)
+    body = _LENGTH.pack(len(contents)) + _zstd().compress(contents, asbytes=True)
+    return _FRAME.pack(_ZSTD, zlib.crc32(body)) + body
 
 
 def unpack(packed: bytes, decoder: Any = Decoder) -> Any:
     """Undo `pack`."""
-    contents = memoryview(zlib.decompress(packed))
-    end = _TEXT_LENGTH.size + _TEXT_LENGTH.unpack_from(contents)[0]
-    manifest = json.loads(bytes(contents[_TEXT_LENGTH.size : end]))
+    contents = memoryview(_expanded(packed))
+    end = _LENGTH.size + _LENGTH.unpack_from(contents)[0]
+    manifest = json.loads(bytes(contents[_LENGTH.size : end]))
     check_version(manifest["format_version"])
     return decoder(contents[end:]).decode(manifest["value"])
+
+
+def _expanded(packed: bytes) -> bytes:
+    if not packed.startswith(_ZSTD):
+        return zlib.decompress(packed)
+    body = memoryview(packed)[_FRAME.size :]
+    if _FRAME.pack(_ZSTD, zlib.crc32(body)) != packed[: _FRAME.size]:
+        raise ValueError("wrong checksum")
+    return _zstd().decompress(body[_LENGTH.size :], _LENGTH.unpack_from(body)[0], asbytes=True)
+
+
+def _zstd() -> Any:
+    from pyarrow import Codec
+
+    return Codec("zstd", 1)
 
 
 class Shelved(MutableMapping[Any, Any]):

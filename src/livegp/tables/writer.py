@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, BinaryIO
 
@@ -18,6 +19,8 @@ from livegp.tables.rows import BLOCK_ROWS
 Columns = Mapping[str, Any]
 Block = Sequence[Any]
 
+_CACHED_ROWS = 4096  # whose text stays in the processor's cache
+_MOST_ESCAPED = 1 << 17  # texts that are remembered, which is enough for the keys of any fleet
 _FORMULA = re.compile(r"(?![-+]?[\d.]+(?:e[-+]?\d+)?\Z)(?:\s*[-+=@＝＋－＠]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _TERMINAL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
@@ -52,18 +55,21 @@ def csv_header(names: Sequence[str]) -> bytes:
 
 def csv_lines(columns: Sequence[Any]) -> bytes:
     """One line per row. A row's text depends on its own values alone, never on the rest of the block."""
-    if not len(columns[0]):
-        return b""
+    blocks = (slice(start, start + _CACHED_ROWS) for start in range(0, len(columns[0]), _CACHED_ROWS))
+    return b"".join(_csv_block(columns, rows) for rows in blocks)
+
+
+def _csv_block(columns: Sequence[Any], rows: slice) -> bytes:
     parts: list[Sequence[str]] = []
     for is_float, run in groupby(columns, lambda column: getattr(column, "dtype", None) == np.float64):
         if is_float:
             # orjson writes the shortest exact digits of a whole array, ten times faster than Python's formatting.
-            text = orjson.dumps(np.stack(list(run), axis=1), option=orjson.OPT_SERIALIZE_NUMPY)
+            text = orjson.dumps(np.stack([column[rows] for column in run], axis=1), option=orjson.OPT_SERIALIZE_NUMPY)
             inner = str(memoryview(text)[2:-2], "ascii")
             parts.append((inner.replace("null", "") if "n" in inner else inner).split("],["))
         else:
-            parts += map(_texts, run)
-    pieces = (["", ","] * (len(parts) - 1) + ["", "\n"]) * len(columns[0])
+            parts += (column[rows] if isinstance(column, Verbatim) else _texts(column[rows]) for column in run)
+    pieces = (["", ","] * (len(parts) - 1) + ["", "\n"]) * len(parts[0])
     for position, part in enumerate(parts):
         pieces[2 * position :: 2 * len(parts)] = part
     return "".join(pieces).encode(errors="backslashreplace")
@@ -164,16 +170,15 @@ def _plain_values(column: Any) -> list[Any]:
 
 
 def _texts(column: Any) -> Sequence[str]:
-    if isinstance(column, Verbatim):
-        return column
     if getattr(column, "dtype", None) == np.bool_:
         return (column.view(np.uint8) + ord("0")).tobytes().decode()
-    values = column.tolist() if getattr(column, "dtype", None) == np.object_ else _plain_values(column)
-    texts = ["" if value is None or value != value else str(value) for value in values]
-    escaped = {text: _escape(text) for text in set(texts)}
-    return [escaped[text] for text in texts]
+    texts = column.tolist() if getattr(column, "dtype", None) == np.object_ else column
+    if not isinstance(texts, list) or set(map(type, texts)) != {str}:
+        texts = ["" if value is None or value != value else str(value) for value in _plain_values(texts)]
+    return list(map(_escape, texts))
 
 
+@lru_cache(_MOST_ESCAPED)
 def _escape(text: str) -> str:
     text = _TERMINAL_CODES.sub(lambda code: f"\\x{ord(code[0]):02x}", text)
     # A spreadsheet set to semicolons or tabs starts a new cell there, whatever the quotes say.
