@@ -123,17 +123,24 @@ def test_the_first_change_of_a_constant_reading_is_learned_and_sets_the_band():
 @proves(DOUBTFUL=0.0)
 def a_leap_is_not_carried_on_as_a_slope():
     detector = judged([2000.0] * 4).detector
-    return readings.plausible(detector, 7e4, 3e4) < 2600 and readings.plausible(detector, 7e4, 100.0) > 69_000
+    return readings.plausible(detector, 7e4, 3e4, 0.0) < 2600 and readings.plausible(detector, 7e4, 100.0, 0.0) > 69_000
+
+
+def test_a_young_stream_that_has_leapt_may_go_as_far_again():
+    detector = judged([2000.0] * 4).detector
+    assert (
+        readings.plausible(detector, 4000.0, 3e4, 0.0) < 2600 < readings.plausible(detector, 4000.0, 3e4, 1.0) == 4000
+    )
 
 
 @proves(LEAP_CHANGES=0.0)
 def noise_is_no_leap():
-    return readings.plausible(judged(20.0).detector, 40.0, 10.0) == 40
+    return readings.plausible(judged(20.0).detector, 40.0, 10.0, 0.0) == 40
 
 
 @proves(OVERSHOOT=0.0)
 def a_stream_that_has_leapt_may_still_rise():
-    return readings.plausible(judged([2000.0] * 4).detector, 2100.0, 100.0) == 2100
+    return readings.plausible(judged([2000.0] * 4).detector, 2100.0, 100.0, 0.0) == 2100
 
 
 @proves(STUCK_ROWS=0)

@@ -92,19 +92,19 @@ def _leaps(detector: Record) -> bool:
 
 
 @inner(borrowing=True)
-def _in_range(detector: Record, value: float) -> float:
-    """Return `value`, clipped to a little more than the range of the readings."""
-    margin = constants.OVERSHOOT * (detector.high - detector.low)
+def _in_range(detector: Record, value: float, growth: float) -> float:
+    """Return `value`, clipped to a little more than the range of the readings, and a `growth` of so many ranges."""
+    margin = (constants.OVERSHOOT + growth) * (detector.high - detector.low)
     return min(max(value, detector.low - margin), detector.high + margin)
 
 
 @inner(borrowing=True)
-def plausible(detector: Record, mean: float, std: float) -> float:
+def plausible(detector: Record, mean: float, std: float, growth: float) -> float:
     """Return a predicted `mean`, less any doubtful part that lies far outside the range of a stream that leaps.
 
-    A kernel over time takes a leap for a slope that will go on.
+    A kernel over time takes a leap for a slope that will go on. By then the range may have had some `growth`.
     """
-    inside = _in_range(detector, mean) if _leaps(detector) else mean
+    inside = _in_range(detector, mean, growth) if _leaps(detector) else mean
     return min(max(inside, mean - constants.DOUBTFUL * std), mean + constants.DOUBTFUL * std)
 
 
@@ -198,7 +198,7 @@ def _is_believed(detector: Record, y: float, error: float) -> bool:
 @inner(borrowing=True)
 def _is_switched(detector: Record, y: float, error: float) -> bool:
     """Whether a surprise is a machine's: it has read exactly 0 twice, or leaps again within the range it has had."""
-    is_leap = abs(error) > constants.OVERSHOOT * (detector.high - detector.low) and y == _in_range(detector, y)
+    is_leap = abs(error) > constants.OVERSHOOT * (detector.high - detector.low) and y == _in_range(detector, y, 0.0)
     return y == detector.last == 0 or (is_leap and _leaps(detector) and detector.lasting > constants.SELDOM_LASTING)
 
 

@@ -33,6 +33,7 @@ SIZE_PRIORS = (0.4,) * 4 + (0.3,) + (0.08,) * 3 + (0.2,) * 3  # for recent sizes
 MEAN_DOF, SIZE_DOF, SIZE_SCALE = 10, 5, 0.857  # Student-t scores; at this scale, 5 degrees of freedom fit a normal
 SIZE_INFORMATION = 2 * SIZE_DOF / (SIZE_DOF + 3)  # Fisher's, of a Student-t about its log scale
 OVERLAP = 0.5  # added noise per horizon: errors far ahead share their causes, so each tells less
+FAR_AGEING = 16.0  # rows that one error far ahead stands for in forgetting, as only about so few train its horizon
 NOVEL_EXCESS, LARGEST_RESCALE = 3.0, 4.0  # in logs: variance that passes uncorrected, and the most that is corrected
 MEAN_ROWS, VARIANCE_ROWS, PEAK_ROWS = 300.0, 32.0, 2000.0  # behind running means, by how noisy each quantity is
 BAND, MISSES = 1.98, 0.05  # the 95% interval's half width in deviations, within 1% for every shape from 4 degrees up

@@ -56,15 +56,17 @@ def predict(engine: Engine, copy: int, x: Array, t: float, noise: float, draft: 
             )
         # The correction was learned for leads from one interval to the last horizon, and for repeated times.
         made.mean += change * (min(max(2 * steps, 0.0), 2 * HORIZONS[-1] / max(steps, 1.0), 1.0) if steps else 1.0)
+        # A stream that covered its range in so many rows may cover as much again in as many more.
+        growth = max(steps - 1, 0.0) / max(detector.seen, 1.0)
         # In a burst the corrector's factors multiply up, but nothing spreads by more than half of its range.
         if detector.seen >= WARM_UP and detector.high > detector.low:
-            std = min(std, max((detector.high - detector.low) / 2, made.std))
+            std = min(std, max((detector.high - detector.low) * (0.5 + growth), made.std))
         if status.rows < YOUNG_ROWS:
-            std *= math.sqrt(1 + YOUNG_PARAMETERS * (1 / max(status.rows, 1) - 1 / YOUNG_ROWS))
+            std *= math.sqrt(1 + YOUNG_PARAMETERS * ((1 + min(growth, 1.0)) / max(status.rows, 1) - 1 / YOUNG_ROWS))
         # Small errors here are no reason to trust the filter more than it trusts itself somewhere else.
         made.std = max(std, narrowest(detector), strangeness(engine.ranges, draft.inputs) * made.std)
         if not len(x):
-            made.mean, made.std = plausible(detector, made.mean, made.std), min(made.std, widest(detector))
+            made.mean, made.std = plausible(detector, made.mean, made.std, growth), min(made.std, widest(detector))
         made.dof = degrees_of_freedom(corrector.horizons[nearest])
         made.horizon = nearest if steps >= 0 and status.rows >= WARM_UP else -1
     made.latent_std = made.std * math.sqrt((latent + input_variance) / variance)

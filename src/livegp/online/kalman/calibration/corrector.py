@@ -163,7 +163,7 @@ def train(corrector: Corrector, copy: int, forecast: Record, features: Features,
     mean_weights, size_weights = corrector.mean_beliefs[index, -1], corrector.size_beliefs[index, -1]
     horizon.seen += 1
     rate, scale = 1 / min(horizon.seen, tuned.MEAN_ROWS), made.std / (1 + horizon.stretch)
-    overlap = 1 + tuned.OVERLAP * index
+    overlap, ageing = 1 + tuned.OVERLAP * index, tuned.FAR_AGEING if index else 1.0
     horizon.scale += rate * (scale - horizon.scale)
 
     # Rows weigh by one over their scale, not its square, or quiet spells would decide the weights that bursts use.
@@ -173,14 +173,13 @@ def train(corrector: Corrector, copy: int, forecast: Record, features: Features,
         lags[j] = features.lags[j] * (tuned.MEAN_PRIOR / unit)
     miss = error / unit - dot(mean_weights, lags)
     noise = overlap * (tuned.MEAN_DOF + miss * miss) / (tuned.MEAN_DOF + 1)
-    regress(corrector.mean_beliefs[index], lags, miss, noise, 1 - tuned.MEAN_DRIFT, fade, cross)
+    regress(corrector.mean_beliefs[index], lags, miss, noise, 1 - ageing * tuned.MEAN_DRIFT, fade, cross)
     left = max(abs(error - made.change), narrowest / 2)  # an exact hit on a quantised reading is luck
     squared = (left / (tuned.SIZE_SCALE * made.scale)) ** 2
     since = dot(size_weights, traits) - dot(corrector.weights[copy, index, FEATURE_COUNT:], traits)
     miss = ((tuned.SIZE_DOF + 1) * squared / (tuned.SIZE_DOF + squared) - 1) / tuned.SIZE_INFORMATION - since
-    regress(
-        corrector.size_beliefs[index], traits, miss, overlap / tuned.SIZE_INFORMATION, 1 - tuned.SIZE_DRIFT, fade, cross
-    )
+    kept = 1 - ageing * tuned.SIZE_DRIFT
+    regress(corrector.size_beliefs[index], traits, miss, overlap / tuned.SIZE_INFORMATION, kept, fade, cross)
     weights = corrector.weights[0, index]
     for j in range(FEATURE_COUNT):
         weights[j] = mean_weights[j]
