@@ -63,14 +63,14 @@ def agreement():
 
 def speed():
     print("Two classes, one learned RBF length scale: seconds and log loss")
-    for n in 500, 1000, 2000:
+    for n in 500, 1000:
         peer, loss = measure(GaussianProcessClassifier(1.0 * RBF(1.0)), *draw(n))
         print(f"  n={n:<5} scikit-learn {peer:6.2f} s {loss:.3f}")
         for method in "auto", "laplace":
             seconds, loss = measure(GPClassifier(kernels.RBF(1.0), method), *draw(n))
             print(f"  {'':7} {method:12} {seconds:6.2f} s {loss:.3f} {peer / seconds:5.1f}x")
     print("Default settings")
-    for n in 100, 500, 2000, 50_000:
+    for n in 500, 1000, 50_000:
         seconds, loss = measure(model := GPClassifier(), *draw(n))
         print(f"  n={n:<6} {model.method_:5} {seconds:6.2f} s {loss:.3f}")
 

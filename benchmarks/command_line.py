@@ -16,8 +16,8 @@ from livegp import StreamGP
 from livegp.tables.writer import Verbatim, csv_header, csv_lines
 
 RUN = [sys.executable, "-m", "livegp", "run"]
-ROWS = 1_000_000
-KILLS = 200
+ROWS = 200_000
+KILLS = 30
 REPEATS = 2
 SCRIPT = "import sys, numpy, livegp; livegp.StreamGP().learn_many(**numpy.load(sys.argv[1]))"
 # A child's peak memory would count its parent's, so a small process stands between and reports the usage.

@@ -15,12 +15,24 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import river_model, row_by_row, sensor, timed
 from livegp import EnKFGP, GPClassifier, GPRegressor, MultiOutputGP, StreamGP, load
 from livegp.adapters import river, sklearn
+from livegp.storage import atomic_write
 
 STREAM_ROWS, TABLE_ROWS, NEW_ROWS = (200, 2_000, 20_000), (20, 100, 1_000), 10_000
 
 
 def storing(model, peer, path):
     return lambda: (model.save(path), load(path)), lambda: (path.write_bytes(pickle.dumps(peer)), unpickled(path))
+
+
+def writing(contents, path):
+    """The least that saving and loading can cost: `contents` written atomically, forced to disk and read back."""
+
+    def call():
+        with atomic_write(path) as file:
+            file.write(contents)
+        path.read_bytes()
+
+    return call
 
 
 def unpickled(path):
@@ -32,7 +44,7 @@ def streaming_calls(rows, path):
     X, y = sensor(np.random.default_rng(rows), rows)
     frame, t = pd.DataFrame(X).add_prefix("x"), pd.date_range("2024", periods=rows, freq="min")
     dicts, moments, model, peer = frame.to_dict("records"), t.to_pydatetime(), StreamGP(), river_model()
-    model.learn_many(frame, y), row_by_row(peer, dicts, y)
+    model.learn_many(frame, y), row_by_row(peer, dicts, y), model.save(path)
 
     def learn():
         return row_by_row(river_model(), dicts, y)
@@ -53,7 +65,9 @@ def streaming_calls(rows, path):
         "  predict_many": (lambda: model.predict_many(frame), predict),
         "  predict_one + interval": (lambda: [model.predict_one(x).interval() for x in dicts], predict),
         "  forecast": (lambda: model.forecast(rows), predict),
-        "  save + load": storing(model, peer, path),
+        "  save + load": (stored := storing(model, peer, path)),
+        "    its bytes alone, to disk and back": (writing(path.read_bytes(), path), stored[1]),
+        "    one byte, to disk and back": (writing(b"0", path), stored[1]),
         "EnKFGP.learn_many": (lambda: EnKFGP().learn_many(frame, y), learn),
     }
 
@@ -85,9 +99,11 @@ def batch_calls(rows, path):
 
 
 def cost(call):
-    """The best of three, unless the call is slow."""
-    first = timed(call)[0]
-    return first if first > 0.5 else min(first, timed(call)[0], timed(call)[0])
+    """The best of as many calls as fit into half a second, up to 20."""
+    seconds = [timed(call)[0]]
+    while sum(seconds) < 0.5 and len(seconds) < 20:
+        seconds.append(timed(call)[0])
+    return min(seconds)
 
 
 def table(title, calls, sizes, path):
@@ -95,10 +111,10 @@ def table(title, calls, sizes, path):
     for rows in sizes:
         for name, pair in calls(rows, path).items():
             ours, theirs = map(cost, pair)
-            cells.setdefault(name, []).append(f"{ours * 1e3:9.1f} ({theirs / ours:5.2f}x)")
-    print(f"{title:36}" + "".join(f"{rows:18,}" for rows in sizes))
+            cells.setdefault(name, []).append(f"{ours * 1e3:9.2f} ({theirs / ours:5.2f}x)")
+    print(f"{title:40}" + "".join(f"{rows:18,}" for rows in sizes))
     for name, row in cells.items():
-        print(f"{name:36}" + "".join(row))
+        print(f"{name:40}" + "".join(row))
 
 
 def main():

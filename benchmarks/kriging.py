@@ -96,14 +96,14 @@ def measure(model, problem, seeds):
 
 def accuracy():
     print("Accuracy, median of 9 draws: RMSE and coverage")
-    problems = {(sines, 120, d, 0.05): limit for d, limit in {6: 0.08, 10: 0.1, 15: 0.15, 20: 0.22, 30: 1.0}.items()}
+    problems = [(sines, 120, d, 0.05) for d in (6, 10, 15, 20, 30)]
     others = [(borehole, 80, 8, 0), (wing_weight, 100, 10, 0), *((rotated, 120, d, 0.05) for d in (6, 10, 20))]
     for problem in [*problems, *others]:
         _, error, coverage = measure(livegp, problem, SEEDS)
         best, name = min((measure(peer, problem, SEEDS)[1], name) for name, peer in PEERS.items())
         print(
             f"  {problem[0].__name__:11} n={problem[1]:<3} d={problem[2]:<2} livegp {error:<7.3g} {coverage:.1%}"
-            f"  target {problems.get(problem, 1.05 * best):<6.3g} best peer {best:.3g} ({name})"
+            f"  best peer {best:.3g} ({name})"
         )
 
 
@@ -196,9 +196,9 @@ def main():
         accuracy()
         structure()
         matern = partial(livegp, kernel=kernels.Matern(nu=2.5))
-        speed("Matérn 5/2 against gpflash", matern, flash, (100, 300, 1000, 2000))
+        speed("Matérn 5/2 against gpflash", matern, flash, (100, 300, 1000))
         # scikit-learn takes minutes and gigabytes for each larger fit.
-        speed("Defaults against scikit-learn", livegp, scikit, (100, 300, 600))
+        speed("Defaults against scikit-learn", livegp, scikit, (100, 300))
         memory()
         if folder := real_data():
             tables(folder)

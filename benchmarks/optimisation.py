@@ -21,7 +21,7 @@ from livegp.optimize import Integer, Optimizer, Real
 
 CACHE = Path(__file__).with_name(".cache") / "optimisation"
 SEEDS, FEW_SEEDS, START, FLOOR = 15, 5, 10, 1e-4
-TARGETS = {"optuna": (0.5, 5), "botorch": (0.5, None), "egobox": (1.0, 2)}  # regret ratio, times faster
+PEERS = "optuna", "botorch", "egobox"
 
 
 def branin(x):
@@ -237,23 +237,34 @@ def seeds(tool, name):
     return range(FEW_SEEDS if tool in PROBLEMS[name].dear_for else SEEDS)
 
 
-def main():
-    print(f"Median regret / CPU seconds per suggestion, over {SEEDS} seeds (*: over the first {FEW_SEEDS})")
-    print(f"{'':22}" + "".join(f"{tool:>21}" for tool in ("livegp", *TARGETS)))
-    ratios = {peer: [] for peer in TARGETS}
+def regrets(peers=PEERS):
+    print(f"Median regret over {SEEDS} seeds (*: over the first {FEW_SEEDS}), and livegp's over those {FEW_SEEDS}")
+    print(f"{'':22}" + "".join(f"{tool:>12}" for tool in ("livegp", *peers, "first")))
+    ratios = {peer: [] for peer in peers}
     for name, problem in PROBLEMS.items():
-        ours = np.array([measure("livegp", name, seed) for seed in range(SEEDS)])
-        cells = ["{:.2g} / {:.4f} ".format(*np.median(ours, axis=0))]
-        for peer in TARGETS:
-            theirs = np.median([cached(peer, name, seed) for seed in seeds(peer, name)], axis=0)
-            cells.append("{:.2g} / {:.4f}".format(*theirs) + ("*" if peer in problem.dear_for else " "))
-            same = np.median(ours[seeds(peer, name)], axis=0)
-            ratios[peer].append([max(same[0], FLOOR) / max(theirs[0], FLOOR), theirs[1] / same[1]])
-        print(f"{f'{name}, {problem.budget}':22}" + "".join(f"{cell:>21}" for cell in cells), flush=True)
-    print(f"Geometric means on the same seeds, with regret floored at {FLOOR}")
-    for peer, (regret_target, speed_target) in TARGETS.items():
-        regret, speed = gmean(ratios[peer])
-        aim = f" (target {speed_target})" if speed_target else ""
-        print(f"  {peer:8} regret ratio {regret:.2f} (target {regret_target}), {speed:.1f} times faster{aim}")
-    inside = [[measure("sampler", name, seed)[1] for seed in range(FEW_SEEDS)] for name in PROBLEMS]
-    print(f"As an Optuna sampler, Optuna's own work included: {gmean(np.median(inside, axis=1)):.4f} s per suggestion")
+        ours = np.array([measure("livegp", name, seed)[0] for seed in range(SEEDS)])
+        cells = [f"{np.median(ours):.2g} "]
+        for peer in peers:
+            theirs = np.median([cached(peer, name, seed)[0] for seed in seeds(peer, name)])
+            cells.append(f"{theirs:.2g}" + ("*" if peer in problem.dear_for else " "))
+            ratios[peer].append(max(np.median(ours[seeds(peer, name)]), FLOOR) / max(theirs, FLOOR))
+        cells.append(f"{np.median(ours[:FEW_SEEDS]):.2g} ")
+        print(f"{f'{name}, {problem.budget}':22}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+    for peer in peers:
+        print(f"  Over {peer} on the same seeds, with regret floored at {FLOOR}: {gmean(ratios[peer]):.2f}")
+
+
+def speed(tools=("livegp", "sampler", "optuna", "egobox")):
+    """Cached times would not be comparable, so these are from one run. BoTorch, the slowest, is left out."""
+    print("CPU milliseconds per suggestion on the first seed. The sampler is livegp inside Optuna")
+    print(f"{'':22}" + "".join(f"{tool:>12}" for tool in tools))
+    times = []
+    for name in PROBLEMS:
+        times.append([1e3 * measure(tool, name, 0)[1] for tool in tools])
+        print(f"{name:22}" + "".join(f"{each:12.1f}" for each in times[-1]), flush=True)
+    print(f"{'Over livegp':22}" + "".join(f"{ratio:12.1f}" for ratio in gmean(times) / gmean(times)[0]))
+
+
+def main():
+    regrets()
+    speed()

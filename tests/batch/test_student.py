@@ -104,3 +104,14 @@ def test_the_band_holds_where_the_noise_differs_from_place_to_place():
     low, high = model.predict_dist(rows[400:]).interval()
     assert np.mean((low <= y[400:]) & (y[400:] <= high)) > 0.91
     assert 0.92 < model.health()["coverage"].value < 0.98
+
+
+@pytest.mark.parametrize("seed", [6, 13])
+def test_mild_outliers_are_not_taken_for_a_short_length_scale(seed):
+    rng = np.random.default_rng(seed)
+    X, is_bad = rng.random((700, 3)), np.arange(200) < 10
+    f = np.sin(6 * X[:, 0]) + np.cos(3 * X[:, 2]) * X[:, 1]
+    y = f[:200] + 0.1 * rng.normal(size=200) + is_bad * rng.choice([-1, 1], 200) * rng.uniform(0.6, 2, 200)
+    model = student().fit(X[:200], y)
+    assert list(model.suspects_) == list(range(10))
+    assert np.std(model.predict(X[200:]) - f[200:]) < 0.05

@@ -122,7 +122,7 @@ class Columns:
         names, keys, table = _split(X)
         if keys and self.keys and sorted(keys) == sorted(self.keys):
             return [table[keys.index(key)] for key in self.keys]
-        if names and self.names:
+        if names and self.names and names != self.names:
             if missing := [name for name in self.names if name not in names]:
                 raise ValueError(f"X lacks the columns {missing}. The model was fitted to {list(self.names)}.")
             by_name = dict(zip(names, table, strict=True))
@@ -177,7 +177,10 @@ def _split(X: Any) -> tuple[Any, Any, Any]:
     names = tuple(X if isinstance(X, Mapping) else X.columns)
     if len(set(names)) < len(names):
         raise ValueError(f"X repeats a column name: {list(names)}. Rename or drop one.")
-    table = [X[name] if hasattr(X[name], "dtype") else np.array(X[name], object) for name in names]
+    if {dtype if isinstance(dtype, np.dtype) else None for dtype in getattr(X, "dtypes", ())} == {np.dtype(float)}:
+        table: Any = np.asarray(X).T  # as taking a frame's columns one by one costs more than predicting a row
+    else:
+        table = [column if hasattr(column := X[name], "dtype") else np.array(column, object) for name in names]
     shapes = {column.shape for column in table}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or not shape[0]:
         raise ValueError("X needs at least one row and one column, and one value per row in every column.")

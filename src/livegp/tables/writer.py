@@ -165,6 +165,8 @@ def _arrow(column: Any) -> Any:
 def _plain_values(column: Any) -> list[Any]:
     if isinstance(column, np.ndarray) and column.dtype.kind not in "OU":
         return iso_texts(column) if column.dtype.kind == "M" else column.tolist()
+    if set(map(type, column)) == {str}:
+        return [text or None for text in column]
     values = (value.item() if isinstance(value, np.generic) else value for value in column)
     return [None if isinstance(value, str) and not value else value for value in values]
 

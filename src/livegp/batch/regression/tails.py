@@ -23,10 +23,10 @@ _ROUNDS, _SETTLED = 4, 0.1  # the most refits; and the share of the suspects tha
 
 
 def fit_student(gaussian: Learner, data: Data, dof: float | None) -> Solution:
-    """Fit from no suspects; and from those that their neighbours name, in case the kernel has bent to fit them."""
+    """Fit from no suspects; and from those that other rows name, in case the kernel has bent to fit them."""
     best, loss = _converged(gaussian, data, dof, np.zeros(len(data.y), bool))
     assert best.tails is not None
-    if isinstance(best.method, ExactMethod) and ((odd := _unlike_neighbours(data)) & ~best.tails.suspect).any():
+    if isinstance(best.method, ExactMethod) and ((odd := _unlike_others(best, data)) & ~best.tails.suspect).any():
         other, other_loss = _converged(gaussian, data, dof, odd)
         best = other if other_loss < loss else best
     return best if best.method.prior.noise.fixed or not np.isnan(data.known).all() else _widened(best, data)
@@ -51,7 +51,7 @@ def _widened(fitted: Solution, data: Data) -> Solution:
     """
     method, tails, scale = fitted.method, fitted.tails, fitted.method.posterior.scale
     assert tails is not None
-    errors = method.left_out(data._replace(known=tails.sites), np.arange(len(data.y)))
+    errors = _left_out(fitted, data)
     sizes, stretch = relative_errors(errors, scale * float(method.prior.noise.value), fitted.dof, tails), 1.0
     while (wanted := np.quantile(sizes[sizes <= max(_NEAR * stretch, np.median(sizes))], 0.95)) > stretch:
         stretch = float(wanted)
@@ -59,11 +59,18 @@ def _widened(fitted: Solution, data: Data) -> Solution:
     return fitted._replace(method=method.scaled(scale * stretch**2), tails=tails)
 
 
-def _unlike_neighbours(data: Data) -> Any:
+def _unlike_others(fitted: Solution, data: Data) -> Any:
+    """Mark rows that are far from their neighbours, or from their leave-one-out predictions whatever the band."""
     if len(data.y) <= _NEIGHBOURS:
         return np.zeros(len(data.y), bool)
     X = standardized(data.X)
-    return far(data.y - np.median(data.y[KDTree(X).query(X, range(2, 2 + _NEIGHBOURS))[1]], axis=1))
+    nearby = np.median(data.y[KDTree(X).query(X, range(2, 2 + _NEIGHBOURS))[1]], axis=1)
+    return far(data.y - nearby) | far(_left_out(fitted, data).error)
+
+
+def _left_out(fitted: Solution, data: Data) -> LeftOut:
+    assert fitted.tails is not None
+    return fitted.method.left_out(data._replace(known=fitted.tails.sites), np.arange(len(data.y)))
 
 
 def _converged(gaussian: Learner, data: Data, dof: float | None, suspect: Any) -> tuple[Solution, float]:
