@@ -71,9 +71,9 @@ def _fit_made_up(rows):
     return f"{model.method_:8}{wall:6.1f} s wall {spent:6.1f} s CPU {memory:5.2f} GB, RMSE {error:.3f}, {coverage:.1%}"
 
 
-def million(sizes=(250_000, 1_000_000)):
+def million():
     print("8 inputs, noise 1, all cores.")
-    for rows in sizes:
+    for rows in 250_000, 1_000_000:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:  # for its peak memory
             print(f"  {rows:9,} rows: {fresh.submit(_fit_made_up, rows).result()}", flush=True)
 

@@ -94,10 +94,12 @@ class Prior:
         """Return each row's noise variance."""
         return np.where(np.isnan(data.known), self.noise.value * self.noise_factor(data.X), data.known) + self.nugget
 
-    def noise_slopes(self, data: Data) -> Array:
-        """Return the slopes of `noise_at` in the noise's hyperparameters, as ``(parameters, rows)``."""
-        learned = np.isnan(data.known) * self.noise.value * self.noise_factor(data.X)
-        return np.vstack([self.variation.features(data.X).T * learned, learned]) if self.variation else learned[None]
+    def noise_with_slopes(self, data: Data) -> tuple[Array, Array]:
+        """Return `noise_at`, and its slopes in the noise's hyperparameters as ``(parameters, rows)``."""
+        features = self.variation.features(data.X) if self.variation else np.empty((len(data.y), 0))
+        is_learned, factor = np.isnan(data.known), self.variation.variances(features) if self.variation else 1.0
+        learned = is_learned * self.noise.value * factor
+        return np.where(is_learned, learned, data.known) + self.nugget, np.vstack([features.T * learned, learned])
 
 
 def target_covariance(prior: Prior, data: Data) -> tuple[Array, Derivatives]:
@@ -107,10 +109,10 @@ def target_covariance(prior: Prior, data: Data) -> tuple[Array, Derivatives]:
     in_kernel = prior.kernel.accumulate(data.X, K)
     if prior.trend is not None:
         prior.trend.accumulate(data.X, K)
-    K.flat[:: n + 1] += prior.noise_at(data)
+    noise, slopes = prior.noise_with_slopes(data)
+    K.flat[:: n + 1] += noise
 
     def derivatives(W: Array, alpha: Array) -> Array:
-        slopes = prior.noise_slopes(data)
         return np.concatenate([in_kernel(W, alpha), np.column_stack([slopes @ W.diagonal(), slopes * alpha])])
 
     return K, derivatives

@@ -162,7 +162,7 @@ class Sparse:
             main -= np.outer(alpha, w)
             rest = projected * (-2 * g[:, None])
             pull = own.evaluate(X, Z)[1]
-            learned = self.prior.noise_slopes(chunk)
+            learned = self.prior.noise_with_slopes(chunk)[1]
             V = np.column_stack([pull(w[None]), (learned * alpha).T])
             return [
                 np.append(pull(main).sum(axis=0), learned @ in_noise),

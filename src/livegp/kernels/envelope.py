@@ -33,16 +33,20 @@ class Envelope(Leaf):
     def _angles(self, X: Array) -> tuple[Array, Array, Array]:
         place, wave, center, spread = self.basis.T
         gap = self.select(X)[:, place.astype(int)] - center
-        u = np.tanh(_SQUEEZE * gap / spread)
-        return gap, np.pi / 2 * wave * (1 + u), np.pi / 2 * wave * (1 - u**2) * _SQUEEZE / spread
+        u = np.tanh(gap * (_SQUEEZE / spread))
+        return gap, u, np.pi / 2 * wave * (1 + u)
 
     def features(self, X: Array) -> Array:
         """Return φ as ``(rows, features)``."""
-        gap, angle, _ = self._angles(X)
+        gap, _, angle = self._angles(X)
         return np.where(self.basis[:, 1] > 0, np.cos(angle), gap == 0)
 
     def diag(self, X: Array) -> Array:
-        return self.variance.value * np.exp(self.features(X) @ self.weights.value)
+        return self.variances(self.features(X))
+
+    def variances(self, features: Array) -> Array:
+        """Return s² at rows with these `features`."""
+        return self.variance.value * np.exp(features @ self.weights.value)
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         others = X if Z is None else Z
@@ -55,7 +59,8 @@ class Envelope(Leaf):
         return K, pullback
 
     def _log_slope(self, X: Array) -> Array:
-        _, angle, rate = self._angles(X)
+        _, u, angle = self._angles(X)
+        rate = np.pi / 2 * self.basis[:, 1] * (1 - u**2) * _SQUEEZE / self.basis[:, 3]
         column = np.take(self.columns, self.basis[:, 0].astype(int))
         return -(self.weights.value * np.sin(angle) * rate) @ np.equal.outer(column, range(X.shape[1]))
 
@@ -75,8 +80,9 @@ class Modulated(Product):
     def accumulate(self, X: Array, K: Array) -> Derivatives:
         *factors, envelope = self.parts
         assert isinstance(envelope, Envelope)
-        s, own, features = np.sqrt(envelope.diag(X)), np.zeros(K.shape), np.ones((1 + len(envelope.basis), len(X)))
+        own, features = np.zeros(K.shape), np.ones((1 + len(envelope.basis), len(X)))
         features[1:], inner = envelope.features(X).T, Product.of(*factors).accumulate(X, own)
+        s = np.sqrt(envelope.variances(features[1:].T))
         own *= s
         own *= s[:, None]
         K += own
