@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from livegp import StreamGP
-from livegp.online.forecasting.forecasters import Forecasters, _seasonal_mean, _seasonal_median
+from livegp.online.forecasting.forecasters import Forecasters, _seasonal_mean
 from livegp.online.forecasting.periods import Periods, choose_periods
 
 HOURS = np.arange(2400)
@@ -21,15 +21,13 @@ def learned(y, t=None):
     return model
 
 
-def test_the_recursions_match_their_definitions():
+def test_a_seasonal_mean_matches_its_definition():
     x = np.rint(3 * NOISE[:100])
-    medians = [np.median(x[t::-7][:4]) for t in range(100)]
-    assert _seasonal_median(x, 7, 4) == pytest.approx(medians)
     assert _seasonal_mean(x, 7, 0.0) == pytest.approx([x[t::-7].mean() for t in range(100)])
 
 
 def test_no_forecaster_sees_past_its_origin():
-    x, origins, leads = NOISE[:300], np.array([100, 150, 299]), np.array([1, 5, 12, 30])
+    x, origins, leads = NOISE[:300], np.array([100, 150, 299]), np.array([[1, 2], [5, 4], [12, 13], [30, 24]])
     changed = np.where(np.arange(300) > 150, 2 * x - np.median(x), x)  # with the same median, which all origins share
     before, after = (Forecasters(y, Periods(12), origins).forecasts(leads, slice(2)) for y in (x, changed))
     np.testing.assert_allclose(before, after, atol=0.02)
@@ -98,3 +96,12 @@ def test_awkward_series_give_finite_rising_quantiles(y):
     assert np.isfinite([forecast.mean, forecast.std]).all()
     assert (np.diff(forecast.quantile([[0.01], [0.3], [0.5], [0.99]]), axis=0) >= 0).all()
     assert abs(forecast.median[0] - y[-2]) <= 2 * np.ptp(y) + 1e-9
+
+
+def test_errors_have_their_own_shape_near_a_ceiling():
+    """Clouds only ever dim the sun, so noon is skewed downwards, while the night's small noise is even."""
+    sun = np.maximum(np.sin(HOURS * np.pi / 12), 0)
+    y = 10 * sun * (1 - np.minimum(NOISE[:2400] ** 2 / 6, 1)) + 0.3 * NOISE[2400:4800] - 20
+    low, median, high = learned(y, T).forecast(24).quantile([[0.1], [0.5], [0.9]])
+    skew = (median - low) / (high - median)
+    assert skew[4:9].mean() > 2.5 > 1.5 > skew[15:22].mean()

@@ -1,6 +1,7 @@
 """Distributions of any shape, held as a table of quantiles."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -18,6 +19,9 @@ LEVELS = np.array([NormalDist().cdf(z) for z in SCORES])
 _CELL = _SPACING / 8
 _NODES = np.arange(-5.5 + _CELL / 2, 5.5, _CELL)
 _WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_TO_NODES = np.array([np.interp(_NODES, SCORES, knot) for knot in np.eye(len(SCORES))])  # interpolates the table
+_TO_NODES[[0, 1]] += np.outer([1, -1], np.maximum(-_REACH - _NODES, 0) / _SPACING)
+_TO_NODES[[-1, -2]] += np.outer([1, -1], np.maximum(_NODES - _REACH, 0) / _SPACING)
 _BLOCK = 1024  # rows integrated at once, which take 3 MB
 
 
@@ -36,6 +40,8 @@ class Tabulated:
 
     def _knots(self, segment: Array) -> tuple[Array, Array]:
         """Return the value at the start of a segment of each row, and the rise over it."""
+        if not segment.ndim:
+            return self.values[..., segment], self.values[..., segment + 1] - self.values[..., segment]
         first = segment + len(SCORES) * np.arange(self.values.size // len(SCORES)).reshape(self.values.shape[:-1])
         start = self.values.take(first)
         return start, self.values.take(first + 1) - start
@@ -43,9 +49,16 @@ class Tabulated:
     def at_scores(self, z: Any) -> Any:
         """Return the values at normal scores `z`, which broadcast against the rows."""
         position = (np.asarray(z) + _REACH) / _SPACING
-        segment = np.clip(position, 0, len(SCORES) - 2).astype(int)
+        segment = np.minimum(np.maximum(position, 0), len(SCORES) - 2).astype(int)
         start, rise = self._knots(segment)
-        y = np.minimum(np.maximum(start + (position - segment) * rise, self.low), self.high)
+        return self._shaped(start + (position - segment) * rise)
+
+    def _at_nodes(self) -> Array:
+        middle = self.values[..., MEDIAN]  # so that a mass stays exactly where it is
+        return self._shaped(middle + ((self.values - middle[..., None]) @ _TO_NODES).T)
+
+    def _shaped(self, y: Any) -> Any:
+        y = np.minimum(np.maximum(y, self.low), self.high)
         return np.rint(y) + 0.0 if self.whole else y
 
     def _score(self, y: Any, strictly: bool = False) -> tuple[Array, Array]:
@@ -85,10 +98,10 @@ class Tabulated:
     def _blocks(self) -> Any:
         """Yield some rows' places, and their values at the nodes."""
         if self.values.ndim == 1:
-            yield (), self.at_scores(_NODES)
+            yield (), self._at_nodes()
         for start in range(0, len(self.values) * (self.values.ndim - 1), _BLOCK):
             rows = slice(start, start + _BLOCK)
-            yield rows, self.take(rows).at_scores(_NODES[:, None])
+            yield rows, self.take(rows)._at_nodes()
 
     def moments(self) -> tuple[Any, Any]:
         """Return the mean and the standard deviation."""
@@ -118,11 +131,16 @@ class Tabulated:
         return other.reshaped(self, mean, std, std * (other.latent_std / np.maximum(other.std, 1e-300)))
 
 
+@lru_cache(256)
+def _standard_table(dof: float) -> Array:
+    lower = StudentT(0.0, 1.0, dof).quantile(LEVELS[:MEDIAN])
+    return np.concatenate([lower, [0.0], -lower[::-1]])
+
+
 def student_table(prediction: Prediction) -> Array:
     """Return the quantiles at `LEVELS` of a Student-t prediction. They are slow, and rows share few distinct shapes."""
     dofs, index = np.unique(np.minimum(prediction.dof, NORMAL_DOF), return_inverse=True)
-    lower = StudentT(0.0, 1.0, dofs[:, None]).quantile(LEVELS[:MEDIAN])
-    standard = np.hstack([lower, np.zeros((len(dofs), 1)), -lower[:, ::-1]])[index]
+    standard = np.array([_standard_table(dof) for dof in dofs.tolist()]).reshape(-1, len(SCORES))[index]
     return np.asarray(prediction.mean)[..., None] + np.asarray(prediction.std)[..., None] * standard
 
 

@@ -19,7 +19,7 @@ YOUNG_CYCLES, YOUNG_POWER = 4, 4.0  # with fewer cycles than this, repeating the
 STRONG_SEASON = 0.5  # of the variance: a filter that lacks such a season has taken its peaks for spikes
 REST_CHANCE, REST_CYCLES = 0.01, 8  # that any phase seems to rest by chance; and the fewest cycles that show it
 MULTIPLE_SLIP = 0.01  # by which a long season may miss a whole number of short ones, as a year does its weeks
-WEAK_SEASON = 0.04  # of the variance about the level: a weaker season adds more noise than it removes; measured
+WEAK_SEASON = 0.02  # of the variance about the level: a weaker season adds more noise than it removes; measured
 PHASE_SLIP = 0.005  # of a cycle, by which a whole number of steps may miss the period
 RIVAL_GAIN = 0.8  # a season found by the filter replaces the calendar's if it leaves this share of the variance
 
@@ -27,20 +27,22 @@ RIVAL_GAIN = 0.8  # a season found by the filter replaces the calendar's if it l
 QUICK_RATE, ANALOGUE_RATE = 0.3, 0.1
 CYCLE_RATE, SLOW_RATE, SLOPE_RATE = 1.5, 0.25, 0.125  # per cycle of the short season
 STAND_IN_CYCLE = 24  # steps, where there is no season
-QUICK_SEASON, SLOW_SEASON, LONG_SEASON = 0.3, 0.1, 0.2
-SHORT_MEDIAN, LONG_MEDIAN = 9, 5  # cycles
+QUICK_SEASON, SLOW_SEASON, LONG_SEASON, MISSED_SEASON = 0.4, 0.1, 0.2, 0.4
 MOST_CYCLES, CYCLE_FADING = 60, 0.8  # a year of weeks is within reach
 
 # Stacking; all measured
-ANCHORS = np.array([1, 2, 4, 7, 12, 24, 48, 96, 192, 384, 768])  # the leads that are backtested
+ANCHORS, LEAD_SPREAD = np.array([1, 4, 12, 48, 168, 384, 768]), 1.45  # leads within this factor of each are backtested
 ORIGINS, FEWEST_ORIGINS, MEMORY = 512, 8, 900  # an origin so many steps old counts half
-SAME_PHASE, PHASE_WIDTH, LOCAL_ROWS = 15, 0.08, 2048  # extra weight within so much of a cycle, given so many rows
-DENSITY, OVERLAP = 0.7, 0.7  # powers: independent errors grow with the rows per origin, and shrink with the lead
-SHARPNESS, RIDGE, HUBER, REWEIGHTINGS = 10, 4.0, 0.3, 2
+SAME_PHASE, PHASE_WIDTH, LOCAL_ROWS = 10, 0.08, 2048  # extra weight within so much of a cycle, given so many rows
+SAME_LEVEL, LEVEL_WIDTH = 10.0, 0.4  # and within so many deviations of the present reading
+DENSITY, OVERLAP = 0.7, 0.55  # powers: independent errors grow with the rows per origin, and shrink with the lead
+SHARPNESS, RIDGE, HUBER, REWEIGHTINGS = 10, 2.5, 0.4, 2
 FEW_WINDOWS = 3.0  # the variance grows by this times the lead's share of the series, as few errors tell little
 SIZE_RATES = np.array([0.3, 0.05, 0.01])
-SIZE_FLOOR, SIZE_RIDGE, SIZE_GAIN = 0.1, 10.0, 1.1  # the gain undoes the flattening that the floor causes
+SIZE_FLOOR, SIZE_RIDGE, SIZE_GAIN = 0.2, 10.0, 1.1  # the gain undoes the flattening that the floor causes
 TAIL_DOF, SHAPE_PRIOR = 5.0, 3.0  # the Student-t that errors are taken to follow, and how many errors it is worth
+SHAPE_LEVELS, LEVEL_TAIL = 5, 0.02  # at which errors have a shape of their own, between these quantiles of the series
+LEVEL_SUPPORT = 3.0  # times a level's share of the errors counts, as the neighbouring levels and leads are mixed in
 
 # Wear. Rates are e-folds over the stream's whole age, and variances are in units of a block's noise.
 WEAR_ROWS, WEAR_BLOCKS, WEAR_SEASONS = 30, 32, 12  # the fewest readings, the most blocks, the fewest blocks of seasons
@@ -48,7 +50,7 @@ WEAR_RATE, WEAR_RATE_WIDTH = 3.0, 0.5  # log-normal: wear shows once it has grow
 WEAR_POWERS = {2.0: 0.15, 1e6: 1.5}  # and their prior weights: cracks and fouling mostly feed on themselves
 STRAIGHT_WALK, WEAR_CYCLES = 3, 8  # the most wander of a straight line that is clean; the cycles that give its season
 WEAR_SIZE = 1.5  # the least range of the trend, in deviations of the readings about it
-WEAR_DOUBT = 0.1  # a lower probability is left out
+WEAR_DOUBT, WEAR_FROM = 0.1, 0.25  # a lower probability is left out, and so are leads under this share of a block
 WEAR_RISE, WEAR_E_FOLDS, WEAR_DRAWS = 4.0, 3.0, 512  # the prior's spread of the whole rise, in the blocks' own
 # The variance of a random walk and of its integral over the whole age; and the prior weight beside them of no trend,
 # a straight one, and wear. Under a tenth of random walks and of white noise then pass for wear.
@@ -64,10 +66,10 @@ WANDERS = [
 ]
 
 # The filter's share
-STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 6.0  # for the stack, and powers of the filter's over its; measured
+STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 2.0  # for the stack, and powers of the filter's over its; measured
 TAILS_POWER = 4.0  # of the tails of the filter's errors over normal ones: bursts suit the stack's quantiles; measured
 MISFIT = 0.03  # the excess of the filter's errors, over the stack's and over normal tails, that halves the odds
-WINDOWS = 30  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
+WINDOWS = 60  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
 FULL_SUPPORT = 16.0  # independent errors at which the stack has a quarter of its odds
 
 # Shapes
@@ -81,4 +83,5 @@ RESETS_KEPT = 28  # the cycles that tell what a meter will read after its next r
 # Holidays
 NORMAL_WEEKS = 3  # on either side, which tell what the day would have been
 HOLIDAY_PRIORS = 0.5, 0.2  # the days that a guess at the likeness is worth, and one at the offset
+FALSE_HOLIDAYS = 0.5  # the yearly days that chance may add to those found; measured
 HOLIDAY_DOUBT = 0.3  # the error of an effect that has not been seen, as a share of it

@@ -14,6 +14,7 @@ from livegp.online.forecasting import constants as tuned
 from livegp.online.forecasting import recursions
 from livegp.online.forecasting.periods import Periods, trailing_mean
 
+SINGLE = np.float32  # precision enough for a standardised series, at half the time
 _LEVEL, _MAIN, _QUICK = range(3)  # the first profiles: none, and the short season's slow and quick means
 
 
@@ -22,9 +23,8 @@ def _seasonal_mean(x: Array, period: int, rate: float) -> Array:
     return out
 
 
-def _seasonal_median(x: Array, period: int, cycles: int) -> Array:
-    recursions.seasonal_median(x, period, np.empty(cycles), out := np.empty(len(x)))
-    return out
+def _departure(x: Array, profile: Array, period: int) -> Array:
+    return x - np.concatenate([profile[:period], profile[:-period]])
 
 
 def _alike(x: Array, short: int, long: int, cycles: int) -> Array:
@@ -60,23 +60,20 @@ class Forecasters:
             table += [
                 (_seasonal_mean(x - level, short, tuned.SLOW_SEASON), short, (1, quick, medium, slow)),
                 (_seasonal_mean(x, short, tuned.QUICK_SEASON), short, (0, 1, medium)),
-                (_seasonal_median(x, short, tuned.SHORT_MEDIAN), short, (0, 1, quick, medium)),
                 (x, short, (0, 1, medium)),
             ]
         if long:
             table += [
-                (_seasonal_mean(detrended, long, tuned.LONG_SEASON), long, (1, medium, slow)),
-                (_seasonal_median(x, long, tuned.LONG_MEDIAN), long, (0, 1, quick, medium)),
                 (x, long, (0, medium)),
+                (_seasonal_mean(detrended, long, tuned.LONG_SEASON), long, (1, medium, slow)),
             ]
+        departures = [_departure(x, profile, length) for profile, length, _ in table]
+        if long:  # what the long season has lately missed at this phase of the short one, on top of it
+            table.append((_seasonal_mean(departures[-1], short, tuned.MISSED_SEASON), short, (0, quick, medium)))
+            departures.append(_departure(departures[-1], table[-1][0], short))
         profiles, lengths, rates = zip(*table, strict=True)
-        self._profiles, self._lengths, self._origins, self._short = (
-            np.array(profiles),
-            np.array(lengths),
-            origins,
-            short,
-        )
-        departures = [x - np.concatenate([profile[:length], profile[:-length]]) for profile, length, _ in table]
+        self._profiles, self._lengths = np.array(profiles, SINGLE), np.array(lengths)
+        self._origins, self._short, self._long = origins, short, long
         if short:
             departures += list(x - self._match_cycles(x, detrended, short, long))
             rates += ((0, 1, tuned.ANALOGUE_RATE),) * 2
@@ -87,7 +84,7 @@ class Forecasters:
         self._owners, sources = np.append(owners, [main, main]), np.append(owners, [len(rates), main])
         self._departures = recursions.smoothed(
             np.array(departures), sources, np.array([*sum(rates, ()), 1, quick]), origins
-        )
+        ).astype(SINGLE)
 
         surprise = np.abs(departures[main] - departures[-1])
         changes, rows = (
@@ -109,19 +106,21 @@ class Forecasters:
         return means
 
     def forecasts(self, leads: Array, which: slice) -> Array:
-        """Return ``(forecasters, leads, origins)`` for some of the origins."""
+        """Return ``(rows, forecasters, origins)`` for rows of `leads`, which have a column for `which` origins."""
         origins, starts = self._origins[which], self._profiles.shape[1] * np.arange(len(self._lengths))
-        back = (leads % -self._lengths[:, None])[..., None]  # to the last step with the target's phase
+        back = leads % -self._lengths[:, None, None]  # to the last step with the target's phase
         profiles = self._profiles.take(np.maximum(origins + back, 0) + starts[:, None, None])
+        if self._long:
+            profiles[-1] += profiles[-2]
         if self._short:
             profiles = np.concatenate([profiles, profiles[[_QUICK, _QUICK]]])
             recursions.weigh_cycles(*self._cycles, origins, self._matches[which], leads, profiles[-2:])
-        F = profiles[self._owners]
-        F += self._departures[:, None, which]
-        F[-1] += leads[:, None] * self._slopes[which]
+        F = profiles.transpose(1, 0, 2).take(self._owners, axis=1)
+        F += self._departures[:, which]
+        F[:, -1] += leads * self._slopes[which]
         return F
 
     def sizes(self, leads: Array, which: slice) -> tuple[Array, Array]:
         """Return the size of one step's surprise: lately, ``(rates, origins)``, and at each target's phase."""
-        places = np.maximum(self._origins[which] + (leads % -(self._short or 1))[:, None], 0)
+        places = np.maximum(self._origins[which] + leads % -(self._short or 1), 0)
         return self._recent_sizes[:, which], self._sizes_by_phase[places]

@@ -56,6 +56,43 @@ def read_holidays(option: Any) -> Holidays | None:
         ) from None
 
 
+def _medians(values: Array) -> Array:
+    """Return the median of each row without its NaN, or NaN if it has nothing else."""
+    counts = np.count_nonzero(~np.isnan(values), axis=1)[:, None]
+    return np.take_along_axis(np.sort(values), np.hstack([counts - 1, counts]) // 2, axis=1).mean(axis=1)
+
+
+def _recurring(departures: Array, t: Array) -> Array:
+    """Return a number for each time whose day of the year has been odd more often than chance explains, or −1.
+
+    The first times have `departures` from their weekday's usual. A day of the year is a date, or a weekday that is
+    counted from the start or the end of its month. The ranks of its departures are combined by Fisher's method.
+    Dates are taken first, the surest before others, and a day that is taken speaks for nothing else.
+    """
+    from scipy.special import gammaincc
+
+    days = (t // DAY).astype(int).astype("datetime64[D]")
+    months, weekdays = days.astype("datetime64[M]"), (days.astype(int) + 3) % 7
+    since, left = (days - months).astype(int), (months + 1 - days).astype(int) - 1
+    kinds = np.array([since, 31 + weekdays + 7 * (since // 7), 66 + weekdays + 7 * (left // 7)])
+    keys, names = 12 * kinds + months.astype(int) % 12, np.full(len(t), -1)
+    # A date shows little in the years when it falls on a weekend.
+    kind, seen = np.nonzero(~np.isnan(departures) & ((kinds >= 31) | (weekdays < 5))[:, : len(departures)])
+    known, ordered = keys[kind, seen], np.sort(departures[seen])
+    as_far = np.searchsorted(ordered, departures[seen], "right"), len(seen) - np.searchsorted(ordered, departures[seen])
+    surprises, tried = np.log(len(seen) / np.array(as_far)), 2 * np.count_nonzero(np.bincount(known))
+    while len(known):
+        counts, sums = np.bincount(known), np.maximum(*(np.bincount(known, side) for side in surprises))
+        chances = tried * gammaincc(np.maximum(counts, 1), sums)
+        if not len(sure := np.flatnonzero((chances < tuned.FALSE_HOLIDAYS) & (counts > 1))):
+            break
+        best = min(sure, key=lambda key: (key >= 12 * 31, chances[key]))
+        names[(keys == best).any(axis=0) & (names < 0)] = best
+        rest = (names[seen] < 0) & (chances[known] < tuned.FALSE_HOLIDAYS)
+        known, seen, surprises = known[rest], seen[rest], surprises[:, rest]
+    return names
+
+
 def _names(holidays: Holidays, t: Array) -> Array:
     """Return a number for the holiday at each local time, or −1."""
     days, places = np.unique(t // DAY, return_inverse=True)
@@ -85,21 +122,26 @@ def _fit(A: Array, departures: Array, guess: Array, per_day: int) -> Array:
     return guess + np.linalg.solve(A.T @ A + ridge, A.T @ misses)
 
 
-def holiday_effects(series: Series, holidays: Holidays, t: Array, leads: Array, per_day: int, per_week: int) -> Effects:
-    """Return the effects at whole `leads`. `t` has the local times of the series' slots, then those of the leads."""
-    x, n, names = series.values, len(series.values), _names(holidays, t)
-    special, shift, doubt = np.flatnonzero(names >= 0), np.zeros(len(t)), np.zeros(len(t))
-    if not len(special) or n < 2 * per_week:
-        return Effects(series, shift[n:], doubt[n:])
-    ordinary = np.ma.masked_array(x, (names[:n] >= 0) | (series.rows < 0))
+def holiday_effects(
+    series: Series, holidays: Holidays | None, t: Array, leads: Array, per_day: int, per_week: int
+) -> Effects:
+    """Return the effects at whole `leads`. `t` has the local times of the series' slots, then those of the leads.
+
+    Without `holidays`, those that come every year are found from the series.
+    """
+    x, n, weeks = series.values, len(series.values), np.arange(-tuned.NORMAL_WEEKS, tuned.NORMAL_WEEKS + 1)
+    ordinary = np.append(np.where(series.rows < 0, np.nan, x), np.nan)  # the last stands for all before and after
 
     def usual(places: Array) -> Array:
         """The median at these times of the week, in the weeks nearest to them."""
         places = places - np.maximum((places - n) // per_week, 0) * per_week
-        near = places[:, None] + per_week * np.arange(-tuned.NORMAL_WEEKS, tuned.NORMAL_WEEKS + 1)
-        values = np.ma.masked_where((near < 0) | (near >= n), ordinary[np.clip(near, 0, n - 1)])
-        return np.ma.median(values, axis=1).filled(np.median(x))
+        return np.nan_to_num(_medians(ordinary[np.clip(places[:, None] + per_week * weeks, -1, n)]), nan=x.mean())
 
+    names = _recurring(ordinary[:n] - usual(np.arange(n)), t) if holidays is None else _names(holidays, t)
+    special, shift, doubt = np.flatnonzero(names >= 0), np.zeros(len(t)), np.zeros(len(t))
+    if not len(special) or n < 2 * per_week:
+        return Effects(series, shift[n:], doubt[n:])
+    ordinary[special[special < n]] = np.nan
     places = np.append(np.arange(n), n - 1 + leads)[special]
     midnight = int(np.argmax(np.diff(t[:n] // DAY) > 0)) + 1
     days = usual(n - per_week + (np.arange(per_week) + midnight - n) % per_week).reshape(-1, per_day)

@@ -28,7 +28,7 @@ from livegp.online.forecasting.meters import Meter
 from livegp.online.forecasting.periods import Periods, choose_periods, repeated_cycles, resting_values
 from livegp.online.forecasting.series import Series
 from livegp.online.forecasting.shapes import Support, infer_support, meter_resets
-from livegp.online.forecasting.wear import Wear, find_wear
+from livegp.online.forecasting.wear import Wear, block_length, find_wear
 
 if TYPE_CHECKING:
     from livegp.online.forecasting.stacking import Stacked
@@ -173,13 +173,14 @@ class Outlook:
         """Whether the series is a total across resets, of which the filter knows nothing."""
         return self.meter is not None and self.meter.totals[-1] != self._y[-1]
 
-    @cached_property
-    def wear(self) -> Wear | None:
-        """The trend, if it may be speeding up."""
+    def _wear(self, until: float) -> Wear | None:
+        """Return the trend, if it may be speeding up, and that would show by this time."""
         if not (self._past and self._is_free) or self._is_unrolled:
             return None
-        kept = ~self._held
-        return find_wear(self._t[kept], self._y[kept], max(self._past.seasons, default=0.0), self._seed)
+        t, y, cycle = self._t[~self._held], self._y[~self._held], max(self._past.seasons, default=0.0)
+        if not len(t) or until - t[-1] <= tuned.WEAR_FROM * block_length(t, cycle):
+            return None
+        return find_wear(t, y, cycle, self._seed)
 
     def _series(self) -> Series | None:
         """Return the readings by slot. Those last held back as spikes give way to the filter's prediction."""
@@ -231,8 +232,9 @@ class Outlook:
         y = past_series.without_wild_values(series.values)
         steps, dated = self.calendar.steps, self._clock.dated and self._past.seeks_seasons
         usual = [steps(length) for length in (DAY, 7 * DAY, YEAR)] if dated else []
+        span = np.ptp(y)
         probe = y if self.meter is None else np.diff(y, prepend=y[0])
-        periods = choose_periods(probe / np.ptp(y), [steps(season) for season in self._past.seasons], usual)
+        periods = choose_periods(probe / span, [steps(season) for season in self._past.seasons], usual)
         if periods.short and not observed.all():
             y = past_series.filled_by_season(y, observed, periods.long or periods.short)
         if periods.short and not self._is_unrolled:
@@ -241,7 +243,7 @@ class Outlook:
         if self.support.low >= 0 and self.meter is None and (self._likelihood is None or self._likelihood.is_linear):
             power = past_series.stabilizing_power(y := np.maximum(y, 0.0), periods.short or 1)
         # Nearly all of the forecasters level off, so a meter's mean rate is taken out for them.
-        rate = 0.0 if self.meter is None or not np.ptp(np.diff(y)) > _TINY * np.ptp(y) else np.diff(y).mean()
+        rate = 0.0 if self.meter is None or not np.ptp(np.diff(y)) > _TINY * span else np.diff(y).mean()
         y = y + rate * np.arange(len(y))[::-1]
         x = y**power
         center, spread = x.mean(), x.std()
@@ -258,8 +260,8 @@ class Outlook:
 
         targets = found.origins + 1
         stack_errors = y[targets] - restored((x[targets] - center) / spread - found.errors)
-        errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + _TINY * np.ptp(y)
-        shares = _stack_shares(errors, found, _wider(table, theirs, np.ptp(y)), leads / len(y))
+        errors = np.abs([self._errors[self._recent][series.rows[targets]], stack_errors]) + _TINY * span
+        shares = _stack_shares(errors, found, _wider(table, theirs, span), leads / len(y))
         table = table + np.where(alone & (found.support > 0), 1.0, shares)[:, None] * (theirs - table)
         if self.support.gap and not periods.short:
             return at_usual_rate(table, series.values, observed, leads)
@@ -279,7 +281,9 @@ class Outlook:
         if not len(rows):
             return table
         table, leads, effects = table.copy(), whole[rows].astype(int), None
-        if holidays and (per_day := round(steps(DAY))) and abs(steps(DAY) - per_day) < tuned.PHASE_SLIP * per_day:
+        infers = holidays is None and self._clock.dated and self.meter is None and len(series.values) > 2 * steps(YEAR)
+        per_day = round(steps(DAY))
+        if (holidays or infers) and abs(steps(DAY) - per_day) < tuned.PHASE_SLIP * per_day:
             times = self.calendar.times(series.last + np.append(np.arange(1 - len(series.values), 1), leads))
             per_week = per_day * round(steps(7 * DAY) / per_day)
             local = local_times(times, self._options.time_zone) - self._clock_changes(times)
@@ -297,7 +301,7 @@ class Outlook:
 
     def _wear_shares(self, wear: Wear, t: Array) -> Array:
         """Return the weight of wear at future times. Within one block, the latest readings say more than a trend."""
-        shares = wear.probability * np.clip((t - wear.now) / wear.block, 0, 1)
+        shares = wear.probability * np.interp((t - wear.now) / wear.block, (tuned.WEAR_FROM, 1), (0, 1))
         return np.maximum(shares - tuned.WEAR_DOUBT, 0) / (1 - tuned.WEAR_DOUBT)
 
     def _with_wear(self, wear: Wear, table: Array, t: Array) -> Array:
@@ -313,8 +317,8 @@ class Outlook:
         ):
             return None
         table = self._from_series(student_table(latent), t)
-        if self.wear is not None and self._wear_shares(self.wear, t[-1:]).any():
-            table = self._with_wear(self.wear, table, t)
+        if (wear := self._wear(t[-1])) is not None and self._wear_shares(wear, t[-1:]).any():
+            table = self._with_wear(wear, table, t)
         low, high, whole, gap = self.support
         if gap and not whole:
             table = np.where(table < gap / 2, np.minimum(table, 0.0), table)
@@ -332,7 +336,7 @@ class Outlook:
 
             kept = dependence(self.readings[1], np.ones(1, int))
             K = kept * K + (1 - kept) * np.diag(K.diagonal())
-        if (wear := self.wear) is None:
+        if (wear := self._wear(t[-1])) is None:
             return K
         draws, shares = wear.trends(t, np.random.default_rng(self._seed)), self._wear_shares(wear, t)
         # Ranks, scaled as the quantiles are, since a few steep draws would rule a plain covariance.

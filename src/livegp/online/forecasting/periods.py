@@ -36,10 +36,10 @@ def _whole(period: float, count: int) -> int:
 def _left(x: Array, period: int) -> float:
     """Return the share of the variance of `x` that its means by phase leave, less what chance alone would explain."""
     cycles = x[len(x) % period :].reshape(-1, period)
-    means, total = cycles.mean(axis=0), np.vdot(cycles, cycles)
-    within = (total - len(cycles) * means @ means) / (cycles.size - period)
-    variance = (total - cycles.size * means.mean() ** 2) / (cycles.size - 1)
-    return float(np.clip(within / variance, 0, 1)) if variance > 1e-18 else 1.0
+    sums, total = cycles.sum(axis=0), np.vdot(cycles, cycles)
+    within = (total - sums @ sums / len(cycles)) / (cycles.size - period)
+    variance = (total - sums.sum() ** 2 / cycles.size) / (cycles.size - 1)
+    return min(max(float(within / variance), 0.0), 1.0) if variance > 1e-18 else 1.0
 
 
 def choose_periods(x: Array, found: Sequence[float], calendar: Sequence[float]) -> Periods:
@@ -76,10 +76,10 @@ def resting_values(y: Array, period: int, leads: Array) -> Array:
 
     Cycles that lay on it throughout say nothing of a phase: the machine may have been off, and be on again.
     """
-    is_lowest, rests = y == y.min(), np.zeros(period or 1, bool)
-    if period and not is_lowest.all():
+    is_lowest, rests = y == (lowest := y.min()), np.zeros(period or 1, bool)
+    if period and tuned.REST_CYCLES <= np.count_nonzero(is_lowest) < len(y):
         needed = max(int(np.ceil(np.log(tuned.REST_CHANCE / period) / np.log(is_lowest.mean()))), tuned.REST_CYCLES)
         cycles = is_lowest[len(y) % period :].reshape(-1, period)
         cycles = cycles[~cycles.all(axis=1)][-needed:]
         rests = cycles.all(axis=0) & (len(cycles) == needed)
-    return np.where(rests[(leads - 1) % len(rests)], y.min(), np.nan)
+    return np.where(rests[(leads - 1) % len(rests)], lowest, np.nan)

@@ -34,23 +34,6 @@ def seasonal_mean(x: Array, period: int, rate: float, out: Array) -> None:
 
 
 @compiled(borrowing=True)
-def seasonal_median(x: Array, period: int, window: Array, out: Array) -> None:
-    """Write the median of the latest ``len(window)`` values at each one's own phase. `window` is scratch space."""
-    for phase in range(period):
-        count = 0
-        for t in range(phase, len(x), period):
-            if count == len(window):  # close the sorted window over its oldest value
-                oldest, count = x[t - count * period], count - 1
-                for i in range(count):
-                    window[i] = window[i] if window[i] < oldest else window[i + 1]
-            carried = x[t]
-            for i in range(count):
-                window[i], carried = min(window[i], carried), max(window[i], carried)
-            window[count], count = carried, count + 1
-            out[t] = (window[count // 2] + window[(count - 1) // 2]) / 2
-
-
-@compiled(borrowing=True)
 def match_cycles(
     cycles: Array, alike: Array, fading: Array, places: Array, distance: Array, matches: Array, means: Array
 ) -> None:
@@ -84,14 +67,14 @@ def weigh_cycles(
 ) -> None:
     """Write two `means` of the cycles before each target: by how they match at the origin, and by their age.
 
-    Both are weighted by `alike`, which has a row for each phase of a longer season. `means` is ``(2, leads, origins)``,
-    and stays as it is where no cycle lies far enough back.
+    Both are weighted by `alike`, which has a row for each phase of a longer season. Each of the `means` is shaped as
+    `leads`, with a column per origin, and stays as it is where no cycle lies far enough back.
     """
     period = len(cycles)
     for j in range(len(leads)):
-        first = (leads[j] - 1) // period
         for i in range(len(origins)):
-            target, count = origins[i] + leads[j], min(origins[i] // period, len(fading)) - first
+            first = (leads[j, i] - 1) // period
+            target, count = origins[i] + leads[j, i], min(origins[i] // period, len(fading)) - first
             if count <= 0:
                 continue
             values = cycles[target % period, cycles.shape[1] - target // period + first :]

@@ -86,11 +86,11 @@ def stabilizing_power(y: Array, period: int) -> float:
     """Return the power of values that are never negative under which their spread no longer grows with their level."""
     levels, changes = y[period:] + y[:-period], np.abs(y[period:] - y[:-period])
     upper = levels > levels.mean()
-    if upper.all() or not changes[upper].any():
+    counts = np.bincount(upper, minlength=2)
+    if not counts.all() or not (sizes := np.bincount(upper, changes) / counts)[1]:
         return 1.0
-    if not changes[~upper].any():
+    if not sizes[0]:
         return tuned.LEAST_POWER
-    growth = np.log(changes[upper].mean() / changes[~upper].mean()) / np.log(
-        levels[upper].mean() / levels[~upper].mean()
-    )
+    means = np.bincount(upper, levels) / counts
+    growth = np.log(sizes[1] / sizes[0]) / np.log(means[1] / means[0])
     return float(np.clip(1 - growth, tuned.LEAST_POWER, 1.0))

@@ -125,13 +125,17 @@ def _weigh(u: Array, means: Array, counts: Array, seed: int) -> tuple[float, Dra
     return min(float(chances[-1]), 1.0), Draws(levels, rises / ranges[j], j, noise[i, j] * _WALKS[i])
 
 
+def block_length(t: Array, cycle: float) -> float:
+    """Return how long the blocks of readings at rising times `t` are. They hold whole cycles."""
+    block = (t[-1] - t[0]) / np.clip(len(t) // 2, 1, tuned.WEAR_BLOCKS)
+    return float(np.ceil(block / cycle) * cycle if cycle else block)
+
+
 def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
-    """Weigh the readings at rising times `t` for wear, or return None if it is unlikely. Blocks hold whole cycles."""
+    """Weigh the readings at rising times `t` for wear, or return None if it is unlikely."""
     if len(y) < tuned.WEAR_ROWS or not (span := t[-1] - t[0]):
         return None
-    block = span / min(tuned.WEAR_BLOCKS, len(y) // 2)
-    if cycle:
-        block = np.ceil(block / cycle) * cycle
+    block = block_length(t, cycle)
     cells = np.minimum((t[-1] - t) / block + 1e-6, span / block - 1e-6).astype(int)
     counts, times = np.bincount(cells), (t - t[-1]) / span
     used = np.flatnonzero(counts[: int(span / block + 1e-6)])[::-1]
