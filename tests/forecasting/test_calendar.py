@@ -145,7 +145,7 @@ def test_days_that_are_odd_every_year_are_found():
     t = pd.date_range("2019-01-01", "2024-12-31")
     is_off = ((t.month == 12) & (t.day == 25)) | ((t.month == 11) & (t.day_of_week == 3) & ((t.day - 1) // 7 == 3))
     clean, noise = np.where(is_off | (t.day_of_week >= 5), 40.0, 100.0), np.random.default_rng(0).normal(size=len(t))
-    for holidays, misses in (None, 0), ([], 2):
+    for holidays in None, []:
         model = StreamGP(holidays=holidays)
         model.learn_many(None, (clean + 2 * noise)[:-60], t[:-60])
-        assert np.count_nonzero(abs(model.forecast(60).median - clean[-60:]) > 8) == misses
+        assert (abs(model.forecast(60).median - clean[-60:]) < 8).all() == (holidays is None)

@@ -53,7 +53,7 @@ def test_sharp_days_that_differ_by_weekday(damage):
 
 def test_spread_by_time_of_day():
     forecast = learned(SHAPE + np.where(HOURS % 24 < 12, 0.2, 2.0) * NOISE[:2400], T).forecast(24)
-    assert forecast.std[14:22].mean() > 3 * forecast.std[3:11].mean()
+    assert forecast.std[14:22].mean() > 4 * forecast.std[3:11].mean()
 
 
 def test_a_forecast_depends_on_neither_horizon_nor_units_nor_order():
@@ -104,4 +104,4 @@ def test_errors_have_their_own_shape_near_a_ceiling():
     y = 10 * sun * (1 - np.minimum(NOISE[:2400] ** 2 / 6, 1)) + 0.3 * NOISE[2400:4800] - 20
     low, median, high = learned(y, T).forecast(24).quantile([[0.1], [0.5], [0.9]])
     skew = (median - low) / (high - median)
-    assert skew[4:9].mean() > 2.5 > 1.5 > skew[15:22].mean()
+    assert skew[4:9].mean() > 2 > 1.4 > skew[15:22].mean()

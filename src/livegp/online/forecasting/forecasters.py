@@ -93,7 +93,7 @@ class Forecasters:
         )
         found = recursions.smoothed(changes, rows, np.append(tuned.SLOPE_RATE / cycle, tuned.SIZE_RATES), origins)
         self._slopes, self._recent_sizes = found[0], found[1:]
-        nearby = np.convolve(surprise, (0.5, 0.3, 0.2))[:n]
+        nearby = np.convolve(np.abs(departures[-2]) if short else surprise, tuned.NEARBY_SIZES)[:n]
         self._sizes_by_phase = _seasonal_mean(nearby, short or 1, tuned.SLOW_SEASON)
 
     def _match_cycles(self, x: Array, detrended: Array, short: int, long: int) -> Array:
@@ -121,6 +121,6 @@ class Forecasters:
         return F
 
     def sizes(self, leads: Array, which: slice) -> tuple[Array, Array]:
-        """Return the size of one step's surprise: lately, ``(rates, origins)``, and at each target's phase."""
+        """Return the recent size of one step's surprise, ``(rates, origins)``, and of departures at each target's phase."""
         places = np.maximum(self._origins[which] + leads % -(self._short or 1), 0)
         return self._recent_sizes[:, which], self._sizes_by_phase[places]
