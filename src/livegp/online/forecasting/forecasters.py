@@ -121,6 +121,6 @@ class Forecasters:
         return F
 
     def sizes(self, leads: Array, which: slice) -> tuple[Array, Array]:
-        """Return the recent size of one step's surprise, ``(rates, origins)``, and of departures at each target's phase."""
+        """Return the recent size of surprises, ``(rates, origins)``, and of departures at the phase of each target."""
         places = np.maximum(self._origins[which] + leads % -(self._short or 1), 0)
         return self._recent_sizes[:, which], self._sizes_by_phase[places]
