@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from commands import livegp, started, wait_until, write
 from livegp import StreamGP, load
 from livegp.runtime import models, seen, workers
 from livegp.runtime.state import State
-from livegp.storage import shelved, write_archive
+from livegp.storage import shelved, stash, write_archive
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 RUN = "--time t --key k --target y"
@@ -43,6 +44,22 @@ def test_models_that_are_packed_between_rows_give_the_same_results(monkeypatch):
         found = livegp(f"run {write('part.csv', lines(4, range(start, start + 10)))} {RUN} --state s --out o.csv")
     assert Path("o.csv").read_text() == expected.stdout
     assert found.stderr.partition("RMSE")[2][:20] == expected.stderr.partition("RMSE")[2][:20]
+
+
+def test_packed_models_take_little_memory_until_and_while_they_are_saved(monkeypatch):
+    monkeypatch.setattr(stash, "_MEMORY_KILOBYTES", 100)
+    values, rng = shelved.Shelved(), np.random.default_rng(0)
+    shelved.pack(0)  # which imports its codec
+    tracemalloc.start()
+    for turn in range(300):
+        values.put_stashed(str(turn % 100), values.stash.put(shelved.pack(last := rng.random(10_000))), [turn])
+    pages = values.stash._database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    assert pages.fetchone()[0] < 110 * last.nbytes
+    values.save("s", None)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 25 * last.nbytes
+    assert values["99"].tolist() == last.tolist()
 
 
 def test_workers_give_the_same_results_and_state(monkeypatch):

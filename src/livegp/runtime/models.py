@@ -122,7 +122,7 @@ class ModelStore:
         fields: Fields = (sensor := self.take(key)).learn(batch, columns, keeps_paths)
         self._visited.add(key)
         if not stays:
-            self.sensors.put_packed(key, pack(sensor), sensor.note())
+            self.sensors.put_stashed(key, self.sensors.stash.put(pack(sensor)), sensor.note())
         return fields
 
     def rehearse(self, columns: Columns) -> None:

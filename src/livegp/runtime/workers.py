@@ -7,7 +7,8 @@ import pickle
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from livegp.storage.shelved import pack, unpack
 
 _KEY_SECONDS, _ROW_SECONDS = 0.01, 2e-5  # roughly what a visit to a key costs, and each of its rows
 _TASK_SECONDS = 0.5  # so that a stop is prompt, and the last task keeps the others waiting little
+_TASKS_IN_HAND = 3  # for each worker, so that none is idle and few models are in memory
 _POOL_SECONDS = 4.0  # of work that pay for starting processes
 _ROWS_PER_CALL = 200  # a call to a model costs as much as dozens of its rows
 _ROWS_PER_VISIT = 4000  # and unpacking and packing it as much as hundreds
@@ -86,10 +88,14 @@ class Workers:
                 answers.append(models.learn(key, batch.numbers(rows), round.columns, round.keeps_paths))
             return joined(answers, list(groups.values()))
         sound = {key: rows for key, rows in groups.items() if key not in self.failed}
-        outcomes = {key: outcome for part in self._worked(round, round.tasks(sound)) for key, outcome in part.items()}
+        outcomes = {
+            key: (models.sensors.stash.put(outcome[0]), *outcome[1:]) if isinstance(outcome, tuple) else outcome
+            for part in self._worked(round, round.tasks(sound))
+            for key, outcome in part.items()
+        }
         for key, rows in groups.items():
             if isinstance(outcome := outcomes.get(key), tuple):
-                models.sensors.put_packed(key, *outcome[:2])
+                models.sensors.put_stashed(key, *outcome[:2])
                 answers.append(outcome[2])
                 continue
             if outcome:
@@ -106,10 +112,11 @@ class Workers:
             round.models.warm_up()  # or each of them would compile
             self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start_worker)
         try:
-            for future in [self._pool.submit(work, task) for task in tasks]:
-                while wait([future], WAIT_SECONDS).not_done:
-                    round.heed()
-                yield future.result()
+            futures, running = (self._pool.submit(work, task) for task in tasks), set[Future[Outcomes]]()
+            while running := running | set(islice(futures, _TASKS_IN_HAND * self._count - len(running))):
+                round.heed()
+                done, running = wait(running, WAIT_SECONDS, FIRST_COMPLETED)
+                yield from (future.result() for future in done)
         except BrokenExecutor as error:
             raise ConnectionError("A worker died, most likely for lack of memory. Give fewer --workers.") from error
 

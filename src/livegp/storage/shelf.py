@@ -21,7 +21,8 @@ MAGIC = b"\x89livegp\n"
 _HEADER = struct.Struct("<8sQQ")  # the magic, and the start and length of the latest index, within one disk sector
 _SLACK_BYTES = 1 << 22  # that a small file may waste before it is written afresh
 
-Entry = tuple[bytes, Any]  # its contents, and a note in the index that can be read without them
+# Its contents, or what fetches them as they are written; and a note in the index that can be read without them.
+Entry = tuple[bytes | Callable[[], bytes], Any]
 
 
 class Shelf:
@@ -107,7 +108,10 @@ def _append(
     file: BinaryIO, entries: Iterable[tuple[str, Entry]], dropped: list[str], previous: list[int]
 ) -> tuple[dict[str, list[Any]], list[int]]:
     """Write entries and their index, and then point the header there. Return that index and its place."""
-    index = {name: [file.tell(), file.write(contents), note] for name, (contents, note) in entries}
+    index = {
+        name: [file.tell(), file.write(contents() if callable(contents) else contents), note]
+        for name, (contents, note) in entries
+    }
     text = json.dumps({"previous": previous, "entries": index, "dropped": dropped}, separators=(",", ":"))
     place = [file.tell(), file.write(zlib.compress(text.encode(), 1))]
     file.flush()

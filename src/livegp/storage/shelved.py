@@ -4,6 +4,7 @@ import json
 import struct
 import zlib
 from collections.abc import Iterator, MutableMapping
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from livegp.storage.codec import FORMAT_VERSION, Decoder, Encoder, check_version
 from livegp.storage.registry import StorageError
 from livegp.storage.shelf import Entry, Shelf
+from livegp.storage.stash import Stash
 
 _HEAD, _VALUE, _ARRAY = "head", "key ", "array "  # how the names of a shelf's entries start
 _LARGE_BYTES = 1 << 13  # of an array that is worth an entry of its own
@@ -54,16 +56,16 @@ def _zstd() -> Any:
 
 
 class Shelved(MutableMapping[Any, Any]):
-    """Each value is awake, packed in memory, or on a shelf, and has a method `note` that sums it up as plain data.
+    """Each value is awake, packed in the `stash`, or on a shelf. Its method `note` sums it up as plain data.
 
     Looking one up changes nothing, and gives a copy unless it is awake. A value that is changed must be assigned.
     """
 
     def __init__(self, shelf: Shelf | None = None) -> None:
-        self.shelf, self.awake = shelf or Shelf(), dict[Any, Any]()
+        self.shelf, self.stash, self.awake = shelf or Shelf(), Stash(), dict[Any, Any]()
         stored = ((name, entry) for name, entry in self.shelf.index.items() if name.startswith(_VALUE))
         self._notes: dict[Any, Any] = {name.removeprefix(_VALUE): entry[2] for name, entry in stored}
-        self._unsaved: dict[Any, bytes | None] = {}  # None for those that are awake
+        self._unsaved: dict[Any, int | None] = {}  # their numbers in the stash, or None for those that are awake
 
     def __len__(self) -> int:
         return len(self._notes)
@@ -86,7 +88,8 @@ class Shelved(MutableMapping[Any, Any]):
             raise StorageError(f"Cannot load the model of {key!r} from the state: {reason}") from error
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.awake[key], self._unsaved[key], self._notes[key] = value, None, None
+        self._change(key, None, None)
+        self.awake[key] = value
 
     def __delitem__(self, key: Any) -> None:
         raise TypeError("Keys stay.")
@@ -97,22 +100,30 @@ class Shelved(MutableMapping[Any, Any]):
 
     def packed(self, key: Any) -> bytes:
         """A value as `pack` gives it."""
-        return (self._unsaved[key] or pack(self.awake[key])) if key in self._unsaved else self.shelf.read(_VALUE + key)
+        if key not in self._unsaved:
+            return self.shelf.read(_VALUE + key)
+        return pack(self.awake[key]) if (number := self._unsaved[key]) is None else self.stash.get(number)
 
-    def put_packed(self, key: Any, packed: bytes, note: Any) -> None:
-        """Assign a value that is packed."""
-        self._unsaved[key], self._notes[key] = packed, note
+    def put_stashed(self, key: Any, number: int, note: Any) -> None:
+        """Assign a value that has been packed and put in the `stash`."""
+        self._change(key, number, note)
         self.awake.pop(key, None)
+
+    def _change(self, key: Any, number: int | None, note: Any) -> None:
+        former, self._unsaved[key], self._notes[key] = self._unsaved.get(key), number, note
+        if former is not None:
+            self.stash.drop(former)
 
     def save(self, path: str, head: Any) -> None:
         """Save the values that have changed, and `head`, which holds this mapping and has a method `loadable`."""
         encoder = _HeadEncoder(self.shelf)
-        changed = {_VALUE + key: (self.packed(key), self.note(key)) for key in self if key in self._unsaved}
+        keys = [key for key in self if key in self._unsaved]
+        changed: dict[str, Entry] = {_VALUE + key: (partial(self.packed, key), self.note(key)) for key in keys}
         changed[_HEAD] = pack(head, encoder), None
         dropped = [name for name in self.shelf.index if name.startswith(_ARRAY) and name not in encoder.used]
         self.shelf.commit(path, changed | encoder.new, dropped)
         self._notes |= {key: changed[_VALUE + key][1] for key in self._unsaved}
-        self._unsaved = {}
+        self._unsaved, self.stash = {}, Stash()
 
 
 def read_head(path: str) -> Any:
