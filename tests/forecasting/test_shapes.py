@@ -177,3 +177,14 @@ def test_the_time_to_a_bound_is_that_until_it_is_reached():
         assert model.time_to(0.0).median == pytest.approx(101, abs=5)
     assert learned(y).time_to(-10.0).median == pytest.approx(126, abs=5)
     assert learned(y, likelihood=(0, None)).time_to(-10.0).probability == 0
+
+
+def test_a_load_that_comes_in_bursts_is_forecast_within_reach_of_them():
+    rng, model = np.random.default_rng(0), StreamGP()
+    is_busy = np.convolve(rng.random(900) < 0.02, np.ones(5))[:900] > 0
+    y = np.where(is_busy & (np.arange(900) > 90), rng.uniform(80, 99, 900), rng.uniform(0.1, 0.2, 900))
+    y[90:95], y[:90:30] = rng.uniform(80, 99, 5), 5
+    for start in range(0, 900, 19):
+        assert model.learn_many(None, y[start : start + 19]).mean[3:].max() < 110
+        forecast = model.forecast(24)
+        assert forecast.mean.max() < 125 and forecast.interval()[1].max() < 400

@@ -49,3 +49,26 @@ def test_a_constant_or_wild_start_leaves_the_scores_sane(new, unit, rows, start)
     scores = model.scores()
     assert scores.rows > 160
     assert scores.crps < scores.rmse < 1.5 * unit
+
+
+@pytest.mark.parametrize("likelihood", [None, (0, 2), "count", "meter"])
+def test_the_published_prediction_is_what_is_scored(likelihood):
+    y = np.clip(np.sin(np.arange(300) / 9) + np.random.default_rng(0).normal(size=300), 0, 2)
+    y = np.rint(y) if likelihood == "count" else y.cumsum() if likelihood == "meter" else y
+    y[100] = np.nan
+    bulk, single = StreamGP(likelihood=likelihood), StreamGP(likelihood=likelihood)
+    scored = np.flatnonzero(~np.isnan(y))[3:]
+    made, truth = bulk.learn_many(None, y)[scored], y[scored]
+    for value in y:
+        single.learn_one(None, value)
+    low, high = made.interval()
+    rmse, covered = np.sqrt(np.mean((truth - made.mean) ** 2)), np.mean((low <= truth) & (truth <= high))
+    expected = len(truth), rmse, -made.logpdf(truth).mean(), made.crps(truth).mean(), covered
+    assert bulk.scores() == pytest.approx(expected, rel=1e-3)
+    assert single.scores() == pytest.approx(bulk.scores(), rel=1e-12)
+
+
+def test_a_reading_past_an_inferred_bound_leaves_the_scores_finite():
+    model = StreamGP()
+    model.learn_many(None, np.append(np.abs(np.random.default_rng(0).normal(size=100)), -0.5))
+    assert np.isfinite(model.scores()).all()

@@ -12,6 +12,8 @@ class Likelihood(ABC):
     """The way from readings to the scale that is modelled, and back. It is never changed, only replaced."""
 
     is_linear: ClassVar[bool] = True  # whether differences on the modelled scale are in the target's units
+    clips: ClassVar[bool] = False  # whether it cuts predictions off at bounds, which changes their scores
+    offset: Any = 0.0  # by which readings on the modelled scale exceed the predictions that `to_observed` clips
 
     @property
     def support(self) -> tuple[float, float, bool]:

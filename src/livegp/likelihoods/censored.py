@@ -1,7 +1,4 @@
-"""Targets that stop at a bound: what would lie beyond it is a mass on it.
-
-The formulas are in units of the Student-t scale, where `S` is the survival function and `G(k) = E[U; U > k]`.
-"""
+"""Targets that stop at a bound: what would lie beyond it is a mass on it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,27 +7,11 @@ from typing import Any
 import numpy as np
 
 from livegp.core.checks import one_number
-from livegp.core.distribution import StudentT, half_mean_difference, partial_mean, take
+from livegp.core.distribution import StudentT, take
 from livegp.core.prediction import Prediction
 from livegp.core.quantiles import Tabulated, student_table
 from livegp.likelihoods.base import Likelihood
-from livegp.likelihoods.moments import clip_row, clip_rows
-
-_FAR = 1e100  # stands for no bound, and its square is still finite
-_TINY = 1e-150  # stands for no spread
-
-
-def _survival(dof: Any, k: Any) -> Any:
-    from scipy.special import stdtr
-
-    return stdtr(dof, -k)
-
-
-def _squared_tail(dof: Any, k: Any) -> Any:
-    """Return the integral of `S²` from `k` on. By parts, it leaves a Student-t of ``2 dof − 1``."""
-    S = _survival(dof, k)
-    rest = half_mean_difference(dof) * _survival(2 * dof - 1, k * np.sqrt(2 - 1 / dof))
-    return S * (2 * partial_mean(dof, k) - k * S) - rest
+from livegp.likelihoods.moments import clip_row, clip_rows, score_rows
 
 
 @dataclass(slots=True)
@@ -41,11 +22,13 @@ class Censored:
     low: Any
     high: Any
 
-    def _standardized(self, *values: Any) -> tuple[Any, ...]:
-        """Return the degrees of freedom and the scale, then the bounds and `values` in units of that scale."""
-        dof, scale = self.base.dof_and_scale()
-        gaps = (np.subtract(value, self.base.mean) for value in (self.low, self.high, *values))
-        return dof, scale, *(np.clip(gap / np.maximum(scale, _TINY), -_FAR, _FAR) for gap in gaps)
+    def scores(self, y: Any) -> tuple[Any, Any]:
+        """Return the CRPS, and the log density or mass, for which a reading past a bound lies on it."""
+        rows = np.array(
+            np.broadcast_arrays(y, self.base.mean, self.base.std, self.base.dof, self.low, self.high), float
+        )
+        score_rows(rows.reshape(len(rows), -1))
+        return rows[0][()], rows[1][()]
 
     def quantile(self, q: Any) -> Any:
         value = self.base.quantile(q)
@@ -55,17 +38,10 @@ class Censored:
         return np.select([np.less(y, self.low), np.greater_equal(y, self.high)], [0.0, 1.0], self.base.cdf(y))[()]
 
     def logpdf(self, y: Any) -> Any:
-        dof, _, low, high = self._standardized()
-        cases = [np.less(y, self.low) | np.greater(y, self.high), np.equal(y, self.low), np.equal(y, self.high)]
-        with np.errstate(divide="ignore"):
-            masses = np.log(_survival(dof, -low)), np.log(_survival(dof, high))
-        return np.select(cases, [-np.inf, *masses], self.base.logpdf(y))[()]
+        return np.where(np.less(y, self.low) | np.greater(y, self.high), -np.inf, self.scores(y)[1])[()]
 
     def crps(self, y: Any) -> Any:
-        inside = np.clip(y, self.low, self.high)
-        dof, scale, low, high, u = self._standardized(inside)
-        below, above = (_squared_tail(dof, a) - _squared_tail(dof, b) for a, b in ((-u, -low), (u, high)))
-        return np.abs(y - inside) + scale * (below + above)
+        return self.scores(y)[0]
 
     def take(self, rows: Any) -> "Censored":
         return Censored(self.base.take(rows), take(self.low, rows), take(self.high, rows))
@@ -92,6 +68,8 @@ def censored(latent: Prediction, low: Any, high: Any, keep_mean: bool = False) -
 @dataclass(frozen=True)
 class Bounded(Likelihood):
     """A target between two bounds. Readings are learned as they are, even past a bound; predictions are censored."""
+
+    clips = True
 
     low: float
     high: float

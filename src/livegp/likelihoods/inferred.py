@@ -33,6 +33,8 @@ class Inferred(Likelihood):
         Zeros alone show no side, and are predicted as the constant that they are.
     """
 
+    clips = True
+
     low: Any = -inf
     high: Any = inf
     rows: int = 0

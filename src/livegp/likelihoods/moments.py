@@ -1,4 +1,4 @@
-"""The moments of a Student-t that is clipped to bounds. They are compiled, as a stream needs them for every row.
+"""The moments and scores of a Student-t that is clipped to bounds. Compiled, as a stream needs them for every row.
 
 In units of its scale, `S(k)` is the survival function and `G(k) = E[U; U > k]`.
 """
@@ -6,10 +6,11 @@ In units of its scale, `S(k)` is the survival function and `G(k) = E[U; U > k]`.
 import math
 
 from livegp.core.arrays import Array
+from livegp.core.distribution import NORMAL_DOF
 from livegp.numerics.jit import compiled, inner
 
 _NORMAL_DOF = 1e6  # beyond it, differences of log-gammas lose more digits than the normal limit does
-_FAR = 1e100  # stands for no bound
+_FAR, _TINY = 1e100, 1e-150  # stand for no bound and no spread, and their squares are still numbers
 _TOLERANCE, _MOST_TERMS = 1e-11, 2000
 _BAND = 1.96  # standard deviations to the end of the 95% band, within 2% from 4 degrees of freedom on
 _NEGLIGIBLE, _MOST_SHIFT, _SECANTS = 0.01, 2.0, 3  # in standard deviations: a farther shift gains next to nothing
@@ -32,20 +33,34 @@ def _beta_fraction(a: float, b: float, x: float) -> float:
 
 
 @inner
-def _excess(dof: float, peak: float, k: float) -> tuple[float, float]:
-    """Return the mean and the mean square of ``max(U − k, 0)``. `peak` is the density at 0."""
-    if k >= _FAR:
-        return 0.0, 0.0
+def _peak(dof: float) -> float:
+    """Return the density at 0."""
     if dof > _NORMAL_DOF:
-        S, G = math.erfc(k / math.sqrt(2)) / 2, peak * math.exp(-k * k / 2)
-        return G - k * S, (1 + k * k) * S - k * G
+        return 1 / math.sqrt(2 * math.pi)
+    return math.exp(math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2)) / math.sqrt(dof * math.pi)
+
+
+@inner
+def _tail(dof: float, peak: float, k: float) -> tuple[float, float]:
+    """Return `S(k)` and `G(k)`."""
+    if dof > _NORMAL_DOF:
+        return math.erfc(k / math.sqrt(2)) / 2, peak * math.exp(-k * k / 2)
     density, x = peak * math.exp(-(dof + 1) / 2 * math.log1p(k * k / dof)) if k else peak, dof / (dof + k * k)
     if k * k * (dof + 2) > 3 * dof:
         S = abs(k) * density / dof * _beta_fraction(dof / 2, 0.5, x)
     else:
         S = 0.5 - abs(k) * density * _beta_fraction(0.5, dof / 2, k * k / (dof + k * k)) if k else 0.5
-    S, G = S if k > 0 else 1 - S, (dof + k * k) / (dof - 1) * density
-    return G - k * S, ((dof - 1) * k * G + dof * S) / (dof - 2) - 2 * k * G + k * k * S
+    return S if k > 0 else 1 - S, (dof + k * k) / (dof - 1) * density
+
+
+@inner
+def _excess(dof: float, peak: float, k: float) -> tuple[float, float]:
+    """Return the mean and the mean square of ``max(U − k, 0)``."""
+    if k >= _FAR:
+        return 0.0, 0.0
+    S, G = _tail(dof, peak, k)
+    square = k * G + S if dof > _NORMAL_DOF else ((dof - 1) * k * G + dof * S) / (dof - 2)
+    return G - k * S, square - 2 * k * G + k * k * S
 
 
 @inner
@@ -91,9 +106,7 @@ def _unbiased(mean: float, std: float, dof: float, peak: float, low: float, high
 def _moments(mean: float, std: float, latent_std: float, dof: float, low: float, high: float, keep: bool) -> tuple:
     if low == -math.inf and high == math.inf:
         return mean, std, latent_std, mean, std
-    peak = 1 / math.sqrt(2 * math.pi)
-    if dof <= _NORMAL_DOF:
-        peak = math.exp(math.lgamma((dof + 1) / 2) - math.lgamma(dof / 2)) / math.sqrt(dof * math.pi)
+    peak = _peak(dof)
     clipped_mean, clipped_std = _clipped(mean, std, dof, peak, low, high)
     found = clipped_mean, clipped_std, mean, std
     if keep:
@@ -117,3 +130,33 @@ def clip_rows(rows: Array, keep: bool) -> None:
         rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i] = _moments(
             rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i], rows[5, i], keep
         )
+
+
+@inner
+def clipped_scores(y: float, mean: float, std: float, dof: float, low: float, high: float) -> tuple[float, float]:
+    """Return the CRPS of `y`, and its log density or mass. For the latter, a reading past a bound lies on it."""
+    if math.isnan(y + mean):
+        return math.nan, math.nan
+    dof = min(dof, NORMAL_DOF)
+    scale, inside, peak = max(std * math.sqrt(1 - 2 / dof), _TINY), min(max(y, low), high), _peak(dof)
+    u = min(max((inside - mean) / scale, -_FAR), _FAR)
+    S, G = _tail(dof, peak, abs(u))
+    # E|U − U'| / 2 is what the integral of S² over a whole tail leaves. By parts, it holds a Student-t of 2 dof − 1.
+    stretch, other_peak = math.sqrt(2 - 1 / dof), _peak(2 * dof - 1)
+    spread = 2 * dof / (dof - 1) * peak * peak / (other_peak * stretch)
+    crps, log_density = abs(u) * (1 - 2 * S) + 2 * G - spread, math.log(peak / scale)
+    log_density -= (dof + 1) / 2 * math.log1p(u * u / dof)
+    for sign, bound in (1.0, high), (-1.0, low):
+        k = max(sign * (bound - mean) / scale, -_FAR)
+        if k < _FAR:
+            S, G = _tail(dof, peak, k)
+            crps -= S * (2 * G - k * S) - spread * _tail(2 * dof - 1, other_peak, k * stretch)[0]
+            log_density = math.log(max(S, _TINY * _TINY)) if inside == bound else log_density
+    return abs(y - inside) + scale * crps, log_density
+
+
+@compiled(borrowing=True)
+def score_rows(rows: Array) -> None:
+    """Overwrite the first two of ``(y, mean, std, dof, low, high)``, a row each, with the CRPS and the log density."""
+    for i in range(rows.shape[1]):
+        rows[0, i], rows[1, i] = clipped_scores(rows[0, i], rows[1, i], rows[2, i], rows[3, i], rows[4, i], rows[5, i])

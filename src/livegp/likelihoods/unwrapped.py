@@ -105,6 +105,8 @@ class Cumulative(Likelihood):
         The latest resets: the time of each, and the offset before it.
     """
 
+    clips = True
+
     reading: Any = -inf
     offset: Any = 0.0
     carried: Any = 0.0

@@ -20,6 +20,7 @@ from livegp.core.interrupts import Uninterrupted
 from livegp.core.prediction import MOMENTS, RESULT, Prediction
 from livegp.likelihoods.base import Likelihood
 from livegp.likelihoods.options import read_likelihood
+from livegp.online.clipping import new_clipping, rescore
 from livegp.online.clock import Clock
 from livegp.online.events.log import EventLog
 from livegp.online.events.record import Event, Update
@@ -46,6 +47,7 @@ class StreamingModel(Forecasting, Explaining):
 
     _KEEPS_HISTORY: ClassVar[bool] = False  # of the inputs, in which a label finds its own
     _LONG_CALL: ClassVar[int]  # rows that pay for a copy of the state, and are too many for Ctrl-C to wait for
+    _clipping: Array | None = None  # until a prediction has come near a bound
 
     def __init__(self, random_state: int, likelihood: Any = None) -> None:
         self.random_state = random_state
@@ -209,9 +211,12 @@ class StreamingModel(Forecasting, Explaining):
             blank = inputs.count and isnan(row[0]) and isnan(row[-1])
             if self._inputs is None or (given and (blank or clock.stray(time) is not None)):
                 rows = row[None], *np.array([[target], [time], [noise]])
-                likelihood = self._likelihood
+                before = self._likelihood
                 latent = self._one(self._learn_rows(self._learn, inputs, dated, given, *rows)[0].item())
-                return latent if likelihood is None else likelihood.to_observed(latent)
+                if before is None:
+                    return latent
+                during = before.through(target, time, inputs.count)[0]
+                return self._published(during, latent, during.to_latent(target, noise)[0])
             likelihood = after = self._likelihood
             if likelihood is not None:
                 likelihood, after = likelihood.through(target, time, inputs.count)
@@ -233,7 +238,16 @@ class StreamingModel(Forecasting, Explaining):
                         self._events.add_row(target, time, stepped, self._likelihood)
                 raise
             self._pace.add(1, perf_counter() - began)
-        return latent if likelihood is None else likelihood.to_observed(latent)
+            return latent if likelihood is None else self._published(likelihood, latent, target)
+
+    def _published(self, likelihood: Likelihood, latent: Prediction, y: Any) -> Prediction:
+        """Return the prediction of readings just learned in the target's shape, and score it as such."""
+        observed = likelihood.to_observed(latent)
+        if observed is not latent and likelihood.clips:
+            if self._clipping is None:
+                self._clipping = new_clipping()
+            rescore(self._clipping, self._scorecard["rows"].item(), y, likelihood.offset, latent, observed)
+        return observed
 
     def _unknown_inputs(self, rows: int, timed: bool) -> Array:
         """Return the inputs of labels that are given without any, for the history to fill in."""
@@ -275,7 +289,11 @@ class StreamingModel(Forecasting, Explaining):
         results, likelihood = self._learn_rows(learn, inputs, dated, t is not None, table, targets, times, noise)
         latent = Prediction.of(results)
         latent.bad_inputs = self._named(latent.bad_inputs)
-        return latent if likelihood is None else likelihood.to_observed(latent)
+        return (
+            latent
+            if likelihood is None
+            else self._published(likelihood, latent, likelihood.to_latent(targets, noise)[0])
+        )
 
     def _learn_in_stages(self, learn: Any, stages: list[tuple[int, Inputs]], X: Array, *rest: Array) -> Array:
         """Pass rows to `learn`, and take on other inputs at the row of each stage. `X` has the last one's columns."""
@@ -354,7 +372,7 @@ class StreamingModel(Forecasting, Explaining):
 
     def scores(self) -> Scores:
         """Return RMSE, NLPD, CRPS and coverage over all readings so far, each predicted before it was learned."""
-        return running_scores(self._scorecard)
+        return running_scores(self._scorecard, self._clipping)
 
     @property
     def scores_logarithms(self) -> bool:

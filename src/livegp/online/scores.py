@@ -11,7 +11,7 @@ from livegp.numerics.jit import inner
 
 RECENT = 2048  # rows that health judges: enough to tell coverage within 0.005
 UNSCORED = 3  # the first bands are guesses at the units, and would swamp the running scores
-_EARLY = 64  # rows scored one by one. After equal first readings, a guessed band takes up to 40 to shrink
+EARLY = 64  # rows scored one by one. After equal first readings, a guessed band takes up to 40 to shrink
 _ABSURD = 300  # times both the settled error plus band and the usual early error; honest starts stay below
 _USUAL = 0.75  # the quantile of early errors that an honest start raises, and a wild reading does not
 _SHRUNK = 3  # times the settled size, at which a band that began as a guess counts again
@@ -23,7 +23,7 @@ SCORECARD = np.dtype(
     [
         ("rows", np.int64),
         ("early_rows", np.int64),
-        ("early", float, (_EARLY, 3)),  # |error|, std and dof. The sums below hold all other rows
+        ("early", float, (EARLY, 3)),  # |error|, std and dof. The sums below hold all other rows
         ("covered", np.int64),
         ("squares", float),
         ("log_loss", float),  # negative log densities, less the constants that depend on the shape alone
@@ -42,6 +42,13 @@ def new_scorecard() -> np.ndarray:
 
 
 @inner
+def half_band(dof: float) -> float:
+    """Return Student's 97.5% point in standard deviations, as a series in 1/dof (Abramowitz and Stegun, 26.7.5)."""
+    v = 1 / dof
+    return (1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))) * math.sqrt(1 - 2 * v)
+
+
+@inner
 def observe(
     scorecard: Record, y: float, mean: float, std: float, dof: float, gain: float, novelty: float, z: float = math.nan
 ) -> None:
@@ -53,10 +60,8 @@ def observe(
     """
     error = abs(y - mean)
     size, v = min(error / std, _LARGEST_Z), 1 / min(dof, NORMAL_DOF)
-    # Student's 97.5% point as a series in 1/dof (Abramowitz and Stegun, 26.7.5).
-    quantile = 1.959964 + v * (2.372272 + v * (2.822499 + v * (2.555850 + v * 1.589534)))
-    covered = size * size <= quantile * quantile * (1 - 2 * v)
-    if scorecard["rows"] < _EARLY:
+    covered = size <= half_band(dof)
+    if scorecard["rows"] < EARLY:
         early = scorecard["early"][scorecard["early_rows"]]
         early[0], early[1], early[2] = error, std, dof
         scorecard["early_rows"] += 1
@@ -91,8 +96,8 @@ class Scores(NamedTuple):
     coverage: float
 
 
-def running_scores(scorecard: np.ndarray) -> Scores:
-    """Return the scores of the rows recorded, NaN if there are none.
+def running_scores(scorecard: np.ndarray, clipping: Array | None = None) -> Scores:
+    """Return the scores of the rows recorded, NaN if there are none, with what `clipping` has changed of them.
 
     Until the readings have varied, or while a wild one is among very few, the units are guessed. Early bands, or the
     very first errors, that are absurd beside the later ones show this, and such rows are left out.
@@ -102,22 +107,26 @@ def running_scores(scorecard: np.ndarray) -> Scores:
         return Scores(0, math.nan, math.nan, math.nan, math.nan)
     count, shape, std, error = record["cells"][record["cells"][..., 0] > 0].T
     early = record["early"][: record["early_rows"]]
-    sizes = early[:, 0] + early[:, 1]
+    sizes, changes = early[:, 0] + early[:, 1], np.zeros((EARLY, 4)) if clipping is None else clipping.copy()
     few = len(sizes) > count.sum()
     settled = np.median(sizes[len(sizes) // 2 :]) if few else (std.sum() + error.sum()) / count.sum()
     guessed = np.append(sizes[:_UNJUDGED], early[_UNJUDGED:, 1])
     if len(early) and guessed.max() > _ABSURD * max(settled, np.quantile(early[:, 0], _USUAL)):
+        changes[: len(early)][guessed > _SHRUNK * settled] = 0.0
         early = early[guessed <= _SHRUNK * settled]
     errors, stds, dofs = early.T
     first, standard = StudentT(0.0, stds, dofs), StudentT(0.0, 1.0, count / shape)
     rows = int(count.sum()) + len(errors)
-    return Scores(
-        rows,
-        math.sqrt((record["squares"] + errors @ errors) / rows),
-        float(record["log_loss"] - count @ standard.logpdf(0.0) - first.logpdf(errors).sum()) / rows,
-        float(std @ standard.crps(error / std) + first.crps(errors).sum()) / rows,
-        int(record["covered"] + np.sum(errors <= first.quantile(0.975))) / rows,
+    sums = changes.sum(axis=0) + np.array(
+        [
+            record["squares"] + errors @ errors,
+            record["log_loss"] - count @ standard.logpdf(0.0) - first.logpdf(errors).sum(),
+            std @ standard.crps(error / std) + first.crps(errors).sum(),
+            record["covered"] + np.sum(errors <= first.quantile(0.975)),
+        ]
     )
+    square, nlpd, crps, coverage = (sums / rows).tolist()
+    return Scores(rows, math.sqrt(max(square, 0.0)), nlpd, max(crps, 0.0), min(coverage, 1.0))
 
 
 def recent_rows(scorecard: np.ndarray) -> Array:

@@ -102,10 +102,14 @@ def _in_range(detector: Record, value: float, growth: float) -> float:
 def plausible(detector: Record, mean: float, std: float, growth: float) -> float:
     """Return a predicted `mean`, less any doubtful part that lies far outside the range of a stream that leaps.
 
-    A kernel over time takes a leap for a slope that will go on. By then the range may have had some `growth`.
+    A kernel over time takes a leap for a slope that will go on. The more doubt, the less overshoot is believed.
+    By then the range may have had some `growth`.
     """
-    inside = _in_range(detector, mean, growth) if _leaps(detector) else mean
-    return min(max(inside, mean - constants.DOUBTFUL * std), mean + constants.DOUBTFUL * std)
+    if not _leaps(detector):
+        return mean
+    doubt = max(std, abs(detector.pending))  # the band has yet to hear of a leap on the last row
+    inside = _in_range(detector, mean, growth - min(doubt / (detector.high - detector.low), constants.OVERSHOOT))
+    return min(max(inside, mean - constants.DOUBTFUL * doubt), mean + constants.DOUBTFUL * doubt)
 
 
 @inner(borrowing=True)

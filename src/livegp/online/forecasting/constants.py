@@ -41,6 +41,7 @@ FEW_WINDOWS = 3.0  # the variance grows by this times the lead's share of the se
 SIZE_RATES, NEARBY_SIZES = np.array([0.3, 0.05, 0.01]), (0.6, 0.4)  # and the weights of a phase and of the one before
 SIZE_FLOOR, SIZE_RIDGE, SIZE_GAIN = 0.2, 10.0, 1.1  # the gain undoes the flattening that the floor causes
 TAIL_DOF, SHAPE_PRIOR = 5.0, 3.0  # the Student-t that errors are taken to follow, and how many errors it is worth
+LARGEST_ERROR = 4.0  # in deviations of that Student-t, about one in 500: where the largest error seen is taken to lie
 SHAPE_LEVELS, LEVEL_TAIL = 5, 0.02  # at which errors have a shape of their own, between these quantiles of the series
 LEVEL_SUPPORT = 3.0  # times a level's share of the errors counts, as the neighbouring levels and leads are mixed in
 

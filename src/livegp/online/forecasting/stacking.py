@@ -188,6 +188,10 @@ def stacked(x: Array, observed: Array, periods: Periods, leads: Array) -> Stacke
 
     nearness = _hats(np.interp(np.log(leads), np.log(anchors), np.arange(len(anchors))), len(anchors))
     mix = ((nearness * scales[:, count:])[:, None] * hats[..., count:]).reshape(-1, len(leads))
-    quantiles = (nearness * points[:, count:]).sum(axis=0)[:, None] + mix.T @ shapes.reshape(len(mix), -1)
+    # A burst out of a calm is many times its predicted size, but one amid others is no larger for that.
+    largest = (np.abs(errors) * (shares > 0)).max(axis=1) @ nearness
+    limits = largest[:, None] * np.maximum(np.abs(_TAIL) / tuned.LARGEST_ERROR, 1)
+    departures = np.minimum(np.maximum(mix.T @ shapes.reshape(len(mix), -1), -limits), limits)
+    quantiles = (nearness * points[:, count:]).sum(axis=0)[:, None] + departures
     fading = np.clip(2 - leads / anchors[-1], 0, 1)  # the record says nothing of twice the last anchor's lead
     return Stacked(quantiles, support @ nearness * fading, origins, shares[0], errors[0])

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.online.faults.constants import LEAP_CHANGES
 from livegp.online.forecasting import constants as tuned
 
 _SPREAD = np.linspace(-2.5, 2.5, 26)
@@ -144,6 +145,8 @@ def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
         return None
     *earlier, last = means[len(means) % 4 :].reshape(4, -1).sum(axis=1)
     if min(earlier) <= last <= max(earlier):  # most series leave here, at little cost
+        return None
+    if (changes := np.abs(np.diff(y))).max() > max(np.ptp(y) / 2, LEAP_CHANGES * changes.mean()):  # a burst or a step
         return None
     if (found := _weigh(u, (means - means[-1]) / size, counts[used], seed)) is None:
         return None
