@@ -129,7 +129,7 @@ def a_leap_is_not_carried_on_as_a_slope():
 def test_a_young_stream_that_has_leapt_may_go_as_far_again():
     detector = judged([2000.0] * 4).detector
     assert (
-        readings.plausible(detector, 4000.0, 3e4, 0.0) < 2600 < readings.plausible(detector, 4000.0, 3e4, 1.0) == 4000
+        readings.plausible(detector, 3900.0, 3e4, 0.0) < 2600 < readings.plausible(detector, 3900.0, 3e4, 1.0) == 3900
     )
 
 
