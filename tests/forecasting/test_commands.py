@@ -102,3 +102,9 @@ def test_a_backtest_beside_seasonal_naive():
 def test_refusals(options, message):
     SALES.to_csv("sales.csv", index=False)
     assert message in livegp(f"{options} {COLUMNS}", fails=True).stderr
+
+
+def test_the_kind_of_target_is_an_option():
+    pd.DataFrame({"y": np.tile([358.0, 2.0, 1.0, 357.0, 4.0], 40) + RNG.random(200)}).to_csv("wind.csv", index=False)
+    assert (run("forecast wind.csv --target y --likelihood angle").eval("high - low") < 20).all()
+    assert (run("forecast wind.csv --target y --likelihood ,300").high <= 300).all()

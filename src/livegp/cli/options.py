@@ -149,9 +149,24 @@ def stream_options(function: Callable[..., Any]) -> Any:
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
         help="The share of ordinary rows that may alarm, such as 0.001.",
     )
+    @click.option(
+        "--likelihood",
+        metavar="KIND",
+        help="The kind of target: angle (degrees), radians, meter, count, log, real, or bounds such as 0,100 or 0,. "
+        "Default: from the readings.",
+    )
     @model_options
     @functools.wraps(function)
-    def wrapper(period: tuple[str, ...], alarm_rate: float | None, settings: dict[str, Any], **arguments: Any) -> Any:
+    def wrapper(
+        period: tuple[str, ...],
+        alarm_rate: float | None,
+        likelihood: str | None,
+        settings: dict[str, Any],
+        **arguments: Any,
+    ) -> Any:
+        if likelihood:
+            ends = [parse_yaml(end.strip() or "null") for end in likelihood.split(",")]
+            settings["likelihood"] = ends if len(ends) > 1 else likelihood
         if period:
             settings["periods"] = [parse_yaml(length) for text in period for length in text.split(",")]
         if alarm_rate is not None:
