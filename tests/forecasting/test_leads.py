@@ -105,3 +105,12 @@ def test_errors_have_their_own_shape_near_a_ceiling():
     low, median, high = learned(y, T).forecast(24).quantile([[0.1], [0.5], [0.9]])
     skew = (median - low) / (high - median)
     assert skew[4:9].mean() > 2 > 1.4 > skew[15:22].mean()
+
+
+def test_a_total_allows_for_unknown_inputs_that_last():
+    x, model, chances = lfilter([1], [1, -0.9], NOISE[:3000])[:, None], StreamGP(), []
+    y = 2 * x[:, 0] + 0.1 * NOISE[3000:6000]
+    for origin in range(100, 2900, 100):
+        model.learn_many(x[origin - 100 : origin], y[origin - 100 : origin])
+        chances.append(model.forecast_total(24).cdf(y[origin : origin + 24].sum()))
+    assert np.mean(abs(np.array(chances) - 0.5) < 0.4) == pytest.approx(0.8, abs=0.15)

@@ -188,3 +188,11 @@ def test_a_load_that_comes_in_bursts_is_forecast_within_reach_of_them():
         assert model.learn_many(None, y[start : start + 19]).mean[3:].max() < 110
         forecast = model.forecast(24)
         assert forecast.mean.max() < 125 and forecast.interval()[1].max() < 400
+
+
+def test_a_stated_meter_keeps_its_rate_beside_inputs():
+    x, model = np.random.default_rng(0).normal(size=(448, 1)), StreamGP(likelihood="meter")
+    y = np.abs(x).cumsum()
+    model.learn_many(x[:400], y[:400])
+    low, high = model.forecast(X=x[400:]).interval()
+    assert y[399] + 20 < low[-1] < y[-1] < high[-1]

@@ -57,3 +57,15 @@ def test_time_left_in_dates_and_beyond_the_horizon():
     assert never.probability < 0.01
     assert np.isnat(never.median)
     assert "NaT" in repr(never)
+
+
+def test_wear_is_followed_beside_an_input():
+    rng, trend, chances = np.random.default_rng(0), 0.05 * np.exp(np.arange(500) / 100), []
+    for load, noise in rng.normal(size=(6, 2, 500)):
+        y, model = trend + 0.1 * load + 0.05 * noise, StreamGP()
+        model.learn_many(load[:300, None], y[:300])
+        forecast, left = model.forecast(X=load[300:360, None]), model.time_to(2.0, X=load[300:, None])
+        assert np.corrcoef(np.diff(forecast.median), np.diff(load[300:360]))[0, 1] > 0.95
+        assert abs(forecast.median[-1] - y[359]) < 0.4 and abs(model.time_to(2.0).median - 62) < 20
+        chances.append(left.interval()[0] <= np.argmax(y > 2) - 299 <= left.interval()[1])
+    assert sum(chances) >= 5

@@ -42,7 +42,8 @@ def _usable(column: Record, value: float) -> bool:
 
 
 @inner(borrowing=True)
-def _correlation(column: Record) -> float:
+def autocorrelation(column: Record) -> float:
+    """Return how much of its departure from its mean a column keeps from one row to the next."""
     return min(max(column.lagged / column.variance, 0.0), 0.999) if column.variance > 0 else 0.0
 
 
@@ -58,7 +59,7 @@ def screen(ranges: Record, x: Array, steps: float, filled: Array, doubt: Array) 
         column = ranges[j]
         filled[j], doubt[j] = x[j], 0.0
         if not _usable(column, x[j]):
-            trust = column.trust * _correlation(column) ** max(steps, 1.0)
+            trust = column.trust * autocorrelation(column) ** max(steps, 1.0)
             filled[j], doubt[j] = column.center + trust * (column.last - column.center), 1 - trust * trust
             replaced = True
     return replaced
@@ -89,7 +90,7 @@ def track(ranges: Record, x: Array) -> bool:
     for j in range(len(ranges)):
         column, value = ranges[j], x[j]
         if not _usable(column, value):
-            column.trust *= _correlation(column)
+            column.trust *= autocorrelation(column)
             if math.isnan(value):
                 continue
             is_code = is_sentinel(value)

@@ -94,7 +94,9 @@ class Forecasting(Locked, ABC):
         if not len(rows):
             return self._observed(latent)
         is_all = len(rows) == len(t) and bool((rows[1:] > rows[:-1]).all())
-        if (refined := (outlook or self._outlook()).refined(latent if is_all else latent[rows], t[rows])) is None:
+        if (
+            refined := (outlook or self._outlook()).refined(latent if is_all else latent[rows], features[rows], t[rows])
+        ) is None:
             return self._observed(latent)
         if is_all:
             return refined
@@ -105,6 +107,8 @@ class Forecasting(Locked, ABC):
     def _future(self, steps: Any, X: Any, most: int, until: Any = None, thinned: bool = False) -> _Future:
         """Check a question about so many `steps`, or about the times that `steps` holds."""
         outlook, clock = self._outlook(), self._clock
+        if steps is None and until is None and X is not None:
+            steps = len((self._inputs or inputs_of(X, False)).table(X, None))
         if (steps is None) == (until is None):
             raise ValueError("Give either steps or until, the last time to forecast.")
         if until is not None:
@@ -135,7 +139,7 @@ class Forecasting(Locked, ABC):
         """Predict the next `steps` of the stream's calendar, or all of them up to the time `until`.
 
         Here and in the methods below, `steps` may be the future times themselves. Future inputs `X` that are left out
-        count as missing.
+        count as missing; those that are given say how many steps there are.
         """
         future = self._future(steps, X, MOST_STEPS, until)
         prediction = future.model._foreseen(future.features, future.times, future.outlook)
@@ -209,9 +213,8 @@ class Forecasting(Locked, ABC):
             check_choice("direction", direction, _DIRECTIONS)
         if (latest := self._clock.latest) is None or self._inputs is None:
             raise ValueError("time_to counts from the latest row. Learn some first.")
-        if steps is None:
-            usual = min(max(_AGES * self._outlook().age, _FEWEST_STEPS), MOST_STEPS)
-            steps = usual if X is None else len(self._inputs.table(X, None))
+        if steps is None and X is None:
+            steps = min(max(_AGES * self._outlook().age, _FEWEST_STEPS), MOST_STEPS)
         future = self._future(steps, X, MOST_STEPS, thinned=True)
         direction, chances = self._first_passage(threshold, future, direction, is_due=True)
         return paths.TimeTo(

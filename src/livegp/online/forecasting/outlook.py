@@ -5,6 +5,7 @@ The forecast is a table of quantiles, which passes through these steps, each onl
     filter → blend with the stacked forecasters → usual rate → holidays → wear → meter → bounds and whole numbers
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +19,7 @@ from livegp.core.prediction import Prediction
 from livegp.core.quantiles import MEDIAN, SCORES, Tabulated, mixed, student_table, summed, tabulated
 from livegp.likelihoods.base import Likelihood
 from livegp.likelihoods.unwrapped import Cumulative
-from livegp.online.buffer import ERROR, HELD, TIME, Y
+from livegp.online.buffer import ERROR, HELD, INPUTS, TIME, Y
 from livegp.online.clock import Clock
 from livegp.online.forecasting import constants as tuned
 from livegp.online.forecasting import series as past_series
@@ -69,14 +70,17 @@ class Past(NamedTuple):
         In the layout of `livegp.online.buffer`, oldest first, and sparser before the latest `SLOTS`.
     seasons, seeks_seasons
         The filter's periods, and whether others may be tried.
-    is_free
-        Whether time is the only input, and the user has left its model to livegp.
+    is_own
+        Whether the user has left the model to livegp.
+    function
+        With inputs: the filter's own results for rows of columns, at as many times.
     """
 
     rows: Array
     seasons: list[float]
     seeks_seasons: bool
-    is_free: bool
+    is_own: bool
+    function: Callable[[Array, Array], Array] | None = None
 
 
 def _wider(table: Array, other: Array, scale: float) -> Array:
@@ -107,14 +111,17 @@ class Outlook:
         self, past: Past | None, clock: Clock, likelihood: Likelihood | None, options: ForecastOptions, seed: int
     ) -> None:
         self._past, self._clock, self._likelihood, self._options, self._seed = past, clock, likelihood, options, seed
-        self._step, rows = clock.step(), np.empty((0, ERROR + 1)) if past is None else past.rows
+        self._step, rows = clock.step(), np.empty((0, INPUTS)) if past is None else past.rows
         if len(rows) and ((np.diff(rows[:, TIME]) < 0).any() or rows[-1, TIME] > clock.latest):
             rows = rows[rows[:, TIME] <= (clock.latest or 0.0)]  # the others were mistyped, or the clock was set back
             rows = rows[np.argsort(rows[:, TIME], kind="stable")]
         self._t, self._y, self._errors = rows[:, TIME], rows[:, Y], rows[:, ERROR]
         self._held, self._recent = rows[:, HELD] > 0, slice(-tuned.SLOTS, None)
         self.readings = self._t[self._recent], self._y[self._recent]
-        self._is_free = past is not None and past.is_free and len(rows) > 0
+        # Inputs drive a meter's rate, not its reading, so its total goes by time alone.
+        self._function = None if past is None or isinstance(likelihood, Cumulative) else past.function
+        self._columns, self._is_own = rows[:, INPUTS:], past is not None and past.is_own and len(rows) > 0
+        self._is_free = self._is_own and self._function is None
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -159,7 +166,7 @@ class Outlook:
     def support(self) -> Support:
         """The values that readings can take."""
         if self._options.infers_shape and self._past is not None:
-            found = infer_support(self._y[self._recent], self._held[self._recent], not self._past.is_free)
+            found = infer_support(self._y[self._recent], self._held[self._recent], not self._is_free)
             return found if self.meter is None else Support(0.0, np.inf, found.whole)
         return Support() if self._likelihood is None else Support(*self._likelihood.support)
 
@@ -175,12 +182,21 @@ class Outlook:
 
     def _wear(self, until: float) -> Wear | None:
         """Return the trend, if it may be speeding up, and that would show by this time."""
-        if not (self._past and self._is_free) or self._is_unrolled:
+        if not (self._past and self._is_own) or self._is_unrolled:
             return None
-        t, y, cycle = self._t[~self._held], self._y[~self._held], max(self._past.seasons, default=0.0)
+        kept = ~self._held
+        t, cycle = self._t[kept], max(self._past.seasons, default=0.0)
         if not len(t) or until - t[-1] <= tuned.WEAR_FROM * block_length(t, cycle):
             return None
-        return find_wear(t, y, cycle, self._seed)
+        effects = self._effects(self._columns[kept], np.full(len(t), t[-1]))[0]
+        return find_wear(t, self._y[kept] - effects, cycle, self._seed)
+
+    def _effects(self, X: Array, t: Array) -> tuple[Any, Any]:
+        """Return what the inputs `X` add to the readings beside the latest ones, and to their variance."""
+        if self._function is None:
+            return 0.0, 0.0
+        own, latest = self._function(X, t), self._function(self._columns[-1:].repeat(len(t), axis=0), t)
+        return own["mean"] - latest["mean"], np.maximum(own["std"] ** 2 - latest["std"] ** 2, 0.0)
 
     def _series(self) -> Series | None:
         """Return the readings by slot. Those last held back as spikes give way to the filter's prediction."""
@@ -304,21 +320,23 @@ class Outlook:
         shares = wear.probability * np.interp((t - wear.now) / wear.block, (tuned.WEAR_FROM, 1), (0, 1))
         return np.maximum(shares - tuned.WEAR_DOUBT, 0) / (1 - tuned.WEAR_DOUBT)
 
-    def _with_wear(self, wear: Wear, table: Array, t: Array) -> Array:
+    def _with_wear(self, wear: Wear, table: Array, X: Array, t: Array) -> Array:
         knots, rng = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)]), np.random.default_rng(self._seed)
-        worn = summed(tabulated(wear.trends(knots, rng)), wear.noise * SCORES[None])
-        worn = np.column_stack([np.interp(t, knots, column) for column in worn.T]) + wear.season(t)[:, None]
+        trends = np.column_stack([np.interp(t, knots, column) for column in tabulated(wear.trends(knots, rng)).T])
+        shift, variance = self._effects(X, t)
+        worn = summed(trends, np.outer(np.sqrt(wear.noise**2 + variance), SCORES)) + (wear.season(t) + shift)[:, None]
         return mixed(table, worn, self._wear_shares(wear, t))
 
-    def refined(self, latent: Prediction, t: Array) -> Prediction | None:
+    def refined(self, latent: Prediction, X: Array, t: Array) -> Prediction | None:
         """Return the forecast at rising future times, or None if the filter's `latent` prediction needs no more."""
+        wear = self._wear(t[-1])
         if self._past is None or not (
-            self._is_free or self._options.holidays or self.meter or self.support != Support()
+            self._is_free or wear or self._options.holidays or self.meter or self.support != Support()
         ):
             return None
         table = self._from_series(student_table(latent), t)
-        if (wear := self._wear(t[-1])) is not None and self._wear_shares(wear, t[-1:]).any():
-            table = self._with_wear(wear, table, t)
+        if wear is not None and self._wear_shares(wear, t[-1:]).any():
+            table = self._with_wear(wear, table, X, t)
         low, high, whole, gap = self.support
         if gap and not whole:
             table = np.where(table < gap / 2, np.minimum(table, 0.0), table)

@@ -396,7 +396,8 @@ class StreamGP(StreamingModel):
         rows = replace(self._refit.memory, first=0).rows(int(self._engine.status["rows"][0]))
         seasons = [season.period for season in self._refit.seasons]
         is_own = recipe.adaptive and recipe.kernel is None and recipe.time_kernel is None
-        return Past(rows, recipe.periods or seasons, recipe.periods is None, is_own and self._inputs.count == 0)
+        function = self._function if self._inputs.count else None
+        return Past(rows, recipe.periods or seasons, recipe.periods is None, is_own, function)
 
     def _recent_errors(self) -> tuple[Array, Array]:
         assert self._inputs is not None
