@@ -108,3 +108,8 @@ def test_the_kind_of_target_is_an_option():
     pd.DataFrame({"y": np.tile([358.0, 2.0, 1.0, 357.0, 4.0], 40) + RNG.random(200)}).to_csv("wind.csv", index=False)
     assert (run("forecast wind.csv --target y --likelihood angle").eval("high - low") < 20).all()
     assert (run("forecast wind.csv --target y --likelihood ,300").high <= 300).all()
+
+
+def test_three_months_are_forecast_until_a_month_or_a_year():
+    Path("few.csv").write_text("t,y\n2024-01-31,3\n2024-02-29,4\n2024-03-31,5\n")
+    assert [len(run(f"forecast few.csv --time t --target y --until {end}")) for end in ("2024-06", "2024")] == [3, 9]

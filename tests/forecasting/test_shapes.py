@@ -196,3 +196,10 @@ def test_a_stated_meter_keeps_its_rate_beside_inputs():
     model.learn_many(x[:400], y[:400])
     low, high = model.forecast(X=x[400:]).interval()
     assert y[399] + 20 < low[-1] < y[-1] < high[-1]
+
+
+def test_the_time_to_an_angle_goes_the_short_way_round():
+    model = StreamGP(likelihood="angle")
+    model.learn_many(None, np.arange(250.0, 350) + 0.3 * np.random.default_rng(0).normal(size=100))
+    left = model.time_to(10.0)
+    assert left.direction == "above" and left.median == pytest.approx(21, abs=3)

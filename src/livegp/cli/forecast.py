@@ -135,7 +135,8 @@ def forecast(
         with closing(Tally(sys.stderr.isatty())) as tally, Runner(progress, None, tally, {}) as runner:
             Feeder(runner, request, reading, overlap).feed(source)
         click.echo(tally.summary(progress), err=True)
-    if not any(sensor.model.scores().rows for sensor in progress.models.sensors.values()):
+    models = (sensor.model for sensor in progress.models.sensors.values())
+    if not any(model.scores().rows or len(model.recent_readings()[1]) for model in models):
         raise ValueError("No reading has been learned, so there is nothing to forecast from.")
     columns, sensors = progress.columns, progress.models.sensors
     texts = progress.models.text_inputs() or ()

@@ -1,5 +1,6 @@
 """One key's forecast, as the columns of a table, and the table of its future times and inputs."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -55,11 +56,12 @@ def read_future(
 
 
 def read_until(text: str, columns: Columns | None) -> float | datetime:
-    """The time that the user typed. A date without a time of day is the whole of that day."""
+    """The time that the user typed. A day, a month or a year counts to its end."""
     try:
         if not (columns.is_dated if columns else "-" in text[1:]):
             return float(text)
-        moment = datetime.fromisoformat(text if len(text) > len("2026-03-01") else f"{text}T23:59:59.999")
+        is_period = re.fullmatch(r"\d{4}(-\d\d){0,2}", text)
+        moment = datetime.fromisoformat(str(np.datetime64(text) + 1 - np.timedelta64(1, "ms")) if is_period else text)
     except ValueError:
         raise ValueError(
             f"--until needs a time of the rows' kind, such as 2026-03-01T12:00 or 500, not {quoted(text)}."

@@ -178,7 +178,7 @@ class Forecasting(Locked, ABC):
         if is_due:
             future.outlook.allow(threshold)
         prediction, scores = self._joint(future, paths.PATHS)
-        direction = direction or _DIRECTIONS[bool(prediction[0].median > threshold)]
+        direction = direction or _DIRECTIONS[bool(prediction[0].cdf(threshold) < 0.5)]
         # Passing is strict, which matters where readings rest on the level itself.
         under, up_to = prediction.cdf(np.nextafter(threshold, -np.inf)), prediction.cdf(threshold)
         beyond, reached = (under, up_to) if direction == "below" else (1 - up_to, 1 - under)
