@@ -23,7 +23,8 @@ def learned(y, t=None):
 
 def test_a_seasonal_mean_matches_its_definition():
     x = np.rint(3 * NOISE[:100])
-    assert _seasonal_mean(x, 7, 0.0) == pytest.approx([x[t::-7].mean() for t in range(100)])
+    assert _seasonal_mean(x, 7, 0.0, 100.0) == pytest.approx([x[t::-7].mean() for t in range(100)])
+    assert abs(_seasonal_mean(np.append(x, 100), 7, 0.0)[-1] - x[2::7].mean()) < 1
 
 
 def test_no_forecaster_sees_past_its_origin():

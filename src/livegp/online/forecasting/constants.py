@@ -28,6 +28,7 @@ QUICK_RATE, ANALOGUE_RATE = 0.3, 0.1
 CYCLE_RATE, SLOW_RATE, SLOPE_RATE = 1.5, 0.25, 0.125  # per cycle of the short season
 STAND_IN_CYCLE = 24  # steps, where there is no season
 QUICK_SEASON, SLOW_SEASON, LONG_SEASON, MISSED_SEASON = 0.4, 0.1, 0.2, 0.4
+ODD_MISS = 2.5  # mean misses: an odd day moves a seasonal mean no more than that would
 MOST_CYCLES, CYCLE_FADING = 60, 0.8  # a year of weeks is within reach
 
 # Stacking; all measured
@@ -68,7 +69,7 @@ WANDERS = [
 
 # The filter's share
 STACK_ODDS, SPREAD_POWER, RECORD_POWER = 3.0, 2.0, 2.0  # for the stack, and powers of the filter's over its; measured
-TAILS_POWER = 4.0  # of the tails of the filter's errors over normal ones: bursts suit the stack's quantiles; measured
+TAILS_POWER = 6.0  # of the tails of the filter's errors over normal ones: bursts suit the stack's quantiles; measured
 MISFIT = 0.03  # the excess of the filter's errors, over the stack's and over normal tails, that halves the odds
 WINDOWS = 60  # the odds halve at the lead that fits so often into the series, as the stack then begins to fit chance
 FULL_SUPPORT = 16.0  # independent errors at which the stack has a quarter of its odds

@@ -18,8 +18,8 @@ SINGLE = np.float32  # precision enough for a standardised series, at half the t
 _LEVEL, _MAIN, _QUICK = range(3)  # the first profiles: none, and the short season's slow and quick means
 
 
-def _seasonal_mean(x: Array, period: int, rate: float) -> Array:
-    recursions.seasonal_mean(x, period, rate, out := np.empty(len(x)))
+def _seasonal_mean(x: Array, period: int, rate: float, most: float = tuned.ODD_MISS) -> Array:
+    recursions.seasonal_mean(x, period, rate, most, out := np.empty(len(x)))
     return out
 
 
@@ -94,7 +94,7 @@ class Forecasters:
         found = recursions.smoothed(changes, rows, np.append(tuned.SLOPE_RATE / cycle, tuned.SIZE_RATES), origins)
         self._slopes, self._recent_sizes = found[0], found[1:]
         nearby = np.convolve(np.abs(departures[-2]) if short else surprise, tuned.NEARBY_SIZES)[:n]
-        self._sizes_by_phase = _seasonal_mean(nearby, short or 1, tuned.SLOW_SEASON)
+        self._sizes_by_phase = _seasonal_mean(nearby, short or 1, tuned.SLOW_SEASON, float(n))
 
     def _match_cycles(self, x: Array, detrended: Array, short: int, long: int) -> Array:
         """Prepare two more profiles, the means of earlier cycles of the same kind, and return them at every step."""

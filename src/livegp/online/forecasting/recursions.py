@@ -25,12 +25,15 @@ def smoothed(X: Array, rows: Array, rates: Array, places: Array) -> Array:
 
 
 @compiled(borrowing=True)
-def seasonal_mean(x: Array, period: int, rate: float, out: Array) -> None:
-    """Write the exponential mean of the values at each one's own phase."""
+def seasonal_mean(x: Array, period: int, rate: float, most: float, out: Array) -> None:
+    """Write the exponential mean of the values at each one's own phase. None misses by over `most` mean misses."""
+    size = 0.0
     for start in range(0, len(x), period):
         gain = max(rate, period / (start + period))
         for t in range(start, min(start + period, len(x))):
-            out[t] = out[t - period] + gain * (x[t] - out[t - period]) if start else x[t]
+            miss = x[t] - out[t - period] if start else 0.0
+            size += (abs(miss) - size) / max(t + 1 - period, 1)
+            out[t] = out[t - period] + gain * min(max(miss, -most * size), most * size) if start else x[t]
 
 
 @compiled(borrowing=True)
