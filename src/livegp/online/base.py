@@ -246,7 +246,7 @@ class StreamingModel(Forecasting, Explaining):
         if observed is not latent and likelihood.clips:
             if self._clipping is None:
                 self._clipping = new_clipping()
-            rescore(self._clipping, self._scorecard["rows"].item(), y, likelihood.offset, latent, observed)
+            rescore(self._clipping, self._scorecard, y, likelihood.offset, latent, observed)
         return observed
 
     def _unknown_inputs(self, rows: int, timed: bool) -> Array:

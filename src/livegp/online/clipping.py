@@ -18,11 +18,17 @@ from livegp.numerics.jit import compiled, inner
 from livegp.online.scores import EARLY, half_band
 
 _NEAR = 4.0  # standard deviations: a farther bound changes the CRPS by under one part in 10,000
+_RULED_OUT = 690.0  # nats, for a count whose probability is too small for a float
 
 
 def new_clipping() -> Array:
     """Return a table of no changes."""
     return np.zeros((EARLY + 1, 4))
+
+
+@inner
+def _is_near(y: float, mean: float, std: float, low: float, high: float) -> bool:
+    return not (low < y < high and low < mean - _NEAR * std and mean + _NEAR * std < high)
 
 
 @inner
@@ -39,7 +45,7 @@ def _add(sums: Array, sign: float, y: float, mean: float, base: tuple, low: floa
 def _rescore(table: Array, rows: Array) -> None:
     for row in rows:
         place, y, mean, std, dof, published, center, spread, low, high = row
-        if place >= 0 and (min(min(y, mean - _NEAR * std) - low, high - max(y, mean + _NEAR * std)) <= 0):
+        if place >= 0 and _is_near(y, mean, std, low, high):
             sums = table[min(int(place), EARLY)]
             _add(sums, -1.0, y, mean, (mean, std, dof), -inf, inf)
             _add(sums, 1.0, y, published, (center, spread, dof), low, high)
@@ -51,24 +57,27 @@ def _rescore_directly() -> Any:
     return _rescore.specialized(new_clipping(), np.empty((1, 10)))
 
 
-def rescore(table: Array, rows: int, y: Any, offset: Any, latent: Prediction, published: Prediction) -> None:
-    """Add the changes for the readings `y` just learned, which end a scorecard of so many `rows`.
+def _terms(prediction: Prediction, y: Any, possible: Any) -> Array:
+    """Return a row of the table's terms for each reading, whose density is that of the nearest `possible` one."""
+    (low, high), log_density = prediction.interval(), prediction.logpdf(possible)
+    log_loss = np.nan_to_num(-log_density, posinf=_RULED_OUT)
+    return np.column_stack([(y - prediction.mean) ** 2, log_loss, prediction.crps(y), (low <= y) & (y <= high)])
+
+
+def rescore(table: Array, scorecard: Array, y: Any, offset: Any, latent: Prediction, published: Prediction) -> None:
+    """Add the changes for the readings `y`, which are the latest on the `scorecard` if they were learned or held.
 
     `y` and `latent` are on the modelled scale, which lies `offset` above that of the `published` prediction.
     """
-    scored, shape = latent.learned | latent.held, published.distribution
-    places = scored * (rows + 1 - (1 if type(scored) is bool else np.cumsum(scored[::-1])[::-1])) - 1
-    if isinstance(shape, Censored):
-        base = shape.base
-        moments = latent.mean - offset, latent.std, latent.dof, published.mean, base.mean, base.std
-        columns = places, y - offset, *moments, shape.low, shape.high
-        one = type(scored) is bool
-        _rescore_directly()(table, np.array([columns]) if one else np.column_stack(np.broadcast_arrays(*columns)))
+    shape, mean, y, is_one = published.distribution, latent.mean - offset, y - offset, type(y) is float
+    if is_one and type(shape) is Censored and not _is_near(y, mean, latent.std, shape.low, shape.high):
         return
-    terms = []
-    for each in published, latent:  # whole numbers. A reading that they cannot take counts as the nearest that they can
-        (low, high), possible = each.interval(), y if each is latent else np.maximum(np.rint(y), 0)
-        log_density = np.maximum(each.logpdf(possible), np.log(1e-300) if each is published else -inf)
-        terms.append(np.column_stack([(y - each.mean) ** 2, -log_density, each.crps(y), (low <= y) & (y <= high)]))
-    places = np.atleast_1d(places)
-    np.add.at(table, np.minimum(places, EARLY)[places >= 0], np.subtract(*terms)[places >= 0])
+    scored = latent.learned | latent.held
+    places = scored * (scorecard["rows"].item() + 1 - (1 if is_one else np.cumsum(scored[::-1])[::-1])) - 1
+    if type(shape) is Censored:
+        moments = mean, latent.std, latent.dof, published.mean, shape.base.mean, shape.base.std
+        columns = places, y, *moments, shape.low, shape.high
+        _rescore_directly()(table, np.array([columns]) if is_one else np.column_stack(np.broadcast_arrays(*columns)))
+    else:  # counts
+        changes, places = _terms(published, y, np.maximum(np.rint(y), 0)) - _terms(latent, y, y), np.atleast_1d(places)
+        np.add.at(table, np.minimum(places, EARLY)[places >= 0], changes[places >= 0])

@@ -83,6 +83,7 @@ class StreamGP(StreamingModel):
         ``"radians"``, ``"real"`` (anything), or bounds such as ``(0, None)``. By default the readings tell.
     holidays
         For forecasts: a country such as ``"US"`` or ``"DE-BY"``, a list of dates, or a dict from date to name.
+        By default, those that come every year are found from daily readings.
     time_zone
         For forecasts of times with a zone: the one, such as ``"Europe/Berlin"``, whose days and months they follow.
     alarm_rate
