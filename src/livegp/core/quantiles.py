@@ -14,6 +14,7 @@ from livegp.core.prediction import Prediction
 _SPACING, _REACH = 0.25, 4.0  # in normal scores: out to one in 30,000
 SCORES = np.arange(-_REACH, _REACH + _SPACING / 2, _SPACING)
 MEDIAN = len(SCORES) // 2
+BAND = [MEDIAN - 5, MEDIAN + 5]  # the quantiles that hold about 80%
 LEVELS = np.array([NormalDist().cdf(z) for z in SCORES])
 # The midpoint rule in normal scores, on cells that never straddle a knot. It gives a normal's variance to 2e-6.
 _CELL = _SPACING / 8

@@ -78,9 +78,9 @@ def _recurring(departures: Array, t: Array) -> Array:
     keys, names = 12 * kinds + months.astype(int) % 12, np.full(len(t), -1)
     # A date shows little in the years when it falls on a weekend.
     kind, seen = np.nonzero(~np.isnan(departures) & ((kinds >= 31) | (weekdays < 5))[:, : len(departures)])
-    known, ordered = keys[kind, seen], np.sort(departures[seen])
-    as_far = np.searchsorted(ordered, departures[seen], "right"), len(seen) - np.searchsorted(ordered, departures[seen])
-    surprises, tried = np.log(len(seen) / np.array(as_far)), 2 * np.count_nonzero(np.bincount(known))
+    known, ordered = keys[kind, seen], np.sort(departures[~np.isnan(departures)])
+    as_far = np.searchsorted(ordered, departures, "right"), len(ordered) - np.searchsorted(ordered, departures)
+    surprises, tried = np.log(len(ordered) / np.array(as_far)[:, seen]), 2 * np.count_nonzero(np.bincount(known))
     while len(known):
         counts, sums = np.bincount(known), np.maximum(*(np.bincount(known, side) for side in surprises))
         chances = tried * gammaincc(np.maximum(counts, 1), sums)

@@ -16,7 +16,7 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.dates import DAY, YEAR
 from livegp.core.prediction import Prediction
-from livegp.core.quantiles import MEDIAN, SCORES, Tabulated, mixed, student_table, summed, tabulated
+from livegp.core.quantiles import BAND, MEDIAN, SCORES, Tabulated, student_table, summed
 from livegp.likelihoods.base import Likelihood
 from livegp.likelihoods.unwrapped import Cumulative
 from livegp.online.buffer import ERROR, HELD, INPUTS, TIME, Y
@@ -35,11 +35,9 @@ if TYPE_CHECKING:
     from livegp.online.forecasting.stacking import Stacked
 
 _HOUR = DAY / 24
-_KNOTS = 256  # the most times at which wear is drawn
 _TINY = 1e-9  # of the readings' range: an error or a band that counts as none
 _ROUNDING = 1e-4  # of a step or a second, by which a time may miss a slot and still be that slot's
 _FAR_TAIL = MEDIAN + 9  # the quantile that about 1% lie above
-_BAND = [MEDIAN - 5, MEDIAN + 5]  # the quantiles that hold about 80%
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Past(NamedTuple):
 
 def _wider(table: Array, other: Array, scale: float) -> Array:
     """Return the width of each row's band over that of the `other` table's."""
-    widths = (each[:, _BAND[1]] - each[:, _BAND[0]] + _TINY * scale for each in (table, other))
+    widths = (each[:, BAND[1]] - each[:, BAND[0]] + _TINY * scale for each in (table, other))
     return np.divide(*widths)
 
 
@@ -205,7 +203,9 @@ class Outlook:
             doubted = np.logical_and.accumulate(held[::-1])[::-1]
             y[doubted] -= self._errors[self._recent][doubted]
         t = self._t[self._recent]
-        t = t + self._clock_changes(t)
+        if not (changes := self._clock_changes(t)).any():
+            return past_series.on_slots(t, y, self.calendar)
+        t = t + changes
         kept = t <= np.minimum.accumulate(t[::-1])[::-1]  # of an hour that came twice, the later
         series = past_series.on_slots(t[kept], y[kept], self.calendar)
         return series and series._replace(rows=np.where(series.rows < 0, -1, np.flatnonzero(kept)[series.rows]))
@@ -315,18 +315,6 @@ class Outlook:
             table[rows] = summed(table[rows], effects.shift[:, None] + effects.doubt[:, None] * SCORES)
         return table
 
-    def _wear_shares(self, wear: Wear, t: Array) -> Array:
-        """Return the weight of wear at future times. Within one block, the latest readings say more than a trend."""
-        shares = wear.probability * np.interp((t - wear.now) / wear.block, (tuned.WEAR_FROM, 1), (0, 1))
-        return np.maximum(shares - tuned.WEAR_DOUBT, 0) / (1 - tuned.WEAR_DOUBT)
-
-    def _with_wear(self, wear: Wear, table: Array, X: Array, t: Array) -> Array:
-        knots, rng = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)]), np.random.default_rng(self._seed)
-        trends = np.column_stack([np.interp(t, knots, column) for column in tabulated(wear.trends(knots, rng)).T])
-        shift, variance = self._effects(X, t)
-        worn = summed(trends, np.outer(np.sqrt(wear.noise**2 + variance), SCORES)) + (wear.season(t) + shift)[:, None]
-        return mixed(table, worn, self._wear_shares(wear, t))
-
     def refined(self, latent: Prediction, X: Array, t: Array) -> Prediction | None:
         """Return the forecast at rising future times, or None if the filter's `latent` prediction needs no more."""
         wear = self._wear(t[-1])
@@ -335,8 +323,8 @@ class Outlook:
         ):
             return None
         table = self._from_series(student_table(latent), t)
-        if wear is not None and self._wear_shares(wear, t[-1:]).any():
-            table = self._with_wear(wear, table, X, t)
+        if wear is not None and wear.shares(t[-1:]).any():
+            table = wear.mixed_table(table, t, *self._effects(X, t), self._seed)
         low, high, whole, gap = self.support
         if gap and not whole:
             table = np.where(table < gap / 2, np.minimum(table, 0.0), table)
@@ -354,14 +342,8 @@ class Outlook:
 
             kept = dependence(self.readings[1], np.ones(1, int))
             K = kept * K + (1 - kept) * np.diag(K.diagonal())
-        if (wear := self._wear(t[-1])) is None:
-            return K
-        draws, shares = wear.trends(t, np.random.default_rng(self._seed)), self._wear_shares(wear, t)
-        # Ranks, scaled as the quantiles are, since a few steep draws would rule a plain covariance.
-        ranks = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
-        ranks *= np.sqrt(12 * shares) * np.diff(tabulated(draws)[:, _BAND]).T / np.diff(SCORES[_BAND])
-        rest = np.sqrt(1 - shares)
-        return rest[:, None] * K * rest + ranks.T @ ranks / len(draws) + np.diag(wear.noise**2 * shares)
+        wear = self._wear(t[-1])
+        return K if wear is None else wear.mixed_covariance(K, t, self._seed)
 
     def rising(self, draws: Array, t: Array) -> Array:
         """Return sampled paths, of which those of a meter never fall between its resets."""

@@ -1,6 +1,7 @@
 """Choose the seasons of the simple forecasters, in whole steps, and forecast the first cycles."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,20 +46,18 @@ def _left(x: Array, period: int) -> float:
 def choose_periods(x: Array, found: Sequence[float], calendar: Sequence[float]) -> Periods:
     """Choose among the seasons that the filter has `found` and those of the `calendar`, all in steps."""
     usual, own = ([p for p in sorted({_whole(p, len(x)) for p in some}) if p] for some in (calendar, found))
-    if not (every := sorted({*usual, *own})):
-        return Periods()
     # A trailing mean over one cycle removes the level, and leaves the season as it is.
-    left = {period: _left(x - trailing_mean(x, period), period) for period in every}
-    short = next((p for p in usual if left[p] < 1 - tuned.WEAK_SEASON), 0)
+    left = cache(lambda period: _left(x - trailing_mean(x, period), period))
+    short = next((p for p in usual if left(p) < 1 - tuned.WEAK_SEASON), 0)
     for period in own:
-        is_rival = left[period] < (tuned.RIVAL_GAIN * left[short] if short else 1 - tuned.WEAK_SEASON)
-        if is_rival and (not short or period % short):
+        is_new = not short or period % short
+        if is_new and left(period) < (tuned.RIVAL_GAIN * left(short) if short else 1 - tuned.WEAK_SEASON):
             short = period
     if not short:
         return Periods()
     multiples = ((p, round(p / short) * short) for p in (*usual, *own) if p > short)
     long = next((whole for period, whole in multiples if abs(whole - period) <= tuned.MULTIPLE_SLIP * period), 0)
-    return Periods(short, long if short < long <= len(x) // 2 else 0, 1 - left[short])
+    return Periods(short, long if short < long <= len(x) // 2 else 0, 1 - left(short))
 
 
 def repeated_cycles(y: Array, period: int, leads: Array) -> Array:

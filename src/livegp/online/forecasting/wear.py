@@ -10,14 +10,16 @@ reason to go on bending. Curves and wanders lie on a grid. Given them, `a`, `b` 
 in closed form, so each point of the grid has an evidence and a Gaussian forecast.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from livegp.core.arrays import Array
+from livegp.core.quantiles import BAND, SCORES, mixed, summed, tabulated
 from livegp.online.faults.constants import LEAP_CHANGES
 from livegp.online.forecasting import constants as tuned
 
+_KNOTS = 256  # the most times at which the trend is drawn
 _SPREAD = np.linspace(-2.5, 2.5, 26)
 _CURVES = tuned.WEAR_RATE * np.exp(tuned.WEAR_RATE_WIDTH * _SPREAD)
 _RATES = np.concatenate([[1e-9], *[_CURVES] * len(tuned.WEAR_POWERS)])
@@ -66,10 +68,11 @@ class Wear(NamedTuple):
     times: Array
     departures: Array
 
-    def trends(self, t: Array, rng: np.random.Generator) -> Array:
+    def trends(self, t: Array, seed: int) -> Array:
         """Return ``(draws, times)`` for rising times."""
         (levels, slopes, curves, walks), u = self.draws, (t - self.now) / self.span
-        steps = rng.standard_normal((len(levels), len(t))) * np.sqrt(np.diff(np.maximum(u, 0), prepend=0.0))
+        steps = np.random.default_rng(seed).standard_normal((len(levels), len(t)))
+        steps *= np.sqrt(np.diff(np.maximum(u, 0), prepend=0.0))
         growth = slopes[:, None] * _growth(np.arange(len(_RATES)), u)[curves]
         return levels[:, None] + growth + np.sqrt(walks)[:, None] * steps.cumsum(axis=1)
 
@@ -85,6 +88,27 @@ class Wear(NamedTuple):
     def noise(self) -> float:
         """The standard deviation of readings about the trend and the season."""
         return float(np.sqrt(np.mean(np.square(self.departures - self.season(self.times)))))
+
+    def shares(self, t: Array) -> Array:
+        """Return its weight at future times. Within one block, the latest readings say more than a trend."""
+        shares = self.probability * np.interp((t - self.now) / self.block, (tuned.WEAR_FROM, 1), (0, 1))
+        return np.maximum(shares - tuned.WEAR_DOUBT, 0) / (1 - tuned.WEAR_DOUBT)
+
+    def mixed_table(self, table: Array, t: Array, shift: Any, variance: Any, seed: int) -> Array:
+        """Return the quantiles in `table` mixed with its own, to which inputs add a `shift` and a `variance`."""
+        knots = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)])
+        trends = np.column_stack([np.interp(t, knots, column) for column in tabulated(self.trends(knots, seed)).T])
+        worn = summed(trends, np.outer(np.sqrt(self.noise**2 + variance), SCORES)) + (self.season(t) + shift)[:, None]
+        return mixed(table, worn, self.shares(t))
+
+    def mixed_covariance(self, K: Array, t: Array, seed: int) -> Array:
+        """Return the covariance `K` of readings at rising times, mixed with its own."""
+        draws, shares = self.trends(t, seed), self.shares(t)
+        # Ranks, scaled as the quantiles are, since a few steep draws would rule a plain covariance.
+        ranks = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
+        ranks *= np.sqrt(12 * shares) * np.diff(tabulated(draws)[:, BAND]).T / np.diff(SCORES[BAND])
+        rest = np.sqrt(1 - shares)
+        return rest[:, None] * K * rest + ranks.T @ ranks / len(draws) + np.diag(self.noise**2 * shares)
 
 
 def _weigh(u: Array, means: Array, counts: Array, seed: int) -> tuple[float, Draws] | None:
