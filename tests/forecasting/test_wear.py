@@ -69,3 +69,31 @@ def test_wear_is_followed_beside_an_input():
         assert abs(forecast.median[-1] - y[359]) < 0.4 and abs(model.time_to(2.0).median - 62) < 20
         chances.append(left.interval()[0] <= np.argmax(y > 2) - 299 <= left.interval()[1])
     assert sum(chances) >= 5
+
+
+@pytest.mark.parametrize("upset", ["swelling", "over"])
+def test_an_upset_that_builds_over_several_rows_is_not_wear(upset):
+    rng, chances = np.random.default_rng(0), []
+    for noise in rng.normal(size=(10, 400)):
+        if upset == "swelling":  # a smooth process runs wild for its last 20 rows
+            y = np.interp(AGE[:400] / 8, AGE[:400], noise) + np.interp(AGE[:400], [378, 390, 396, 399], [0, 10, 32, 24])
+        else:
+            y = noise + np.interp(AGE[:400], [368, 374, 392, 397], [0, 10, 10, 0])
+        chances.append(wear.probability if (wear := find_wear(AGE[:400], y, 0.0, 0)) else 0)
+    assert np.mean(chances) < 0.15
+
+
+def test_the_spread_grows_with_a_level_that_speeds_up():
+    held = []
+    for noise in np.random.default_rng(0).normal(size=(8, 170)):
+        y = np.exp(AGE[:170] / 40 + 0.05 * noise)
+        low, high = learned(y[:140]).forecast(30).interval()
+        held.append((low < y[140:]) & (y[140:] < high))
+    assert np.mean(held) > 0.88
+
+
+def test_the_band_allows_that_growth_stops_speeding_up():
+    y = np.exp(AGE[:200] / 40) + 0.3 * np.random.default_rng(0).normal(size=200)
+    forecast = learned(y).forecast(60)
+    assert forecast.median[-1] == pytest.approx(np.exp(259 / 40), rel=0.1)
+    assert forecast.quantile(0.01)[-1] < 0.75 * np.exp(259 / 40)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.quantiles import BAND, SCORES, mixed, summed, tabulated
+from livegp.core.quantiles import BAND, MEDIAN, SCORES, mixed, summed, tabulated
 from livegp.online.faults.constants import LEAP_CHANGES
 from livegp.online.forecasting import constants as tuned
 
@@ -31,10 +31,10 @@ _PRIOR = np.column_stack([_LEVEL, _STRAIGHT, np.outer(_WEARING, _RATE_PRIOR)])  
 _IS_WEAR = (_POWERS > 1) | ((_WALKS <= tuned.STRAIGHT_WALK) & (_BENDS == 0))[:, None]
 
 
-def _growth(curves: Array, u: Array) -> Array:
-    """Return `g` for some of the grid's `curves`. Nothing speeds up for ever, so in the end it goes straight on."""
+def _growth(curves: Array, u: Array, e_folds: Array | float = 0.0) -> Array:
+    """Return `g` for some of the grid's `curves`. Nothing speeds up for ever: `e_folds` from now, it goes straight."""
     c, p = _RATES[curves, None], _POWERS[curves, None]
-    capped = np.minimum(c * u, tuned.WEAR_E_FOLDS)
+    capped = np.minimum(c * u, e_folds)
     logs = np.log1p(np.maximum(capped / p, -1 + 1e-12))
     return np.expm1(p * logs) / c + np.exp((p - 1) * logs) * (u - capped / c)
 
@@ -57,6 +57,8 @@ class Wear(NamedTuple):
         The latest time; and the lengths of the past, of a block and of the season, or 0.
     times, departures
         The latest readings' times, and how far each lay from the trend.
+    level, power
+        Their mean, and the power of the level with which the noise grows.
     """
 
     probability: float
@@ -67,13 +69,17 @@ class Wear(NamedTuple):
     cycle: float
     times: Array
     departures: Array
+    level: float
+    power: float
 
     def trends(self, t: Array, seed: int) -> Array:
         """Return ``(draws, times)`` for rising times."""
         (levels, slopes, curves, walks), u = self.draws, (t - self.now) / self.span
-        steps = np.random.default_rng(seed).standard_normal((len(levels), len(t)))
+        rng = np.random.default_rng([seed, 1])  # apart from the stream that drew the levels and slopes
+        e_folds = np.minimum(rng.exponential(1 / tuned.WEAR_EASING, (len(levels), 1)), tuned.WEAR_E_FOLDS)
+        steps = rng.standard_normal((len(levels), len(t)))
         steps *= np.sqrt(np.diff(np.maximum(u, 0), prepend=0.0))
-        growth = slopes[:, None] * _growth(np.arange(len(_RATES)), u)[curves]
+        growth = slopes[:, None] * _growth(curves, u, e_folds)
         return levels[:, None] + growth + np.sqrt(walks)[:, None] * steps.cumsum(axis=1)
 
     def season(self, t: Array) -> Array:
@@ -84,10 +90,10 @@ class Wear(NamedTuple):
         cycles = range(int(np.clip((self.now - self.times[0]) // self.cycle, 1, tuned.WEAR_CYCLES)))
         return np.mean([np.interp(latest - k * self.cycle, self.times, self.departures) for k in cycles], axis=0)
 
-    @property
-    def noise(self) -> float:
-        """The standard deviation of readings about the trend and the season."""
-        return float(np.sqrt(np.mean(np.square(self.departures - self.season(self.times)))))
+    def noise(self, levels: Array) -> Array:
+        """Return the standard deviation of readings about the season and a trend at these `levels`."""
+        growth = np.maximum(levels / self.level, 1) ** self.power if self.power else np.ones(len(levels))
+        return growth * np.sqrt(np.mean(np.square(self.departures - self.season(self.times))))
 
     def shares(self, t: Array) -> Array:
         """Return its weight at future times. Within one block, the latest readings say more than a trend."""
@@ -98,7 +104,8 @@ class Wear(NamedTuple):
         """Return the quantiles in `table` mixed with its own, to which inputs add a `shift` and a `variance`."""
         knots = np.unique(t[np.linspace(0, len(t) - 1, _KNOTS).astype(int)])
         trends = np.column_stack([np.interp(t, knots, column) for column in tabulated(self.trends(knots, seed)).T])
-        worn = summed(trends, np.outer(np.sqrt(self.noise**2 + variance), SCORES)) + (self.season(t) + shift)[:, None]
+        spread = np.sqrt(self.noise(trends[:, MEDIAN]) ** 2 + variance)
+        worn = summed(trends, np.outer(spread, SCORES)) + (self.season(t) + shift)[:, None]
         return mixed(table, worn, self.shares(t))
 
     def mixed_covariance(self, K: Array, t: Array, seed: int) -> Array:
@@ -106,15 +113,19 @@ class Wear(NamedTuple):
         draws, shares = self.trends(t, seed), self.shares(t)
         # Ranks, scaled as the quantiles are, since a few steep draws would rule a plain covariance.
         ranks = np.argsort(np.argsort(draws, axis=0), axis=0) / (len(draws) - 1) - 0.5
-        ranks *= np.sqrt(12 * shares) * np.diff(tabulated(draws)[:, BAND]).T / np.diff(SCORES[BAND])
+        ranks *= np.sqrt(12 * shares) * np.diff((table := tabulated(draws))[:, BAND]).T / np.diff(SCORES[BAND])
         rest = np.sqrt(1 - shares)
-        return rest[:, None] * K * rest + ranks.T @ ranks / len(draws) + np.diag(self.noise**2 * shares)
+        return (
+            rest[:, None] * K * rest
+            + ranks.T @ ranks / len(draws)
+            + np.diag(self.noise(table[:, MEDIAN]) ** 2 * shares)
+        )
 
 
-def _weigh(u: Array, means: Array, counts: Array, seed: int) -> tuple[float, Draws] | None:
-    """Return the probability of wear and draws of it, from the standardised `means` of so many readings."""
+def _weigh(u: Array, means: Array, variances: Array, seed: int) -> tuple[float, Draws] | None:
+    """Return the probability of wear and draws of it, from the standardised `means` and their relative `variances`."""
     early, late = np.minimum.outer(u, u) + 1, np.maximum.outer(u, u) + 1
-    K = np.diag(counts.mean() / counts) + np.multiply.outer(_WALKS, early)
+    K = np.diag(variances) + np.multiply.outer(_WALKS, early)
     L = np.linalg.cholesky(K + np.multiply.outer(_BENDS, early**2 * (3 * late - early) / 2))
     G = _growth(np.arange(len(_RATES)), u)
     ranges = np.ptp(G, axis=1)
@@ -150,6 +161,26 @@ def _weigh(u: Array, means: Array, counts: Array, seed: int) -> tuple[float, Dra
     return min(float(chances[-1]), 1.0), Draws(levels, rises / ranges[j], j, noise[i, j] * _WALKS[i])
 
 
+def _block_noise(means: Array, roughness: Array) -> tuple[float, Array]:
+    """Return the power of the level with which the noise grows, and the relative variance of each block's readings.
+
+    A block that is much rougher than its level explains holds an upset, and says that much less about the trend.
+    """
+    power, variances, is_rough = 0.0, np.ones(len(means)), roughness > 0
+    if means.min() > 0 and means[-1] > tuned.WEAR_GROWN * means[0] and is_rough[1:-1].all():
+        power = float(np.clip(np.polyfit(np.log(means[is_rough]), np.log(roughness[is_rough]), 1)[0] / 2, 0, 1))
+        variances = (means / means.mean()) ** (2 * power)
+    usual = tuned.WEAR_ROUGHNESS * np.median(roughness / variances) or np.inf
+    return power, np.maximum(roughness / usual, variances)
+
+
+def _has_receded(y: Array, width: int, rise: float) -> bool:
+    """Whether means of `width` readings, which rose by `rise`, have since gone much of the way back. Wear does not."""
+    means = np.convolve(y, np.ones(width) / width, "valid")
+    noise = np.abs(np.diff(y)).mean() / np.sqrt(width)
+    return bool(means.max() - means[-1] > max(tuned.WEAR_RETREAT * rise, tuned.WEAR_RETREAT_NOISES * noise))
+
+
 def block_length(t: Array, cycle: float) -> float:
     """Return how long the blocks of readings at rising times `t` are. They hold whole cycles."""
     block = (t[-1] - t[0]) / np.clip(len(t) // 2, 1, tuned.WEAR_BLOCKS)
@@ -172,7 +203,10 @@ def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
         return None
     if (changes := np.abs(np.diff(y))).max() > max(np.ptp(y) / 2, LEAP_CHANGES * changes.mean()):  # a burst or a step
         return None
-    if (found := _weigh(u, (means - means[-1]) / size, counts[used], seed)) is None:
+    roughness = np.bincount(cells[1:-1], np.diff(y, 2) ** 2, len(counts))[used] / counts[used]
+    power, variances = _block_noise(means, roughness)
+    variances *= counts[used].mean() / counts[used]
+    if (found := _weigh(u, (means - means[-1]) / size, variances, seed)) is None:
         return None
     probability, (levels, slopes, curves, walks) = found
     draws, latest = (
@@ -185,6 +219,9 @@ def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
     fitted = np.interp(times[latest], grid[len(u) :], trend[len(u) :]) + np.interp(
         times[latest], u, means - trend[: len(u)]
     )
-    wear = Wear(probability, draws, t[-1], span, block, cycle, t[latest], y[latest] - fitted)
+    wear = Wear(probability, draws, t[-1], span, block, cycle, t[latest], y[latest] - fitted, y[latest].mean(), power)
+    rising = np.sign(trend[-1] - trend[0]) * (y[latest] - wear.season(t[latest]))
+    if _has_receded(rising, int(np.ceil(counts[0] * tuned.WEAR_FROM)), np.ptp(means)):
+        return None
     # Beside a larger season or noise, their shape matters more than the trend does.
     return wear if np.ptp(means) > tuned.WEAR_SIZE * wear.departures.std() else None
