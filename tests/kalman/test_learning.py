@@ -9,6 +9,7 @@ from livegp.core.scaling import Scaling
 from livegp.numerics.evidence import Marginal, loss
 from livegp.online.buffer import INPUTS, NOISE
 from livegp.online.kalman.learning.learner import covariance
+from livegp.online.kalman.learning.samples import Sample
 from livegp.online.kalman.learning.terms import Extent, Recipe, parameters_of, total, with_parameters
 
 
@@ -26,7 +27,7 @@ def test_the_fused_covariance_and_its_derivatives_are_the_kernel_s(inputs, kerne
     def dense(theta):
         return total(with_parameters(terms, rebuild(parameters_of(terms), theta))).evaluate(design)[0]
 
-    found = Marginal(lambda: covariance(terms, design, rows, np.zeros(37)), y).evidence()
+    found = Marginal(lambda: covariance(terms, Sample(rows, design, np.zeros(37))), y).evidence()
     free, nudges = flatten(parameters_of(terms)).free, 1e-4 * np.eye(len(theta))
     slopes = np.array([loss(dense(theta + h), y) - loss(dense(theta - h), y) for h in nudges[free]]) / 2e-4
     V = np.array(

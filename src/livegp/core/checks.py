@@ -76,7 +76,7 @@ def _number(value: Any, what: str) -> float:
 
 def one_number(value: Any, what: str) -> float:
     """Return a single target or noise as a float."""
-    if isinstance(value, float | int) and abs(value) <= LARGEST:
+    if isinstance(value, (float, int)) and abs(value) <= LARGEST:
         return float(value)
     array = numbers(value, what)
     if array.size != 1:

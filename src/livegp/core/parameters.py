@@ -66,7 +66,7 @@ class Parameter:
             typical = np.exp(np.mean(np.log(typical)))
         bounds = self.bounds or (np.minimum(typical * span[0], value), np.maximum(typical * span[1], value))
         prior = self.prior or (value if given else typical, width)
-        return replace(self, value=value if self.fixed else np.clip(value, *bounds), bounds=bounds, prior=prior)
+        return replace(self, value=value if self.fixed else value.clip(*bounds), bounds=bounds, prior=prior)
 
     def at(self, value: Any) -> "Parameter":
         """Return this parameter with another value, unchecked: fitting calls this at every step."""
@@ -124,26 +124,28 @@ class Flat(NamedTuple):
 
 def flatten(parameters: Iterable[Parameter]) -> Flat:
     """Lay completed parameters end to end. Fixed ones keep their place and are masked by `Flat.free`."""
-    blocks = [np.empty((6, 0))]
-    for parameter in parameters:
-        assert parameter.bounds is not None and parameter.prior is not None, "bind the kernel to data first"
-        block = np.empty((6, parameter.value.size))
-        block[0] = parameter.value.ravel()
-        block[1], block[2] = parameter.bounds
-        block[3], block[4] = parameter.prior
-        block[5] = not parameter.fixed
-        if parameter.positive:
-            np.log(block[:4], out=block[:4])
-        blocks.append(block)
-    theta, low, high, mean, width, free = np.hstack(blocks)
-    return Flat(theta, low, high, mean, width**-2.0, free > 0)
+    parameters, start = list(parameters), 0
+    table = np.empty((7, sum(parameter.value.size for parameter in parameters)))
+    for p in parameters:
+        assert p.bounds is not None and p.prior is not None, "bind the kernel to data first"
+        if p.value.ndim:
+            fields = p.value.ravel(), *p.bounds, *p.prior, not p.fixed, p.positive
+            for row, field in zip(table[:, start : start + p.value.size], fields, strict=True):
+                row[:] = field
+        else:
+            table[:, start] = p.value, *p.bounds, *p.prior, not p.fixed, p.positive
+        start += p.value.size
+    np.log(table[:4], out=table[:4], where=table[6] > 0)
+    return Flat(table[0], table[1], table[2], table[3], table[4] ** -2.0, table[5] > 0)
 
 
 def rebuild(parameters: Iterable[Parameter], theta: Array) -> list[Parameter]:
     """Undo `flatten`: return the parameters with their values taken from `theta`."""
-    rebuilt, start = [], 0
-    for parameter in parameters:
-        part = theta[start : start + parameter.value.size].reshape(parameter.value.shape)
-        start += part.size
-        rebuilt.append(parameter if parameter.fixed else parameter.at(np.exp(part) if parameter.positive else part))
+    rebuilt, stop = [], 0
+    for p in parameters:
+        stop += p.value.size
+        if not p.fixed:
+            part = theta[stop - p.value.size : stop].reshape(p.value.shape) if p.value.ndim else theta[stop - 1]
+            p = p.at(np.exp(part) if p.positive else part)
+        rebuilt.append(p)
     return rebuilt

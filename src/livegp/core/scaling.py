@@ -13,15 +13,19 @@ def center_and_spread(values: Array) -> tuple[Any, Any]:
 
     A column that does not vary gets its own magnitude as spread (1 if it is zero or empty), never zero.
     """
-    seen = ~np.isnan(values)
-    count = np.maximum(seen.sum(axis=0), 1)
+    offsets = np.array(values.T, float, order="C")  # NumPy reduces rows many times faster than columns
+    missing = np.isnan(offsets)
+    count = np.maximum(len(values) - missing.sum(axis=-1, keepdims=True), 1) if missing.any() else max(len(values), 1)
     # Offsets from one of the column's own values keep a constant column exactly constant.
-    origin = np.nan_to_num(np.fmax.reduce(values, axis=0, initial=np.nan))
-    offsets = np.where(seen, values - origin, 0.0)
-    mean = offsets.sum(axis=0) / count
-    spread = np.sqrt((np.where(seen, offsets - mean, 0.0) ** 2).sum(axis=0) / count)
-    center = origin + mean
-    return center, np.where(spread > 0, spread, np.where(center != 0, np.abs(center), 1.0))[()]
+    origin = np.fmax.reduce(offsets, axis=-1, initial=np.nan, keepdims=True)
+    origin[origin != origin] = 0.0
+    offsets -= origin
+    offsets[missing] = 0.0
+    mean = offsets.sum(axis=-1, keepdims=True) / count
+    offsets -= mean
+    offsets[missing] = 0.0
+    center, spread = origin + mean, np.sqrt(np.vecdot(offsets, offsets)[..., None] / count)
+    return center.T[0], np.where(spread > 0, spread, np.abs(center) + (center == 0)).T[0]
 
 
 def standardized(values: Array) -> Array:

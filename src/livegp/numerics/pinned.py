@@ -103,10 +103,15 @@ def _pin(named_tuple: Any, address: int) -> None:
 
 
 def _kinds(item: Any) -> Any:
-    """Return what decides a value's Numba type, at a hundredth of the cost of finding that."""
-    if isinstance(item, tuple):
-        return type(item), *map(_kinds, item)
-    return (item.dtype, item.ndim, item.flags.carray) if isinstance(item, np.ndarray) else type(item)
+    """Return what decides a tuple's Numba type, at a hundredth of the cost of finding that."""
+    return type(item), *[
+        (part.dtype, part.ndim, part.flags.carray)
+        if isinstance(part, np.ndarray)
+        else _kinds(part)
+        if isinstance(part, tuple)
+        else type(part)
+        for part in item
+    ]
 
 
 def _words(item: Any) -> int:
@@ -118,9 +123,10 @@ class Pinned:
     """A named tuple, unpacked once. It keeps the arrays alive, so they must not be resized."""
 
     def __init__(self, named_tuple: Any) -> None:
-        if (key := _kinds(named_tuple)) not in _LAYOUTS:
-            _LAYOUTS[key] = Reference(typeof(named_tuple)), _words(named_tuple), _pin.specialized(named_tuple, 0)
-        self._numba_type_, words, pin = _LAYOUTS[key]
+        if not (layout := _LAYOUTS.get(key := _kinds(named_tuple))):
+            reference, pin = Reference(typeof(named_tuple)), _pin.specialized(named_tuple, 0)
+            layout = _LAYOUTS[key] = reference, _words(named_tuple), pin
+        self._numba_type_, words, pin = layout
         self._kept, self._words = named_tuple, np.empty(words, np.int64)
         self.address = self._words.ctypes.data
         pin(named_tuple, self.address)

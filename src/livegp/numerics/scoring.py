@@ -81,15 +81,14 @@ def scoring_step(found: Evidence, flat: Flat, theta: Array, radius: Array | floa
     The curvature can be too small, and then steps overshoot: shrink `radius` when they do.
     """
     blocked = ((theta <= flat.low) & (found.gradient > 0)) | ((theta >= flat.high) & (found.gradient < 0))
-    moving = flat.free & ~blocked
-    step = np.zeros_like(theta)
-    if moving.any():
-        gradient, curvature = found.gradient[moving], found.curvature[np.ix_(moving, moving)]
+    (moving,), step = (flat.free & ~blocked).nonzero(), np.zeros(len(theta))
+    if len(moving):
+        curvature = found.curvature.take(moving, axis=0).take(moving, axis=1)
         # Damping each parameter by its own gradient bounds its move without slowing the settled ones.
-        damping = np.abs(found.gradient) / radius
-        step[moving] = -Factor.of(curvature + np.diag(damping[moving] + 1e-9)).solve(gradient)
+        curvature.flat[:: len(moving) + 1] += (np.abs(found.gradient) / radius)[moving] + 1e-9
+        step[moving] = -Factor.of(curvature).solve(found.gradient[moving])
         step /= max(1.0, np.abs(step / radius).max())
-    return np.where(flat.free, np.clip(theta + step, flat.low, flat.high), theta)
+    return np.where(flat.free, np.minimum(np.maximum(theta + step, flat.low), flat.high), theta)
 
 
 def _secant(curvature: Array, step: Array, change: Array) -> Array:

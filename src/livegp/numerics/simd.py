@@ -1,108 +1,164 @@
-"""Inner products and fused steps that are fast under strict arithmetic, because their order is spelt out."""
+"""Vector steps that are fast under strict arithmetic, because their order is spelt out.
 
+Compiled, `lanes` are the processor's vector registers, and a loop over them needs none of the checks and scalar tails
+that the compiler puts round its own vectors. In plain Python they are short arrays.
+"""
+
+import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, models, overload, register_model
 
 from livegp.core.arrays import Array
-from livegp.numerics.jit import BORROWING
+from livegp.numerics.jit import BORROWING, inner
 
-LANES = 8  # partial sums: one 512-bit register, or enough narrower ones to hide an addition's latency
-
-
-def _total(builder: Any, sums: Any) -> Any:
-    """Add a vector's halves until one number is left."""
-    while half := sums.type.count // 2:
-        masks = (ir.VectorType(ir.IntType(32), half)(list(range(first, first + half))) for first in (0, half))
-        sums = builder.fadd(*(builder.shuffle_vector(sums, sums, mask) for mask in masks))
-    return builder.extract_element(sums, ir.IntType(32)(0))
-
-
-def _fmuladd(builder: Any, *operands: Any) -> Any:
-    """Return ``a·b + c`` of three floats, or of three vectors."""
-    kind = operands[0].type
-    name = f"llvm.fmuladd.{f'v{kind.count}' if isinstance(kind, ir.VectorType) else ''}f64"
-    return builder.call(builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind] * 3)), operands)
-
-
-def _lane_sums(_: Any, steps: Any, address: Any, others: Any) -> Any:
-    """Sum the products of the floats at `address` with those at each of `others`, in `steps` of `LANES`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector, before = ir.VectorType(ir.DoubleType(), LANES), builder.block
-        test, body, after = (builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        builder.position_at_end(test)
-        step, *sums = phis = [builder.phi(kind) for kind in (arguments[0].type, *[vector] * others.count)]
-        builder.cbranch(builder.icmp_signed("<", step, arguments[0]), body, after)
-        builder.position_at_end(body)
-        shared, *rows = (
-            builder.load(builder.gep(builder.inttoptr(start, vector.as_pointer()), [step]), align=8)
-            for start in (arguments[1], *(builder.extract_value(arguments[2], k) for k in range(others.count)))
-        )
-        added = [_fmuladd(builder, shared, row, old) for old, row in zip(sums, rows, strict=True)]
-        for phi, later in zip(phis, (builder.add(step, step.type(1)), *added), strict=True):
-            phi.add_incoming(phi.type(None), before)
-            phi.add_incoming(later, body)
-        builder.branch(test)
-        builder.position_at_end(after)
-        return context.make_tuple(builder, signature.return_type, [_total(builder, each) for each in sums])
-
-    return types.UniTuple(types.float64, others.count)(steps, address, others), generate
-
-
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _fmuladd(builder, *arguments)
-
-    return types.float64(*[types.float64] * 3), generate
-
-
-_sum_products: Any = intrinsic(_lane_sums)
-_multiply_add: Any = intrinsic(_fused)
+LANES = 8  # one 512-bit register, or enough narrower ones to hide an addition's latency
+_VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
 _OPTIONS: dict[str, Any] = {"jit_options": BORROWING | {"fastmath": False, "forceinline": True}, "strict": False}
 
 
-def fma(a: float, b: float, c: float) -> float:
-    """Return ``a·b + c``. Compiled, it takes one step and one rounding where the processor has the instruction."""
+class _Lanes(types.Type):  # type: ignore[name-defined]
+    """The type of `LANES` floats."""
+
+
+_LANES = _Lanes("Lanes")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _shuffled(builder: Any, vector: Any, order: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(list(order)))
+
+
+def _in_every_lane(builder: Any, value: Any) -> Any:
+    if value.type == _VECTOR:
+        return value
+    return _shuffled(builder, builder.insert_element(_VECTOR(ir.Undefined), value, _INDEX(0)), [0] * LANES)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+
+
+def _is_floats(a: Any) -> bool:
+    return a.layout == "C" and a.dtype == types.float64
+
+
+@intrinsic
+def _load(_: Any, a: Any, j: Any) -> Any:
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(_pointer(context, builder, *call), align=8)
+
+    return (_LANES(a, types.int64), generate) if _is_floats(a) else None
+
+
+@intrinsic
+def _store(_: Any, a: Any, j: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=8)
+        return context.get_dummy_value()
+
+    return (types.none(a, types.int64, _LANES), generate) if _is_floats(a) else None
+
+
+@intrinsic
+def _zeros(_: Any) -> Any:
+    return _LANES(), lambda *_: _VECTOR(None)
+
+
+@intrinsic
+def _total(_: Any, values: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(_shuffled(builder, sums, range(first, first + half)) for first in (0, half)))
+        return builder.extract_element(sums, _INDEX(0))
+
+    return types.float64(_LANES), generate
+
+
+@intrinsic
+def _times(_: Any, a: Any, b: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(_in_every_lane(builder, arguments[0]), arguments[1])
+
+    return _LANES(types.float64, _LANES), generate
+
+
+@intrinsic
+def _multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[2].type, f"llvm.fmuladd.{f'v{LANES}' * (c == _LANES)}f64"
+        operands = [_in_every_lane(builder, value) for value in arguments] if c == _LANES else arguments
+        return builder.call(builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind] * 3)), operands)
+
+    kinds = [kind if kind == _LANES else types.float64 for kind in (a, b, c)]
+    return kinds[2](*kinds), generate
+
+
+def lanes(a: Array, j: int) -> Any:
+    """Return the `LANES` floats of a contiguous vector from `j` on. A number may multiply them from the left."""
+    return a[j : j + LANES].copy()
+
+
+def put(a: Array, j: int, values: Any) -> None:
+    """Write `lanes`."""
+    a[j : j + LANES] = values
+
+
+def zero_lanes() -> Any:
+    """Return `lanes` of zeros."""
+    return np.zeros(LANES)
+
+
+def total(values: Any) -> float:
+    """Return the sum of `lanes`."""
+    return float(values.sum())
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """Return ``a·b + c``, of numbers or `lanes`. Compiled, it is one step where the processor has the instruction."""
     return a * b + c
 
 
+overload(lanes, **_OPTIONS)(lambda a, j: lambda a, j: _load(a, j))  # type: ignore[call-arg]
+overload(put, **_OPTIONS)(lambda a, j, values: lambda a, j, values: _store(a, j, values))  # type: ignore[call-arg]
+overload(zero_lanes, **_OPTIONS)(lambda: lambda: _zeros())  # type: ignore[call-arg]
+overload(total, **_OPTIONS)(lambda values: lambda values: _total(values))  # type: ignore[call-arg]
+overload(fma, **_OPTIONS)(lambda a, b, c: lambda a, b, c: _multiply_add(a, b, c))  # type: ignore[call-arg]
+overload(operator.mul, **_OPTIONS)(lambda a, b: (lambda a, b: _times(a, b)) if b == _LANES else None)  # type: ignore[call-arg]
+
+
+@inner(borrowing=True, forceinline=True)
 def dot(a: Array, b: Array) -> float:
     """Return the inner product of contiguous vectors, over the length of `a`."""
-    return float(a @ b[: len(a)])
+    whole, sums = len(a) // LANES * LANES, zero_lanes()
+    for j in range(0, whole, LANES):
+        sums = fma(lanes(a, j), lanes(b, j), sums)
+    found = total(sums)
+    for j in range(whole, len(a)):
+        found += a[j] * b[j]
+    return found
 
 
+@inner(borrowing=True, forceinline=True)
 def four_dots(v: Array, A: Array, i: int) -> tuple[float, ...]:
     """Return the inner products of `v` with rows `i` to ``i + 3`` of `A`, which share one pass."""
-    return tuple(A[i : i + 4, : len(v)] @ v)
-
-
-@overload(fma, **_OPTIONS)
-def _fma(a: Any, b: Any, c: Any) -> Any:
-    return lambda a, b, c: _multiply_add(a, b, c)
-
-
-@overload(dot, **_OPTIONS)
-def _dot(a: Any, b: Any) -> Any:
-    def in_lanes(a: Array, b: Array) -> float:
-        total = _sum_products(len(a) // LANES, a.ctypes.data, (b.ctypes.data,))[0]
-        for j in range(len(a) // LANES * LANES, len(a)):
-            total += a[j] * b[j]
-        return total
-
-    return in_lanes if a.layout == b.layout == "C" and a.dtype == b.dtype == types.float64 else None
-
-
-@overload(four_dots, **_OPTIONS)
-def _four_dots(v: Any, A: Any, i: Any) -> Any:
-    def in_lanes(v: Array, A: Array, i: int) -> tuple[float, ...]:
-        rows = A[i].ctypes.data, A[i + 1].ctypes.data, A[i + 2].ctypes.data, A[i + 3].ctypes.data
-        a, b, c, d = _sum_products(len(v) // LANES, v.ctypes.data, rows)
-        for j in range(len(v) // LANES * LANES, len(v)):
-            a, b, c, d = a + v[j] * A[i, j], b + v[j] * A[i + 1, j], c + v[j] * A[i + 2, j], d + v[j] * A[i + 3, j]
-        return a, b, c, d
-
-    return in_lanes if v.layout == A.layout == "C" and v.dtype == A.dtype == types.float64 else None
+    whole, row0, row1, row2, row3 = len(v) // LANES * LANES, A[i], A[i + 1], A[i + 2], A[i + 3]
+    p = q = r = s = zero_lanes()
+    for j in range(0, whole, LANES):
+        shared = lanes(v, j)
+        p, q = fma(shared, lanes(row0, j), p), fma(shared, lanes(row1, j), q)
+        r, s = fma(shared, lanes(row2, j), r), fma(shared, lanes(row3, j), s)
+    a, b, c, d = total(p), total(q), total(r), total(s)
+    for j in range(whole, len(v)):
+        a, b, c, d = a + v[j] * row0[j], b + v[j] * row1[j], c + v[j] * row2[j], d + v[j] * row3[j]
+    return a, b, c, d

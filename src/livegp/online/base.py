@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from livegp.core.arrays import Array
+from livegp.core.arrays import LARGEST, Array
 from livegp.core.checks import noise_variances, one_number, vector
 from livegp.core.health import Health
 from livegp.core.interrupts import Uninterrupted
@@ -205,11 +205,11 @@ class StreamingModel(Forecasting, Explaining):
             if inputs.texts and x is not None and inputs.stages(x, True):
                 return self._learn_new_label(x, y, t, noise_std)
             row = self._unknown_inputs(1, given)[0] if x is None and inputs.count else inputs.row(x)
-            target = one_number(y, "y")
+            target = y if type(y) is float and abs(y) <= LARGEST else one_number(y, "y")
             noise = nan if noise_std is None else noise_variances(noise_std, 1).item()
             time, dated = clock.read_one(t)
-            blank = inputs.count and isnan(row[0]) and isnan(row[-1])
-            if self._inputs is None or (given and (blank or clock.stray(time) is not None)):
+            blank = given and inputs.count and isnan(row[0]) and isnan(row[-1])
+            if self._inputs is None or blank or (given and clock.stray(time) is not None):
                 rows = row[None], *np.array([[target], [time], [noise]])
                 before = self._likelihood
                 latent = self._one(self._learn_rows(self._learn, inputs, dated, given, *rows)[0].item())
@@ -237,7 +237,7 @@ class StreamingModel(Forecasting, Explaining):
                         self._catch_up()
                         self._events.add_row(target, time, stepped, self._likelihood)
                 raise
-            self._pace.add(1, perf_counter() - began)
+            self._pace.add_row(perf_counter() - began)
             return latent if likelihood is None else self._published(likelihood, latent, target)
 
     def _published(self, likelihood: Likelihood, latent: Prediction, y: Any) -> Prediction:

@@ -13,4 +13,4 @@ TIME_PART = DECORRELATION = _OWN
 
 def learned(rows: Array) -> Array:
     """Return the rows that were not held back."""
-    return rows[rows[:, HELD] == 0] if rows[:, HELD].any() else rows
+    return rows.compress(rows[:, HELD] == 0, axis=0) if rows[:, HELD].any() else rows

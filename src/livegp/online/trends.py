@@ -85,12 +85,23 @@ class Pace:
 
     def __init__(self) -> None:
         self._timings: dict[int, _Timings] = {}  # the latest used is the last
+        self._rows: list[float] = []
+
+    def add_row(self, seconds: float) -> None:
+        """Note a call that learned one row, at a third of the cost of `add`."""
+        self._rows.append(seconds)
+        if len(self._rows) == _BLOCK_ROWS:
+            self._of_size(1).add(_BLOCK_ROWS, sum(self._rows))
+            self._rows.clear()
+
+    def _of_size(self, rows: int) -> _Timings:
+        size = rows.bit_length()
+        timings = self._timings[size] = self._timings.pop(size, None) or _Timings()
+        return timings
 
     def add(self, rows: int, seconds: float) -> None:
         """Note a call that learned `rows` rows."""
-        size = rows.bit_length()
-        timings = self._timings[size] = self._timings.pop(size) if size in self._timings else _Timings()
-        timings.add(rows, seconds)
+        self._of_size(rows).add(rows, seconds)
 
     def growth(self) -> float:
         """Return the time per row in the last quarter of the calls over that in the second, or NaN if they are few.

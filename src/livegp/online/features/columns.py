@@ -1,8 +1,10 @@
 """Turn the rows and tables that users pass as inputs into checked float arrays, matching names."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
 from math import hypot
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,6 +40,15 @@ class Inputs:
             raise ValueError(
                 f"A streaming model takes up to {MOST_INPUTS} inputs, got {self.count}. Select, or use PCA."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _values_of(self) -> Callable[[Any], tuple]:
+        """Takes a dict's values in the order of the `names`."""
+        first, *others = self.names or ()
+        return itemgetter(first, *others) if others else lambda x: (x[first],)
 
     @property
     def keys(self) -> tuple[Any, ...]:
@@ -75,16 +86,16 @@ class Inputs:
         """Return one row as ``(count,)`` floats. Clean dicts, arrays and lists take a short cut."""
         try:
             if type(x) is dict:
-                if self.names is not None and len(x) == self.count:
-                    values = [*map(x.__getitem__, self.names)]
+                if self.names and len(x) == self.count:
+                    values = self._values_of(x)
                     if hypot(*values) <= LARGEST:
                         return np.array(values, float)
             elif x is None:
                 if not self.count:
                     return _NO_INPUTS
             elif type(x) is np.ndarray or type(x) is list:
-                values = x if type(x) is list else x.tolist()  # type: ignore[union-attr]
-                if len(values) == self.count and hypot(*values) <= LARGEST:
+                listed = x if type(x) is list else x.tolist()  # type: ignore[union-attr]
+                if len(listed) == self.count and hypot(*listed) <= LARGEST:
                     return np.array(x, float)
         except (KeyError, TypeError, OverflowError):
             pass  # the full check below names the cause

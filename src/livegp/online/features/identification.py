@@ -44,7 +44,7 @@ def identify(
     search = Search(times, X, labels, step, start)
     misses = search.misses(start)
     if (misfits := _misfits(misses)) >= tuned.FEWEST_LABELS:
-        latest = Search(times, X, Labels(*(values[-misfits:] for values in labels)), step, start)
+        latest = Search(times, X, labels.latest(misfits), step, start)
         refitted, found = latest.misses(start).mean(), latest.improve(start)
         is_clear = latest.overturns(found, start)
         latest.adapt(found, 1)
@@ -54,6 +54,8 @@ def identify(
             return Identified(scaled(found, step), misfits, changed=True)
     if not thorough:
         return Identified(known, misfits)
+    if len(labels.t) > tuned.DENSE_LABELS and labels.t[-1] - labels.t[0] < tuned.SPARSE_ROWS * step * len(labels.t):
+        search = Search(times, X, labels.latest(tuned.DENSE_LABELS), step, start)
     found = search.improve(start)
     if cut and len(labels.y) < tuned.OVERTURN_LABELS and not search.overturns(found, start):
         return Identified(known, misfits)

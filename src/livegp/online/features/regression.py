@@ -42,12 +42,10 @@ def shapes(z: Array, bends: int) -> Array:
 def _fill_innovations(table: Array, rows: Array, memory: Array, weights: Array, out: Array) -> None:
     for i in range(len(weights)):
         for k in range(len(rows)):
-            white, weight = out[i, k], weights[i]
+            white, weight, first, second = out[i, k], weights[i], memory[0], memory[1]
+            earlier, before, now = table[rows[k, i]], table[rows[k, i + 1]], table[rows[k, i + 2]]
             for j in range(len(white)):
-                value = table[rows[k, i + _ORDER], j]
-                for back in range(_ORDER):
-                    value -= memory[back] * table[rows[k, i + _ORDER - 1 - back], j]
-                white[j] = weight * value
+                white[j] = weight * (now[j] - first * before[j] - second * earlier[j])
 
 
 class Noise(NamedTuple):

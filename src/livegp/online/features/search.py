@@ -23,6 +23,10 @@ class Labels(NamedTuple):
     y: Array
     errors: Array
 
+    def latest(self, count: int) -> "Labels":
+        """Return the last so many."""
+        return Labels(*(values[-count:] for values in self))
+
 
 def _complete(X: Array) -> Array:
     """Return standardised inputs, with the last known value in place of a missing one."""

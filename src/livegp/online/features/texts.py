@@ -5,7 +5,7 @@ The second label takes the text's own place, and later ones are added at the end
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,9 +62,6 @@ class TextInputs(Inputs):
     plain: Inputs = Inputs(0)  # noqa: RUF009
     positions: tuple[int, ...] = ()  # of the text columns
     labels: tuple[tuple[int, str], ...] = ()  # each position and label, in the order that they appeared
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _layout(self) -> tuple[dict[tuple[int, str], int], list[int], Array]:

@@ -76,3 +76,10 @@ def new_draft(filter: Filter) -> Draft:
     d, projection = len(filter.center), new_projection(filter)
     (columns, spare, inputs, unknown), forecast = np.zeros((4, d)), np.zeros(1, FORECAST)
     return Draft(np.full(1 + d, np.nan), columns, spare, inputs, unknown, projection, new_features(), forecast)
+
+
+def with_filter(engine: Engine, filter: Filter) -> Engine:
+    """Return the engine on another `filter` of the same columns."""
+    live, frozen = (draft._replace(projection=new_projection(filter)) for draft in (engine.live, engine.frozen))
+    live.row[0] = np.nan
+    return engine._replace(filter=filter, live=live, frozen=frozen)

@@ -20,7 +20,7 @@ STEPS: dict[str | None, tuple[str, ...]] = {
     "online.Clock": ("online:clock",),
     "batch.Columns": ("batch:columns",),
     "kalman.Memory": ("kalman:memory",),
-    "kalman.Filter": ("kalman:filter_fields",),
+    "kalman.Filter": ("kalman:filter_fields", "kalman:filter_triangle"),
     "kalman.Refit": ("kalman:refit",),
     "kalman.Schedule": ("kalman:schedule",),
     "kalman.Successor": ("kalman:successor",),

@@ -55,6 +55,11 @@ def filter_fields(state: State) -> State:
     return renamed(state, doubt_cost="input_variances") | {"noise_profiles": np.zeros(0, PROFILE)}
 
 
+def filter_triangle(state: State) -> State:
+    """Nothing is known of the whitener's shape."""
+    return state | {"triangular": 0}
+
+
 def successor(state: State) -> State:
     """Name the columns of its latest rows."""
     latest = unstructured_to_structured(np.pad(state.pop("findings"), ((0, 0), (1, 0))), REPLAYED)

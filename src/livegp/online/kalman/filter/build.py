@@ -13,7 +13,7 @@ from livegp.online.kalman.filter.belief import aligned_zeros, padded
 from livegp.online.kalman.filter.dynamics import StateSpace, fading_rate
 from livegp.online.kalman.filter.noise import PROFILE
 from livegp.online.kalman.filter.state import CLOCKS, Filter
-from livegp.online.kalman.learning.terms import Terms, total
+from livegp.online.kalman.learning.terms import Terms
 
 _SMALL_MOVE = 0.1  # spreads: short beside any usual length scale
 
@@ -24,7 +24,7 @@ class InducingSet(NamedTuple):
     points: Array
     whitener: Array
     spare: int
-    anchored: int = 0  # the first so many must stay
+    anchored: int = 0  # the first so many must stay, and have been moved there out of the triangle's order
 
     @classmethod
     def empty(cls, inputs: int) -> "InducingSet":
@@ -50,9 +50,10 @@ def lengthscales(terms: Terms, scaling: Scaling) -> Array:
 
 def _sensitivity(kernel: Kernel, scaling: Scaling, spreads: float) -> Array:
     """Return the prior variance of the change in the function when each input in turn moves by so many spreads."""
-    center = scaling.center[None]
-    moved = (center + np.diag(spreads * scaling.spread))[:-1]
-    return np.maximum(kernel.diag(center) + kernel.diag(moved) - 2 * kernel.matrix(center, moved)[0], 0.0)
+    moved = scaling.center + np.diag(spreads * scaling.spread)
+    moved[-1] = scaling.center
+    K = kernel.matrix(moved, moved)
+    return np.maximum(K[-1, -1] + K.diagonal()[:-1] - 2 * K[-1, :-1], 0.0)
 
 
 def input_variances(terms: Terms, scaling: Scaling) -> Array:
@@ -74,7 +75,7 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: InducingSet
     for name in sorted(terms.keys() - {"noise", "function", "linear"}, key=lambda name: (name != "offset", name)):
         space.add(terms[name])
     n = padded(max(len(space.rates), 1)) + (tuned.WINDOW if inputs else 0)
-    loading, rates = aligned_zeros(2, n)
+    loading, rates = np.zeros(n), np.zeros(n)
     loading[: len(space.rates)], rates[: len(space.rates)] = space.loading, space.rates
     program = lower(function, scaling.center)
     places, square = aligned_zeros(copies, len(program.axes), M), aligned_zeros(copies, M, M)
@@ -84,19 +85,20 @@ def build_filter(terms: Terms, scaling: Scaling, mean: float, basis: InducingSet
     noise, prior = (
         float(terms[name].diag(scaling.center[None])[0]) if name in terms else 0.0 for name in ("noise", "function")
     )
-    whole = total(terms).diag(scaling.center[None])[0]
+    whole = noise + prior + float(loading[M + inputs :] @ loading[M + inputs :])
     return Filter(
         program=program,
         basis=places,
         whitener=square,
         center=scaling.center[:-1].copy(),
         reach=tuned.LINEAR_REACH * scaling.spread[:-1],
-        loading=loading.copy(),
-        rates=rates.copy(),
+        loading=loading,
+        rates=rates,
         shears=np.array(space.shears, np.int64).reshape(-1, 2),
         waves=np.array(space.waves, float).reshape(-1, 3),
         input_variances=input_variances(terms, scaling),
-        anchored=int(np.clip(anchored, *np.multiply(tuned.ANCHORED_SHARES, M))),
+        anchored=int(min(max(anchored, tuned.ANCHORED_SHARES[0] * M), tuned.ANCHORED_SHARES[1] * M)),
+        triangular=0 if anchored else M,
         mean=float(mean),
         prior=prior,
         noise=noise,

@@ -8,12 +8,12 @@ import math
 
 from livegp.core.arrays import Array
 from livegp.kernels.lowering import along, fill_covariance
-from livegp.kernels.profiles import decay
-from livegp.numerics.dense import multiply, regress_last
+from livegp.kernels.profiles import LINEAR, decay
+from livegp.numerics.dense import regress_last
 from livegp.numerics.jit import inner
-from livegp.numerics.simd import dot, four_dots
+from livegp.numerics.simd import LANES, dot, fma, four_dots, lanes, put, zero_lanes
 from livegp.online.kalman.constants import WINDOW
-from livegp.online.kalman.filter.belief import block_start, kept, spread_of
+from livegp.online.kalman.filter.belief import kept, spread_of
 from livegp.online.kalman.filter.state import ENTERED, SWAPS, Filter, Projection
 
 
@@ -44,10 +44,16 @@ def load_inputs(filter: Filter, copy: int, x: Array, t: float, projection: Proje
         loading[M + j] *= min(max(x[j] - filter.center[j], -filter.reach[j]), filter.reach[j])
     for e in range(len(axes)):
         point[e, 0] = along(axes[e], x[axes[e].column])
-    fill_covariance(factors, axes, point, point, kernel, projection.spare_factors)
-    prior = kernel[0]
+    prior = filter.prior
+    for factor in factors:
+        if factor.kind == LINEAR:  # any other has the same variance everywhere
+            fill_covariance(factors, axes, point, point, kernel, projection.spare_factors)
+            prior = kernel[0]
     fill_covariance(factors, axes, point, filter.basis[copy], kernel, projection.spare_factors)
-    multiply(filter.whitener[copy], kernel, loading)
+    triangular = min(filter.triangular, max(M - int(filter.clocks[copy, SWAPS]), filter.anchored))
+    for i in range(0, M, 4):
+        found = four_dots(kernel[: kept(i, M) if i + 4 <= triangular else M], filter.whitener[copy], i)
+        loading[i], loading[i + 1], loading[i + 2], loading[i + 3] = found
     fill_covariance(factors, axes, point, filter.slot_inputs[copy], residual, projection.spare_factors)
     features, size = loading[:M], min(int(filter.clocks[copy, ENTERED]), WINDOW)
     for w in range(0, WINDOW, 4):
@@ -68,26 +74,23 @@ def enter_window(filter: Filter, t: float, projection: Projection) -> None:
     M, n, belief = filter.basis.shape[2], len(filter.rates), filter.beliefs[0]
     first, slot = n - WINDOW, int(filter.clocks[0, ENTERED]) % WINDOW
     weights, cross, residual = projection.loading[first:], projection.cross[first:], projection.residual
-    row, rows = projection.spare[0], filter.slot_rows[0]
-    for j in range(n):
-        row[j] = 0.0
-    for w in range(WINDOW):
-        weight, source = weights[w], belief[first + w]
-        for j in range(n):
-            row[j] += weight * source[j]
+    row, rows = belief[first + slot], filter.slot_rows[0]
+    for j in range(0, n, LANES):
+        combined = zero_lanes()
+        for w in range(WINDOW):
+            combined = fma(weights[w], lanes(belief[first + w], j), combined)
+        put(row, j, combined)
     row[first + slot] = dot(weights, row[first:])
     belief[n, first + slot] = dot(weights, belief[n, first:])
-    for j in range(n):
-        belief[first + slot, j] = row[j]
-    for j in range(block_start(first), n):
+    for j in range(first, n):
         belief[j, first + slot] = row[j]
     cross[slot] = dot(weights, cross)
     residual[slot] = residual[WINDOW] + filter.nugget
     for w in range(WINDOW):
         cross[w] += residual[w]
         rows[slot, M + w] = rows[w, M + slot] = residual[w]
-    for j in range(M):
-        rows[slot, j] = projection.loading[j]
+    for j in range(0, M, LANES):
+        put(rows[slot], j, lanes(projection.loading, j))
     for e in range(len(projection.point)):
         filter.slot_inputs[0, e, slot] = projection.point[e, 0]
     filter.clocks[0, slot] = t

@@ -34,6 +34,7 @@ class Filter(NamedTuple):
     waves: Array
     input_variances: Array  # (d,) variance that a missing input adds
     anchored: int  # rows never replace the first so many inducing points
+    triangular: int  # so many rows of the whitener end at its diagonal, until their points are replaced
     mean: float
     prior: float  # the variance of the function of the inputs
     noise: float
@@ -65,16 +66,16 @@ class Projection(NamedTuple):
 def new_projection(filter: Filter) -> Projection:
     """Return room for a row's projection on `filter`."""
     (factors, axes), n = filter.program, len(filter.rates)
-    loading, carried, cross, fade = aligned_zeros(4, n)
+    rows = aligned_zeros(9 + 2 * len(factors), n)
     return Projection(
-        loading,
-        carried,
-        cross,
-        fade,
+        loading=rows[0],
+        carried=rows[1],
+        cross=rows[2],
+        fade=rows[3],
         residual=np.zeros(WINDOW + 1),
         point=np.zeros((len(axes), 1)),
-        spare=aligned_zeros(4, n),
-        spare_factors=aligned_zeros(2 * len(factors) + 1, n),
+        spare=rows[4:8],
+        spare_factors=rows[8:],
         spare_window=np.zeros((WINDOW + 1, WINDOW + 1)),
     )
 

@@ -26,11 +26,13 @@ CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so 
 
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
-DOUBLING_ROWS, GROWTH, LONGEST_WAIT = 32, 0.6, 32768  # geometric, so that the total cost goes as the rows' logarithm
+LONGEST_WAIT = 32768  # until then the rows double between refits, so that their cost goes as the logarithm
+FORMATIVE, GROWTH = range(32, 512), 0.6  # rows in which hyperparameters move most, and the wait there; measured
 NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular one
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
 CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
 FOLLOW_UP_ROWS, FOLLOW_UP_GROWTH, FOLLOW_UP_WAIT = 256, 5, 32  # two or three refits see a change through
+WORTHWHILE = 0.08  # e-folds of error; a refit gains about half that just by having seen the rows
 STILL_ROWS, STILL_WAIT = 8, 16  # equal readings that put a refit off, and for how long
 REPLAY_WORK, LEAST_REPLAY = 2e7, 16  # rows times squared states per task: a few milliseconds
 
@@ -39,9 +41,10 @@ SAMPLE_ROWS, SAMPLE_PER_INPUT, MOST_SAMPLE_ROWS = 144, 2, 320  # 96 miss narrow 
 NEWEST_ROWS, RUN_ROWS, LONE_SHARE = 32, 8, 8  # runs show the terms in time; one row in eight stands alone
 RECENCY, SERIES_RECENCY = 4.0, 2.0  # powers of a run's uniform age; slow variation in time needs older rows
 CROWDED_ROWS, GROUP_ROWS, SAMPLE_GROUPS, START_GROUPS = 300, 6, 6, 24  # a sample of more rows misses close neighbours
+HARD_SHARE = 0.5  # of those groups lie round large errors, or a narrow feature is missed on one stream in eight
 AWAY_ROWS = 64  # of a sample, from regions that the inputs have left
 SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
-COLD_STEPS, WARM_STEPS, SETTLED_NATS = 5, 3, 0.5  # measured; a step that gains less is within sampling error
+COLD_STEPS, WARM_STEPS, SETTLED_NATS = 5, 4, 0.5  # measured; a step that gains less is within sampling error
 RADIUS, LEAST_RADIUS, RADIUS_SHRINK, RADIUS_GROWTH = 1.5, 0.3, 0.5, 1.5  # of a step in logs, adapted as in Rprop
 MOVED, TREND_GROWING = 0.05, 0.1  # off its prior, a value counts as learned; and a trend as long as the stream
 MANY_INPUTS = 8  # past this, steps alone seldom find the inputs that matter

@@ -1,6 +1,7 @@
 """The covariance of a term that drifts, ``variance · s(x, z) · m(t − t′)``, and its derivatives, in one pass each.
 
-`s` is a stationary or linear kernel, or 1, and `m` a Matérn kernel. As a general product this takes five matrices.
+`s` is a stationary, linear or seasonal kernel, or 1, and `m` a Matérn kernel. As a general product this takes five
+matrices. On rising times, each row of ``exp(−λ|t − t′|)`` is a multiple of the one before.
 """
 
 from typing import Any
@@ -11,98 +12,128 @@ from livegp.core.arrays import Array
 from livegp.kernels import RBF, Kernel, Linear, Matern, Product
 from livegp.kernels.base import Derivatives
 from livegp.kernels.fused import correlation_row, row_reach
-from livegp.kernels.profiles import LINEAR
+from livegp.kernels.profiles import LINEAR, decay
 from livegp.numerics.jit import compiled, inner
+from livegp.online.kalman.filter.dynamics import fading_rate
+from livegp.online.kalman.seasons.harmonics import Harmonics
+
+_GIVEN = -3  # a kind of `s` that comes as its matrix, or as one row that serves all
+_FADED = 1e-100  # as `decay` levels off, short of the slow subnormal numbers
+
+
+@inner(borrowing=True)
+def _next_fade(rate: float, t: Array, i: int, latest: float, fade: Array) -> None:
+    """Turn ``exp(−λ|t − t′|)`` for the row before `i` into that for row `i`. `latest` is the largest earlier time."""
+    if t[i] >= latest and t[i - 1] == latest:
+        factor = decay(rate * (t[i] - latest))
+        for k in range(i):
+            fade[k] = max(fade[k] * factor, _FADED)
+    else:
+        for k in range(i):
+            fade[k] = decay(rate * abs(t[i] - t[k]))
+    fade[i] = 1.0
 
 
 @inner
-def _factors(kind: int, A: Array, time_kind: int, T: Array, i: int, value: Array, fade: Array, slopes: Array) -> None:
-    """Fill both factors, and their slopes, for row `i` against the first ``len(value)`` rows."""
-    correlation_row(time_kind, 0.0, T, i, T, fade, slopes[1])
-    if kind != LINEAR:
-        correlation_row(kind, 0.0, A, i, A, value, slopes[0])
+def _space_row(kind: int, A: Array, i: int, value: Array, slope: Array) -> None:
+    """Fill in `s` for row `i` against the first ``len(value)`` rows, and the `slope` of a stationary one."""
+    if kind >= 0:
+        correlation_row(kind, 0.0, A, i, A, value, slope)
         return
-    for k in range(len(value)):
-        value[k] = 0.0 if len(A) else 1.0
-    for j in range(len(A)):
-        a = A[j, i]
+    for j in range(len(A) if kind == LINEAR else 1):
+        a, row = (A[j, i], A[j]) if kind == LINEAR else (1.0, A[min(i, len(A) - 1)])
         for k in range(len(value)):
-            value[k] += a * A[j, k]
+            value[k] = a * row[k] + (value[k] if j else 0.0)
 
 
 @compiled
-def _add(variance: float, kind: int, A: Array, time_kind: int, T: Array, K: Array) -> None:
-    n = len(K)
-    value, fade, slopes = np.empty(n), np.empty(n), np.empty((2, n))
+def _add(variance: float, kind: int, A: Array, order: int, rate: float, t: Array, K: Array) -> None:
+    n, latest, first, second = len(K), -np.inf, 1.0 * (order > 0), (order > 1) / 3
+    value, slope, fade = np.empty(n), np.empty(n), np.zeros(n)
     for i in range(n):
-        reach, row = row_reach(i, n), K[i]
-        _factors(kind, A, time_kind, T, i, value[:reach], fade[:reach], slopes)
+        reach, row, now = row_reach(i, n), K[i], t[i]
+        _next_fade(rate, t, i, latest, fade)
+        _space_row(kind, A, i, value[:reach], slope)
         for k in range(reach):
-            row[k] += variance * value[k] * fade[k]
+            r = rate * abs(now - t[k])
+            row[k] += variance * value[k] * fade[k] * (1 + r * (first + r * second))
+        latest = max(latest, now)
 
 
 @compiled
-def _pull(variance: float, kind: int, A: Array, time_kind: int, T: Array, W: Array, alpha: Array, out: Array) -> None:
+def _pull(
+    variance: float, kind: int, A: Array, order: int, rate: float, t: Array, W: Array, alpha: Array, out: Array
+) -> None:
     """Add ``Σ W∘D`` and ``D α`` to a row of `out` for each derivative: in the variance, each axis, and the time."""
-    n, last = len(alpha), len(out) - 1
-    value, fade, slopes, weight = np.empty(n), np.empty(n), np.empty((2, n)), np.empty(n)
+    n, latest, first, second = len(alpha), -np.inf, 1.0 * (order > 0), (order > 1) / 3
+    lengthen = 1.0 * (order == 0), 1.0 * (order == 1) + second, second  # the powers of r in the time's derivative
+    value, slope, fade, weighted, across = np.empty(n), np.ones(n), np.zeros(n), np.empty(n), np.empty(n)
+    sizes, times = out[0, 1:], out[-1, 1:]
     for i in range(n):
-        reach, own, w = row_reach(i, n), alpha[i], W[i]
-        _factors(kind, A, time_kind, T, i, value[:reach], fade[:reach], slopes)
-        for p in range(last + 1):
-            if p == 0:
-                for k in range(reach):
-                    weight[k] = variance * value[k] * fade[k]
-            elif p == last:
-                for k in range(reach):
-                    weight[k] = -2 * variance * value[k] * slopes[1, k]
-            elif p == 1:
-                for k in range(reach):
-                    weight[k] = -2 * variance * fade[k] * (1.0 if kind == LINEAR else slopes[0, k])
-            if p <= 1 or p == last:
-                for k in range(i + 1, reach):
-                    weight[k] = 0.0
-            axis, column = T[0] if p == 0 or p == last else A[p - 1], out[p, 1:]
-            # The weight is multiplied by 1, by the product of two coordinates, or by their squared gap.
-            a, is_gap = axis[i], p == last or (p > 0 and kind != LINEAR)
-            one, product, gap = 1.0 * (p == 0), a * (p > 0 and not is_gap), 1.0 * is_gap
-            total, along, before = 0.0, 0.0, column[i]
+        reach, own, w, now = row_reach(i, n), alpha[i], W[i], t[i]
+        _next_fade(rate, t, i, latest, fade)
+        _space_row(kind, A, i, value[:reach], slope)
+        total, along, time_total, time_along, before = 0.0, 0.0, 0.0, 0.0, sizes[i]
+        for k in range(reach):
+            r, faded = rate * abs(now - t[k]), variance * fade[k]
+            drift = faded * (1 + r * (first + r * second))
+            size, time = value[k] * drift, value[k] * faded * r * (lengthen[0] + r * (lengthen[1] + r * lengthen[2]))
+            total, time_total = total + w[k] * size, time_total + w[k] * time
+            along, time_along = along + alpha[k] * size, time_along + alpha[k] * time
+            sizes[k] += own * size
+            times[k] += own * time
+            value[k] = -2 * drift * slope[k]
+        out[0, 0], out[-1, 0] = out[0, 0] + total, out[-1, 0] + time_total
+        sizes[i], times[i], latest = before + along, time_along, max(latest, now)
+        for k in range(reach if len(out) > 2 else 0):
+            weighted[k], across[k], value[k] = w[k] * value[k], alpha[k] * value[k], own * value[k]
+        for j in range(len(out) - 2):
+            axis, column = A[j], out[1 + j, 1:]
+            a, total, along, before = axis[i], 0.0, 0.0, column[i]
             for k in range(reach):
-                change = weight[k] * (one + product * axis[k] + gap * (a - axis[k]) ** 2)
-                total += w[k] * change
-                along += alpha[k] * change
-                column[k] += own * change
-            out[p, 0] += total
+                change = a * axis[k] if kind == LINEAR else (a - axis[k]) ** 2
+                total += weighted[k] * change
+                along += across[k] * change
+                column[k] += value[k] * change
+            out[1 + j, 0] += total
             column[i] = before + along
 
 
-def _scaled(leaf: Any, columns: Array) -> tuple[int, Array]:
-    """Return a leaf's kind, and the `columns` of a design on its axes."""
-    form, own = leaf.lowered(), columns.take(leaf.columns, axis=0)
-    own -= own[:, :1].copy() if form.origin is None else form.origin.reshape(-1, 1)
-    own /= form.lengthscale.reshape(-1, 1)
-    return form.kind, own
-
-
-def accumulate(term: Kernel, design: Array, K: Array) -> Derivatives:
-    """Do as `Kernel.accumulate`, by the fused loops if the `term` has their form."""
+def accumulate(term: Kernel, columns: Array, K: Array) -> Derivatives:
+    """Do as `Kernel.accumulate` on a design's `columns`, by the fused loops if the `term` has their form."""
     *others, drift = term.parts if type(term) is Product else (term,)
     space: Any = others[0] if others else None
     is_fused = type(drift) is Matern and len(drift.columns) == 1 and len(others) <= 1
-    if not is_fused or (others and type(space) not in (Matern, RBF, Linear)):
-        return term.accumulate(design, K)
+    if not is_fused or (others and type(space) not in (Matern, RBF, Linear, Harmonics)):
+        return term.accumulate(columns.T, K)
     assert isinstance(drift, Matern)
-    kind, A = _scaled(space, design.T) if others else (LINEAR, np.empty((0, len(K))))
-    variance = float(drift.variance.value) * (float(space.variance.value) if others else 1.0)
-    factors = variance, kind, A, *_scaled(drift, design.T)
-    _add(*factors, K)
+    variance, in_time = float(drift.variance.value), (int(drift.nu), fading_rate(drift), columns[drift.columns[0]])
+    if space is None:
+        kind, A = _GIVEN, np.ones((1, len(K)))
+    elif type(space) is Harmonics:
+        waves, slopes = space.features(columns[space.columns[0], :, None] - columns[space.columns[0], 0])
+        kind, A = _GIVEN, waves @ waves.T
+    else:
+        form, A = space.lowered(), columns.take(space.columns, axis=0)
+        A = (A - (A[:, :1] if form.origin is None else form.origin[:, None])) / form.lengthscale[..., None]
+        kind, variance = form.kind, variance * float(space.variance.value)
+    _add(variance, kind, A, *in_time, K)
+
+    def pulled(A: Array, W: Array, alpha: Array) -> Array:
+        rows = np.zeros((2 + len(A) * (kind != _GIVEN), 1 + len(K)))
+        _pull(variance, kind, A, *in_time, W, alpha, rows)
+        return rows
 
     def derivatives(W: Array, alpha: Array) -> Array:
-        rows = np.zeros((len(A) + 2, 1 + len(K)))
-        _pull(*factors, W, alpha, rows)
-        if not others:
+        rows = pulled(A, W, alpha)
+        if space is None:
             return rows
-        lengths = rows[1:-1] if space.lengthscale.value.ndim else rows[1:-1].sum(axis=0, keepdims=True)
-        return np.concatenate([rows[:1], lengths, rows[:1], rows[-1:]])
+        if kind != _GIVEN:
+            own = rows[1:-1] if space.lengthscale.value.ndim else rows[1:-1].sum(axis=0, keepdims=True)
+        elif space.period.fixed:
+            own = np.zeros_like(rows[:1])
+        else:
+            own = pulled(np.hstack([waves, slopes]) @ np.hstack([slopes, waves]).T, W, alpha)[:1]
+        return np.concatenate([rows[:1], own, rows[:1], rows[-1:]])
 
     return derivatives

@@ -9,7 +9,7 @@ from livegp.online.faults.inputs import new_ranges
 from livegp.online.features.history import new_history
 from livegp.online.kalman import constants as tuned
 from livegp.online.kalman.calibration.corrector import new_corrector
-from livegp.online.kalman.engine import STATUS, Engine, new_draft
+from livegp.online.kalman.engine import STATUS, Engine, new_draft, with_filter
 from livegp.online.kalman.filter.state import Filter
 from livegp.online.kalman.learning.refit import Refit
 from livegp.online.kalman.learning.successor import Successor
@@ -69,7 +69,7 @@ def install(engine: Engine, successor: Successor, refit: Refit) -> Engine:
     status["held"], status["step"] = 0.0, refit.step
     status["residual"], status["settled_variance"] = latest["residual"].mean(), np.exp(log_variance)
     settle(engine)
-    return engine._replace(filter=filter, live=new_draft(filter), frozen=new_draft(filter))
+    return with_filter(engine, filter)
 
 
 def _recalibrated(engine: Engine, refit: Refit) -> Engine:

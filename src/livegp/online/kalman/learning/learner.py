@@ -13,37 +13,17 @@ from livegp.numerics.scoring import scoring_step
 from livegp.online.buffer import JUMPS, NOISE, Y
 from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.drifting import accumulate
+from livegp.online.kalman.learning.samples import Sample
 from livegp.online.kalman.learning.terms import Terms, parameters_of, total, with_parameters
 
 
-def sample(count: int, size: int, recency: float, rng: np.random.Generator) -> Array:
-    """Return about `size` of `count` positions, some twice: the newest, runs of neighbours, and loners.
-
-    The runs' ages are uniform numbers to the power `recency`.
-    """
-    if count <= size:
-        return np.arange(count)
-    run, newest, loners = tuned.RUN_ROWS, tuned.NEWEST_ROWS, size // tuned.LONE_SHARE
-    runs = (size - newest - loners) // run
-    slots = (count - newest) // run
-    ages = ((np.arange(runs) + rng.random(runs)) / runs) ** recency * (slots - runs)
-    ends = count - newest - run * (ages.astype(int) + np.arange(runs))
-    parts = np.arange(count - newest, count), (ends[:, None] - 1 - np.arange(run)).ravel()
-    return np.concatenate([*parts, rng.integers(count, size=loners)])
-
-
-def neighbours(points: Array, groups: int, rng: np.random.Generator) -> Array:
-    """Return `groups` rows of positions of close points. Only such points tell fine structure from noise."""
-    anchors = points[rng.integers(len(points), size=groups)]
-    distances = np.einsum("ij,ij->i", points, points) - 2 * anchors @ points.T
-    return np.argpartition(distances, tuned.GROUP_ROWS, axis=1)[:, : tuned.GROUP_ROWS]
-
-
-def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[Array, Derivatives]:
+def covariance(terms: Terms, sample: Sample) -> tuple[Array, Derivatives]:
     """Return the lower triangle of remembered rows' covariance, with their own noise and the level's jumps."""
+    rows, design, doubt = sample
     jumps = rows[:, JUMPS] - rows[0, JUMPS]
     K = np.minimum.outer(jumps, jumps) if jumps[-1] > 0 else np.zeros((len(rows), len(rows)))
-    rest = [accumulate(term, design, K) for name, term in terms.items() if name != "noise"]
+    columns = np.ascontiguousarray(design.T)
+    rest = [accumulate(term, columns, K) for name, term in terms.items() if name != "noise"]
     noise, unknown = terms["noise"].diag(design), np.isnan(rows[:, NOISE])
     K.flat[:: len(K) + 1] += doubt + np.where(unknown, noise, rows[:, NOISE] + 1e-6 * noise)
     # The noise is the first parameter.
@@ -52,11 +32,11 @@ def covariance(terms: Terms, design: Array, rows: Array, doubt: Array) -> tuple[
     )
 
 
-def gain_of(terms: Terms, design: Array, rows: Array, doubt: Array, mean: float, names: list[str]) -> list[float]:
+def gain_of(terms: Terms, sample: Sample, mean: float, names: list[str]) -> list[float]:
     """Return the log score, summed over predicting each row from those before, that each named term adds."""
-    K, y = covariance(terms, design, rows, doubt)[0], rows[:, Y] - mean
+    K, y = covariance(terms, sample)[0], sample.rows[:, Y] - mean
     whole = loss(K, y)
-    return [loss(K - terms[name].matrix(design, design), y) - whole for name in names]
+    return [loss(K - terms[name].matrix(sample.design, sample.design), y) - whole for name in names]
 
 
 @dataclass
@@ -89,22 +69,22 @@ class Learner:
             before = old.get(name)
             if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
                 assert before.prior is not None and parameter.bounds is not None
-                learned = np.abs(before.value / before.prior[0] - 1) > tuned.MOVED
-                value = before.value
+                value = before.value[()]  # a number, on which arithmetic is quicker
+                learned = abs(value / before.prior[0] - 1) > tuned.MOVED
                 if sources is not None and value.ndim:
                     learned, value = learned[sources] & (sources >= 0), value[sources]
-                value = np.where(learned, value, parameter.value)
                 if growing and name.startswith("trend.") and parameter.prior:
-                    value = before.value / before.prior[0] * parameter.prior[0]
-                parameter = parameter.at(np.minimum(np.maximum(value, parameter.bounds[0]), parameter.bounds[1]))
+                    learned, value = np.True_, value / before.prior[0] * parameter.prior[0]
+                if learned.any():
+                    parameter = parameter.at(np.where(learned, value, parameter.value).clip(*parameter.bounds))
             carried.append(parameter)
         self.terms = with_parameters(terms, carried)
         if list(old) != list(new) or resized or reordered:
             self.forget()
 
-    def consider(self, starts: list[Terms], design: Array, rows: Array, doubt: Array, mean: float) -> None:
+    def consider(self, starts: list[Terms], sample: Sample, mean: float) -> None:
         """Start again from one of `starts` if it explains a sample better: steps alone cannot leave a poor optimum."""
-        losses = [loss(covariance(t, design, rows, doubt)[0], rows[:, Y] - mean) for t in (self.terms, *starts)]
+        losses = [loss(covariance(t, sample)[0], sample.rows[:, Y] - mean) for t in (self.terms, *starts)]
         if best := int(np.argmin(losses)):
             self.terms = starts[best - 1]
             self.forget()
@@ -114,11 +94,11 @@ class Learner:
         size = sum(parameter.value.size for parameter in parameters_of(self.terms))
         self.summary, self.radius, self.last_step = None, np.full(size, tuned.RADIUS), np.zeros(size)
 
-    def step(self, design: Array, rows: Array, doubt: Array, mean: float, keep: float) -> float:
+    def step(self, sample: Sample, mean: float, keep: float) -> float:
         """Take a scoring step on a sample and `keep` of the summary. Return the nats that it expects to gain."""
         parameters = parameters_of(self.terms)
         flat = flatten(parameters)
-        found = Marginal(partial(covariance, self.terms, design, rows, doubt), rows[:, Y] - mean).evidence()
+        found = Marginal(partial(covariance, self.terms, sample), sample.rows[:, Y] - mean).evidence()
         if self.summary is not None:
             found = Evidence(
                 0.0, found.gradient + keep * self.summary.gradient, found.curvature + keep * self.summary.curvature

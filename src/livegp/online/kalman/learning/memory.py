@@ -1,7 +1,6 @@
 """The rows that a model remembers: the latest in a ring, and a bounded archive of older ones."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from livegp.online.buffer import HELD, INPUTS, JUMPS, NUMBER, TIME, Y, learned
 
 RING = 2048
 _BY_PLACE, _AWAY, _BY_AGE = 384, 768, 256
+_POSITION = 0xFFF  # the low bits of a distance, which give way to its position: more than the rows remembered
+_FAR = 1e15  # length scales, whose square fits single precision
 _GOLDEN = 0.6180339887498949
 
 
@@ -21,25 +22,28 @@ def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Arra
         picked[i] = latest
         for k in range(len(weights)):
             distance[k] = 0.0
-        for j in range(len(points)):
-            origin = points[j, latest]
+        for j in range(0, len(points), 4):
+            a, b, c, d = points[j], points[j + 1], points[j + 2], points[j + 3]
+            p, q, r, s = a[latest], b[latest], c[latest], d[latest]
             for k in range(len(weights)):
-                distance[k] += (points[j, k] - origin) ** 2
+                w, x, y, z = a[k] - p, b[k] - q, c[k] - r, d[k] - s
+                distance[k] += w * w + x * x + y * y + z * z
         for k in range(len(weights)):
             nearest[k] = min(nearest[k], weights[k] * distance[k])
         # Floats that are not negative order as their bits do, and an integer maximum vectorises.
-        best: Any = 0
+        best = np.int32(0)
         for k in range(len(weights)):
-            best = max(best, np.float64(nearest[k]).view(np.int64) >> 16 << 16 | k)
-        latest = best & 0xFFFF
+            best = max(best, np.int32(np.float32(nearest[k]).view(np.int32) & ~_POSITION | k))
+        latest = best & _POSITION
 
 
 def spread_out(points: Array, weights: Array, count: int) -> Array:
     """Return up to `count` rows, each the farthest from those before by weighted squared distance."""
     if len(points) <= count:
         return np.arange(len(points))
-    picked = np.empty(count, np.int64)
-    _pick_farthest(np.ascontiguousarray(points.T), weights, np.full(len(points), np.inf), np.empty(len(points)), picked)
+    picked, work = np.empty(count, np.int64), np.zeros((3 + -(-points.shape[1] // 4) * 4, len(points)), np.float32)
+    work[0], work[1], work[3 : 3 + points.shape[1]] = weights, np.inf, points.T.clip(-_FAR, _FAR)
+    _pick_farthest(work[3:], work[0], work[1], work[2], picked)
     return np.unique(picked)
 
 
@@ -65,7 +69,8 @@ def levels(rows: Array) -> tuple[Array, Array]:
 
 def outside(points: Array, present: Array) -> Array:
     """Return which `points` lie well outside the range of the `present` ones, in any column."""
-    low, high = np.fmin.reduce(present[::4]), np.fmax.reduce(present[::4])
+    columns = np.ascontiguousarray(present[::4].T)
+    low, high = np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)
     return (np.abs(points - (low + high) / 2) > 0.8 * (high - low)).any(axis=1)
 
 
@@ -98,9 +103,10 @@ class Memory:
     def rows(self, stop: int, start: int = 0) -> Array:
         """Return a copy of the rows numbered from `start` to before `stop`, the count of rows so far."""
         start, oldest = max(start, self.first), max(stop - RING, 0)
-        begin, end = np.searchsorted(self.archive[:, NUMBER], [start, oldest])
-        latest = self.ring.take(np.arange(max(start, oldest), stop), axis=0, mode="wrap")
-        return np.concatenate([self.archive[begin:end], latest]) if begin < end else latest
+        begin, end = self.archive[:, NUMBER].searchsorted((start, oldest)) if start < oldest else (0, 0)
+        first = min(max(start, oldest), stop)
+        slot, beyond = first % RING, first % RING + stop - first
+        return np.concatenate([self.archive[begin:end], self.ring[slot:beyond], self.ring[: max(beyond - RING, 0)]])
 
     def hold(self, numbers: Array, held: bool) -> None:
         """Mark rows in the ring as spikes, or as none."""

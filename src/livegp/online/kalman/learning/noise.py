@@ -23,10 +23,10 @@ def noise_profiles(X: Array, errors: Array) -> Record:
     profiles, (rows, inputs) = np.zeros(0, PROFILE), X.shape
     if rows < NOISE_BINS * tuned.NOISE_BIN_ROWS or not inputs:
         return profiles
-    ordered = np.sort(X, axis=0)
-    edges = ordered[rows * np.arange(1, NOISE_BINS) // NOISE_BINS]
-    bins = np.column_stack([np.searchsorted(edges[:, j], X[:, j], "right") for j in range(inputs)])
-    cells = (bins + NOISE_BINS * np.arange(inputs)).ravel()
+    columns = np.ascontiguousarray(X.T)
+    edges = np.sort(columns)[:, rows * np.arange(1, NOISE_BINS) // NOISE_BINS]
+    bins = (columns[:, None] >= edges[..., None]).sum(axis=1, dtype=np.uint8)
+    cells = (bins + NOISE_BINS * np.arange(inputs)[:, None]).ravel()
 
     def totals(values: Array | None) -> Array:
         return np.bincount(cells, values, inputs * NOISE_BINS).reshape(inputs, -1)
@@ -35,7 +35,7 @@ def noise_profiles(X: Array, errors: Array) -> Record:
     while len(profiles) < tuned.NOISE_INPUTS:
         sizes = np.abs(errors) / np.sqrt(noise_factors(profiles, X))
         relative = np.minimum(_beside_neighbours(sizes), tuned.NOISE_CLIP)
-        scales = (totals(np.repeat(relative / (relative.mean() + 1e-300), inputs)) + 1) / (counts + 1)
+        scales = (totals(np.tile(relative / (relative.mean() + 1e-300), inputs)) + 1) / (counts + 1)
         gains = -(counts * np.log(scales)).sum(axis=1)
         gains[profiles["column"]] = 0.0
         j = int(gains.argmax())
@@ -44,6 +44,6 @@ def noise_profiles(X: Array, errors: Array) -> Record:
         used = np.flatnonzero(counts[j])
         used = np.append(used, np.full(NOISE_BINS - len(used), used[-1]))
         factors = scales[j] ** 2 / (counts[j] @ scales[j] ** 2 / rows)
-        knots = totals(X.ravel())[j, used] / counts[j, used]
+        knots = totals(columns.ravel())[j, used] / counts[j, used]
         profiles = np.append(profiles, np.array([(j, knots, factors[used])], PROFILE))
     return profiles

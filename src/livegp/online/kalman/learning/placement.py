@@ -8,12 +8,13 @@ import numpy as np
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling
 from livegp.kernels import Kernel
-from livegp.numerics.linalg import Factor, pivoted_cholesky
+from livegp.numerics.linalg import Factor
 from livegp.numerics.simd import LANES
 from livegp.online.kalman.filter.build import InducingSet, lengthscales, pair
 from livegp.online.kalman.learning import constants as tuned
 from livegp.online.kalman.learning.drifting import accumulate
 from livegp.online.kalman.learning.memory import outside, spread_out
+from livegp.online.kalman.learning.pivoting import pivoted
 from livegp.online.kalman.learning.terms import Terms
 
 
@@ -42,7 +43,7 @@ def place(
 
     def picked(most: int) -> InducingSet:
         candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
-        weights = np.exp(rng.random(len(candidates)) - 0.5)  # or outlying rows would always win
+        weights = np.exp(2 * rng.random(len(candidates)) - 1)  # or outlying rows would always win
         return _pick(function, candidates, weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
 
     sizes, latest = list(tuned.DOUBLING_PRICES), design[-tuned.PROBE_ROWS :]
@@ -94,11 +95,11 @@ def _anchor(basis: InducingSet, present: Array) -> InducingSet:
 
 def _unpredictable(terms: Terms, row: Array, step: float) -> float:
     """Return the variance that the noise and the terms in time add in a step. To miss much less does no harm."""
-    rows = np.array([row, row])
-    rows[1, -1] += step
+    columns = np.array([row, row]).T.copy()
+    columns[-1, 1] += step
     K = np.zeros((2, 2))
     for name in (name for name in terms if name not in ("function", "linear", "offset")):
-        accumulate(terms[name], rows, K)
+        accumulate(terms[name], columns, K)
     return K[0, 0] - K[1, 0]
 
 
@@ -115,9 +116,6 @@ def _candidates(design: Array, old: int, most: int, center: Array, lengths: Arra
 def _pick(
     kernel: Kernel, candidates: Array, weights: Array, most: int, enough: float, least_share: float
 ) -> InducingSet:
-    """Pick by weighted unexplained variance, until that is below `enough` or `least_share` of the prior's."""
-    K = kernel.matrix(candidates, candidates)
-    picked, L = pivoted_cholesky(K * weights * weights[:, None], max(enough, least_share * K.diagonal().max()))
-    picked = picked[:most]
-    whitener = Factor(L[:most, :most] / weights[picked, None]).whitener() if len(picked) else np.empty((0, 0))
+    picked, L = pivoted(kernel, candidates, weights, most, enough, least_share)
+    whitener = Factor(L).whitener() if len(picked) else np.empty((0, 0))
     return InducingSet(candidates[picked, :-1], whitener, min(most - len(picked), LANES))

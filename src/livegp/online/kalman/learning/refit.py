@@ -8,16 +8,17 @@ import numpy as np
 
 from livegp.core.arrays import Array
 from livegp.core.scaling import Scaling, center_and_spread
-from livegp.online.buffer import ERROR, HELD, INPUTS, JUMPS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
+from livegp.online.buffer import ERROR, HELD, INPUTS, NOISE, NUMBER, TIME, TIME_PART, Y, learned
 from livegp.online.faults import hindsight
 from livegp.online.faults.constants import EARLY_RANGES, SETTLED
 from livegp.online.kalman.constants import FEWEST_TO_LEARN
 from livegp.online.kalman.filter.build import build_filter, input_variances, lengthscales
 from livegp.online.kalman.learning import constants as tuned
-from livegp.online.kalman.learning.learner import Learner, covariance, gain_of, neighbours, sample
-from livegp.online.kalman.learning.memory import RING, Memory, elsewhere, levels, table
+from livegp.online.kalman.learning.learner import Learner, covariance, gain_of
+from livegp.online.kalman.learning.memory import RING, Memory, levels, table
 from livegp.online.kalman.learning.noise import noise_profiles
 from livegp.online.kalman.learning.placement import place
+from livegp.online.kalman.learning.samples import Sample, Sampler, by_age
 from livegp.online.kalman.learning.starts import contrast_starts, finer_starts, informed_start
 from livegp.online.kalman.learning.successor import Successor
 from livegp.online.kalman.learning.terms import Extent, Recipe, Terms
@@ -50,6 +51,10 @@ class Refit:
     struck: bool = False  # whether rows that the live filter learned have been struck out
     tasks: list[str] = field(default_factory=list)
     successor: Successor | None = None
+
+    @property
+    def _has_many_inputs(self) -> bool:
+        return self.scaling.center.size > tuned.MANY_INPUTS + 1
 
     def begin(self, change_point: int) -> None:
         """Start a refit, which answers a `change_point` at that row unless it is -1."""
@@ -84,14 +89,25 @@ class Refit:
         self.blocks.extend(fresh)
         self.memory.archive_ring(fresh, self.scaling.center[:-1], lengthscales(self.learner.terms, self.scaling))
 
-    def _design(self, rows: Array) -> tuple[Array, Array]:
-        """Return the inputs and time of rows, with missing inputs at their means, and the variance that those add."""
+    def _completed(self, rows: Array) -> Sample:
+        """Return rows as a sample, with missing inputs at their means."""
         design = table(rows)
         missing = np.isnan(design)
         if not missing.any():
-            return design, np.zeros(len(rows))
+            return Sample(rows, design, np.zeros(len(rows)))
         costs = input_variances(self.learner.terms, self.scaling) * self.varying
-        return np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs
+        return Sample(rows, np.where(missing, self.scaling.center, design), missing[:, :-1] @ costs)
+
+    def _scaled(self, rows: Array) -> Array:
+        """Return the inputs of rows by column, in length scales from their means."""
+        points = np.array(rows[:, INPUTS:].T, order="C")
+        points -= self.scaling.center[:-1, None]
+        points *= 1 / lengthscales(self.learner.terms, self.scaling)[:, None]
+        points[np.isnan(points)] = 0.0
+        return points
+
+    def _sampler(self, rows: Array, stop: int) -> Sampler:
+        return Sampler(rows, stop, self.variance, self._completed, self._scaled, self.rng)
 
     def _strike_out(self, rows: Array) -> Array:
         """Hold the rows that hindsight shows to be faults, and return their numbers."""
@@ -120,10 +136,9 @@ class Refit:
             rows[rows[:, NUMBER] >= self.change_point][:128],
         )
         if len(before) >= 32 and len(after) >= 8:
-            before = before[np.unique(sample(len(before), 128, tuned.RECENCY, self.rng))]
+            before = before[np.unique(by_age(len(before), 128, tuned.RECENCY, self.rng))]
             both = np.vstack([before, after])
-            design, doubt = self._design(both)
-            K = covariance(self.earlier_terms, design, both, doubt)[0]
+            K = covariance(self.earlier_terms, self._completed(both))[0]
             if hindsight.jump_evidence(K, both[:, Y] - self.mean, len(before), K, [np.inf])[0] > _BREAK:
                 self.memory.first, self.learner.terms = self.change_point, self.earlier_terms
                 self.memory.hold(after[:, NUMBER], False)
@@ -131,12 +146,13 @@ class Refit:
     def _measure(self, stop: int) -> Array:
         """Take the scales from the remembered rows, and return those with rare shifts removed from their time part."""
         rows = learned(self.memory.rows(stop))
-        self.scaling = Scaling.of(table(rows), self.scaling.names)
-        self.varying = np.fmax.reduce(rows[:, INPUTS:]) > np.fmin.reduce(rows[:, INPUTS:])
-        offsets = levels(rows)[1]
+        offsets, columns = levels(rows)[1], rows.T[[*range(INPUTS, rows.shape[1]), TIME, Y]]
         rows[:, TIME_PART] -= offsets
-        center, spread = center_and_spread(rows[:, Y] - offsets)
-        spread = max(spread, 1e-12 * np.abs(rows[:, Y]).max())  # below this it is rounding
+        columns[-1] -= offsets
+        centers, spreads = center_and_spread(columns.T)
+        self.scaling = Scaling(centers[:-1], spreads[:-1], self.scaling.names)
+        self.varying = np.fmax.reduce(columns[:-2], axis=1) > np.fmin.reduce(columns[:-2], axis=1)
+        center, spread = centers[-1], max(spreads[-1], 1e-12 * np.abs(rows[:, Y]).max())  # below this it is rounding
         self.mean = float(center) if self.recipe.adaptive else 0.0
         self.variance = float(spread**2 if self.recipe.adaptive or not center else np.mean(rows[:, Y] ** 2))
         self.step = usual_step(rows[:, TIME]) or self.step
@@ -151,7 +167,7 @@ class Refit:
 
     def _bind(self, stop: int, sources: Array | None = None) -> None:
         rows, before = self._measure(stop), [season.period for season in self.seasons]
-        latest = rows[rows[:, NUMBER] >= stop - RING]
+        latest = rows[np.searchsorted(rows[:, NUMBER], stop - RING) :]
         if self.recipe.periods != [] and len(latest):
             self.seasons = self.blocks.seasons(latest, self.recipe.periods, list(CALENDAR) * self.dated, before)
         extent = Extent(
@@ -166,63 +182,39 @@ class Refit:
         self.struck |= widened and stop - self.memory.first < tuned.RECALIBRATE
         if self.change_point >= 0:
             self.learner.forget()
-        many = self.scaling.center.size > tuned.MANY_INPUTS + 1
-        if starts := self._starts(rows, terms, widened or (stop > tuned.EARLY and (self.change_point >= 0 or many))):
-            design, chosen, doubt, _ = self._sample(stop)
-            self.learner.consider(starts, design, chosen, doubt, self.mean)
+        many = self._has_many_inputs
+        sampler = self._sampler(rows, stop)
+        if starts := self._starts(sampler, terms, widened or (stop > tuned.EARLY and (self.change_point >= 0 or many))):
+            self.learner.consider(starts, sampler.draw(), self.mean)
         if len(rows) > FEWEST_TO_LEARN and self.learner.free():
-            self.tasks += ["learn"] * (tuned.COLD_STEPS if self.learner.summary is None or many else tuned.WARM_STEPS)
+            self.tasks.append("learn")
         if self.recipe.periods is None and not all(np.isclose(s.period, before, 0.02).any() for s in self.seasons):
             self.tasks.append("confirm")
         self.tasks += ["build", "replay"]
 
-    def _starts(self, rows: Array, defaults: Terms, afresh: bool) -> list[Terms]:
-        """Return other hyperparameters that are worth a look, given the remembered `rows`."""
-        terms, ring, latest = self.learner.terms, rows[-RING:], rows[1:][-2 * tuned.START_ROWS :]  # row 0 is no guide
-        starts = finer_starts(terms, defaults, ring[self._neighbours(ring, tuned.START_GROUPS), ERROR])
+    def _starts(self, sampler: Sampler, defaults: Terms, afresh: bool) -> list[Terms]:
+        """Return other hyperparameters that are worth a look, given the remembered rows."""
+        terms, rows = self.learner.terms, sampler.rows
+        starts = finer_starts(terms, defaults, rows[sampler.neighbours(tuned.START_GROUPS, RING), ERROR])
+        latest = rows[1:][-2 * tuned.START_ROWS :]  # row 0 is no guide
         if len(latest) > tuned.FEWEST_FOR_STARTS and "function" in terms:
-            design, recent = self._design(latest)[0], np.s_[-tuned.START_ROWS :]
+            design, recent = self._completed(latest).design, np.s_[-tuned.START_ROWS :]
             starts += contrast_starts(terms, design[recent, :-1], latest[recent, Y], latest[recent, ERROR])
             starts += [informed_start(defaults, design, latest[:, Y])] if afresh else []
         return starts
 
-    def _neighbours(self, rows: Array, groups: int) -> Array:
-        """Return groups of positions of rows with nearly the same inputs; none while a sample holds most rows."""
-        if len(rows) < tuned.CROWDED_ROWS or "function" not in self.learner.terms:
-            return np.empty((0, 1), int)
-        points = rows[:, INPUTS:] - self.scaling.center[:-1]
-        points *= 1 / lengthscales(self.learner.terms, self.scaling)
-        points[np.isnan(points)] = 0.0
-        return neighbours(points, groups, self.rng)
-
-    def _sample(self, stop: int) -> tuple[Array, Array, Array, int]:
-        """Return the design, rows and added variance of a fresh sample, and the number of rows it is drawn from."""
-        rows = learned(self.memory.rows(stop))
-        is_series = "function" not in self.learner.terms
-        size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
-        near = self._neighbours(rows, tuned.SAMPLE_GROUPS).ravel()
-        recency = tuned.SERIES_RECENCY if is_series else tuned.RECENCY
-        picked = np.union1d(sample(len(rows), size - len(near), recency, self.rng), near)
-        if len(away := elsewhere(rows, stop)) > tuned.AWAY_ROWS:  # the kernel must go on suiting those regions
-            picked = np.union1d(picked, self.rng.choice(away, tuned.AWAY_ROWS, replace=False))
-        shifts, offsets = levels(rows)
-        chosen = rows[picked]
-        chosen[:, Y] -= offsets[picked]
-        chosen[:, JUMPS] = self.variance * shifts[picked]  # each level is known only roughly
-        design, doubt = self._design(chosen)
-        return design, chosen, doubt, len(rows)
-
     def _learn(self, stop: int) -> None:
-        design, rows, doubt, count = self._sample(stop)
-        keep = 1 - 1 / min(max(count / len(rows), 1), tuned.SAMPLES_KEPT)
-        gain = self.learner.step(design, rows, doubt, self.mean, keep)
-        if gain < tuned.SETTLED_NATS:
-            self.tasks[1:] = [task for task in self.tasks[1:] if task != "learn"]
+        sampler = self._sampler(learned(self.memory.rows(stop)), stop)
+        for _ in range(tuned.COLD_STEPS if self.learner.summary is None or self._has_many_inputs else tuned.WARM_STEPS):
+            sample = sampler.draw()
+            keep = 1 - 1 / min(max(len(sampler.rows) / len(sample.rows), 1), tuned.SAMPLES_KEPT)
+            if self.learner.step(sample, self.mean, keep) < tuned.SETTLED_NATS:
+                break
 
     def _confirm(self, stop: int) -> None:
         """Drop the seasons that do not help to predict a sample."""
-        design, rows, doubt, _ = self._sample(stop)
-        gains = gain_of(self.learner.terms, design, rows, doubt, self.mean, [season.name for season in self.seasons])
+        sample = self._sampler(learned(self.memory.rows(stop)), stop).draw()
+        gains = gain_of(self.learner.terms, sample, self.mean, [season.name for season in self.seasons])
         dropped = {season.name for season, gain in zip(self.seasons, gains, strict=True) if gain < 0}
         if dropped:
             self.seasons = [season for season in self.seasons if season.name not in dropped]
@@ -231,8 +223,8 @@ class Refit:
 
     def _build(self, stop: int) -> None:
         terms, rows = self.learner.terms, learned(self.memory.rows(stop))
-        old = int(np.count_nonzero(rows[:, NUMBER] < stop - RING))
-        design, inducing = self._design(rows)[0], self.recipe.inducing
+        old = int(np.searchsorted(rows[:, NUMBER], stop - RING))
+        design, inducing = self._completed(rows).design, self.recipe.inducing
         basis = place(terms, self.scaling, design, old, inducing, self.points, self.step, self.rng)
         self.points = len(basis.points)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
@@ -240,17 +232,18 @@ class Refit:
         known = rows[-tuned.KNOWN_NOISE_ROWS :, NOISE]
         if self.recipe.noise_std is None and np.isnan(known).mean() < 0.5:  # the next row is probably like these
             filter = filter._replace(noise=max(float(np.nanmedian(known)), filter.nugget))
-        elif self.recipe.noise_std is None and self.recipe.adaptive:
+        elif self.recipe.noise_std is None and self.recipe.adaptive and len(basis.points):
             latest = self.memory.rows(stop, max(stop - RING, stop // tuned.SETTLING))
-            filter = filter._replace(noise_profiles=noise_profiles(self._design(latest)[0][:, :-1], latest[:, ERROR]))
-        self.successor = Successor.before(rows[0], filter, self.step, self.recipe.adaptive)
+            profiles = noise_profiles(self._completed(latest).design[:, :-1], latest[:, ERROR])
+            filter = filter._replace(noise_profiles=profiles)
+        self.successor = Successor.before(rows[0], filter, self.step, self.recipe.adaptive, self.change_point)
 
     def _replay(self, stop: int) -> Successor | None:
         successor = self.successor
         assert successor is not None
         waiting = learned(self.memory.rows(stop, successor.next_row))
         if len(rows := waiting[: successor.batch_size]):
-            design, doubt = self._design(rows)
+            _, design, doubt = self._completed(rows)
             # Rows that dwelt in one place share what the features miss there, so together they say less than it seems.
             stale = (stop - rows[:, NUMBER]) / tuned.STALE_ROWS * (self.change_point >= 0)
             successor.learn(rows, design[:, :-1].copy(), doubt, stale)

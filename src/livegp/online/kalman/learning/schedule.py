@@ -37,6 +37,11 @@ class Schedule:
             )
         return self.regular
 
+    def judge(self, rows: int, gain: float) -> None:
+        """Stop following a change up once a refit at `rows` has cut the errors since by too small a `gain`."""
+        if gain < tuned.WORTHWHILE and rows - self.change_point > tuned.FOLLOW_UP_WAIT:  # the first has too few rows
+            self.change_point = -1
+
     def hasten(self, rows: int, remembered: int) -> None:
         """Refit as a young stream would, if most rows have been dropped."""
         if 2 * remembered < min(rows, RING):
@@ -64,7 +69,7 @@ class Schedule:
         if rows < self.regular:
             self.paid_until = max(self.paid_until, rows) + tuned.ROWS_PER_CREDIT
         if rows >= self.regular or rows > tuned.NEARLY_DUE * self.regular:
-            doubles = rows < tuned.DOUBLING_ROWS
+            doubles = rows not in tuned.FORMATIVE
             self.regular = rows + min(rows if doubles else int(tuned.GROWTH * rows), tuned.LONGEST_WAIT)
         answered = self.change_point if self.change_point >= 0 else change_point
         if rows <= tuned.EARLY or rows - answered > 2 * tuned.FOLLOW_UP_ROWS:

@@ -23,7 +23,7 @@ class Harmonics(Leaf):
     def defaults(self, scaling: Scaling) -> dict[str, Any]:
         return {"period": self.period.completed(self.period.value, 0.1, (0.5, 2.0))}
 
-    def _features(self, t: Array) -> tuple[Array, Array]:
+    def features(self, t: Array) -> tuple[Array, Array]:
         """Return the waves at times `t`, and their derivatives in the logarithm of the period."""
         angles = t * (2 * np.pi / self.period.value * self.multiples)
         waves = np.exp(1j * angles) * np.sqrt(self.variance.value * self.shares)
@@ -31,8 +31,8 @@ class Harmonics(Leaf):
 
     def evaluate(self, X: Array, Z: Array | None = None) -> tuple[Array, Pullback]:
         origin = self.select(X)[0]
-        A, A_slope = self._features(self.select(X) - origin)
-        B, B_slope = (A, A_slope) if Z is None else self._features(self.select(Z) - origin)
+        A, A_slope = self.features(self.select(X) - origin)
+        B, B_slope = (A, A_slope) if Z is None else self.features(self.select(Z) - origin)
 
         def pullback(W: Array) -> Array:
             weighted = W @ B

@@ -68,9 +68,9 @@ def find_seasons(
 def _strongest(spectrum: Spectrum, step: float, likely: list[float], familiar: list[float]) -> tuple[float, float]:
     """Return the period with the most evidence to spare and its doubt, or zeros if none has enough."""
     frequency, doubt, evidence = spectrum.best_season(spectrum.count / _CYCLES)
-    margins = spectrum.evidence(step / np.array(likely)) - _NEEDED_CALENDAR
-    again = []
-    for period, margin in zip(familiar, spectrum.evidence(step / np.array(familiar)) - _NEEDED_AGAIN, strict=True):
+    known = spectrum.evidence(step / np.array(likely + familiar)) if likely or familiar else np.empty(0)
+    margins, again = known[: len(likely)] - _NEEDED_CALENDAR, []
+    for period, margin in zip(familiar, known[len(likely) :] - _NEEDED_AGAIN, strict=True):
         if margin > 0:
             refined, unsure = spectrum.refine(step / period)
             again.append((margin, step / refined, unsure))

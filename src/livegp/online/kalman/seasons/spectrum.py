@@ -8,6 +8,8 @@ from livegp.core.arrays import Array
 
 _MULTIPLES = np.arange(1, 65)
 _PRIOR_ODDS = 2 / _MULTIPLES  # that a season has a line at each multiple of its frequency
+_LINE_ODDS = np.log(_PRIOR_ODDS / 10)  # a line has ten times the background's power
+_LINE_COSTS, _COUNT_COSTS = np.log1p(_PRIOR_ODDS), np.log(2 * _MULTIPLES)
 _PAD = 4  # points of the spectrum per independent frequency, at least
 _BAND = 16  # independent frequencies in the narrowest band of the background
 
@@ -18,8 +20,8 @@ class Spectrum:
     def __init__(self, values: Array) -> None:
         self.count = len(values) - 1
         self.length = _PAD * 2 ** int(np.ceil(np.log2(self.count)))
+        self._floor = 0.0
         self._measure(values)
-        self._floor = 1e-9 * self.power.max() + 1e-300
 
     def _whiten(self, values: Array) -> Array:
         return values[1:] - self.correlation * values[:-1]
@@ -38,28 +40,26 @@ class Spectrum:
             edges.append(edges[-1] + max(_BAND, edges[-1] // 3))
         edges = [*edges[: max(len(edges) - 2, 1)], len(independent)]
         medians = [np.partition(independent[a:b], (b - a) // 2)[(b - a) // 2] for a, b in pairwise(edges)]
-        self._middles = stride * (np.add(edges[1:], edges[:-1]) + 1) / 2
-        self._levels, self._sizes = np.divide(medians, np.log(2)), 0.6 * np.diff(edges)
-
-    def background(self, positions: Array) -> Array:
-        """Return the power expected without a line."""
-        return np.interp(positions, self._middles, self._levels) + self._floor
+        middles, positions = [stride * (a + b + 1) / 2 for a, b in pairwise(edges)], np.arange(len(self.power))
+        self._floor = self._floor or 1e-9 * self.power.max() + 1e-300
+        self.background = np.interp(positions, middles, np.divide(medians, np.log(2))) + self._floor  # without a line
+        self._sizes = np.interp(positions, middles, [0.6 * (b - a) for a, b in pairwise(edges)])
 
     def _lines(self, frequencies: Array) -> tuple[Array, Array]:
         """Return the position of each harmonic of each frequency, and the log odds that it holds a line."""
         harmonics = np.multiply.outer(frequencies, _MULTIPLES)
         positions = np.rint(np.minimum(harmonics, 0.5) * self.length).astype(int)
         # The background is itself estimated, so a ratio to it has the tail of an F distribution.
-        size = np.interp(positions, self._middles, self._sizes)
-        surprise = size * np.log1p(self.power[positions] / self.background(positions) / size)
-        odds = 0.9 * surprise - np.log(10) + np.log(_PRIOR_ODDS)  # a line has ten times the background's power
+        size = self._sizes[positions]
+        surprise = size * np.log1p(self.power[positions] / self.background[positions] / size)
+        odds = 0.9 * surprise + _LINE_ODDS
         return positions, np.where(harmonics <= 0.5 + 1e-9, odds, -np.inf)
 
     def evidence(self, frequencies: Array) -> Array:
         """Return the log Bayes factor of a season at each frequency, with the number of harmonics that suits it."""
         odds = self._lines(frequencies)[1]
-        factors = np.logaddexp(0, odds) - np.isfinite(odds) * np.log1p(_PRIOR_ODDS)
-        return (factors.cumsum(axis=1) - np.log(2 * _MULTIPLES)).max(axis=1)
+        factors = np.maximum(odds, 0.0) + np.log1p(np.exp(-np.abs(odds))) - np.isfinite(odds) * _LINE_COSTS
+        return (factors.cumsum(axis=1) - _COUNT_COSTS).max(axis=1)
 
     def _peak(self, position: int) -> float:
         """Return the frequency of the peak at or beside `position`, by a parabola through its neighbours."""
@@ -71,10 +71,10 @@ class Spectrum:
 
     def best_season(self, longest: float) -> tuple[float, float, float]:
         """Return the likeliest fundamental among the strongest peaks and their fractions, its doubt and evidence."""
-        positions = np.arange(int(self.length / longest) + 1, len(self.power))
-        ratio = np.append(self.power[positions] / self.background(positions), 0.0)
+        first = int(self.length / longest) + 1
+        ratio = np.append(self.power[first:] / self.background[first:], 0.0)
         peaks = np.flatnonzero((ratio[1:-1] > 6) & (ratio[1:-1] >= ratio[:-2]) & (ratio[1:-1] > ratio[2:])) + 1
-        tops = [self._peak(positions[peak]) for peak in peaks[np.argsort(-ratio[peaks], kind="stable")[:4]]]
+        tops = [self._peak(first + peak) for peak in peaks[np.argsort(-ratio[peaks], kind="stable")[:4]]]
         frequencies = np.divide.outer(tops, np.arange(1, 8)).ravel()
         frequencies = frequencies[frequencies >= 1 / longest]
         if not len(frequencies):
@@ -91,7 +91,7 @@ class Spectrum:
         strong = np.flatnonzero(((odds >= 4) & ~leaked) | (top + 1 == _MULTIPLES))
         multiples, positions = (strong + 1) // np.gcd.reduce(strong + 1), positions[strong]
         # Variances in squared bins: the Cramér-Rao bound for one tone, and a little for leakage from the others.
-        weights = multiples**2 / (0.3 * self.background(positions) / self.power[positions] + 0.01**2)
+        weights = multiples**2 / (0.3 * self.background[positions] / self.power[positions] + 0.01**2)
         frequency = float(weights @ (np.array([self._peak(p) for p in positions]) / multiples) / weights.sum())
         return frequency, 1 / (np.sqrt(weights.sum()) * self.count * frequency)
 
@@ -99,7 +99,7 @@ class Spectrum:
         """Return the multiples, variances and log odds of a season's likely lines, and of the first `at_least`."""
         (positions,), (odds,) = self._lines(np.array([frequency]))
         chosen = np.flatnonzero((odds > -0.5) | ((at_least >= _MULTIPLES) & np.isfinite(odds)))
-        power, background = self.power[positions[chosen]], self.background(positions[chosen])
+        power, background = self.power[positions[chosen]], self.background[positions[chosen]]
         gain = 1 + self.correlation**2 - 2 * self.correlation * np.cos(2 * np.pi * frequency * (chosen + 1))
         return chosen + 1, 2 * np.maximum(power - background, 0.3 * background) / (self.count * gain), odds[chosen]
 
