@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from livegp.core.arrays import Array
-from livegp.core.parameters import flatten, rebuild
+from livegp.core.parameters import Parameter, flatten, rebuild
 from livegp.kernels.base import Derivatives, on_diagonal
 from livegp.numerics.evidence import Evidence, Marginal, loss, with_prior
 from livegp.numerics.scoring import scoring_step
@@ -53,7 +54,7 @@ class Learner:
         return not all(parameter.fixed for parameter in parameters_of(self.terms))
 
     def adopt(self, terms: Terms, warm: bool, sources: Array | None = None) -> None:
-        """Take on freshly bound terms. If `warm`, values that the data had moved off their priors carry over.
+        """Take on freshly bound terms. If `warm`, values that the data had moved or pinned down carry over.
 
         If the columns have changed, `sources` has the old position of each, or -1.
         """
@@ -62,7 +63,7 @@ class Learner:
         # A trend as long as the stream grows with it, as its prior does.
         trend = old.get("trend.lengthscale")
         growing = trend is not None and trend.prior is not None and trend.value > tuned.TREND_GROWING * trend.prior[0]
-        carried = []
+        carried, information = [], self._information(old) if warm else {}
         resized = [p.value.size for p in old.values()] != [p.value.size for p in new.values()]
         reordered = sources is not None and not np.array_equal(sources, np.arange(len(sources)))
         for name, parameter in new.items():
@@ -70,7 +71,7 @@ class Learner:
             if before is not None and not parameter.fixed and not before.fixed and not name.endswith(".period"):
                 assert before.prior is not None and parameter.bounds is not None
                 value = before.value[()]  # a number, on which arithmetic is quicker
-                learned = abs(value / before.prior[0] - 1) > tuned.MOVED
+                learned = (abs(value / before.prior[0] - 1) > tuned.MOVED) | (information[name] > before.prior[1] ** -2)
                 if sources is not None and value.ndim:
                     learned, value = learned[sources] & (sources >= 0), value[sources]
                 if growing and name.startswith("trend.") and parameter.prior:
@@ -81,6 +82,16 @@ class Learner:
         self.terms = with_parameters(terms, carried)
         if list(old) != list(new) or resized or reordered:
             self.forget()
+
+    def _information(self, parameters: dict[str, Parameter]) -> dict[str, Any]:
+        """Return the summary's curvature in each of its `parameters`."""
+        if self.summary is None:
+            return dict.fromkeys(parameters, 0.0)
+        found, stop, diagonal = {}, 0, self.summary.curvature.diagonal()
+        for name, parameter in parameters.items():
+            stop += parameter.value.size
+            found[name] = diagonal[stop - parameter.value.size : stop] if parameter.value.ndim else diagonal[stop - 1]
+        return found
 
     def consider(self, starts: list[Terms], sample: Sample, mean: float) -> None:
         """Start again from one of `starts` if it explains a sample better: steps alone cannot leave a poor optimum."""

@@ -11,7 +11,6 @@ from livegp.online.buffer import HELD, INPUTS, JUMPS, NUMBER, TIME, Y, learned
 RING = 2048
 _BY_PLACE, _AWAY, _BY_AGE = 384, 768, 256
 _POSITION = 0xFFF  # the low bits of a distance, which give way to its position: more than the rows remembered
-_FAR = 1e15  # length scales, whose square fits single precision
 _GOLDEN = 0.6180339887498949
 
 
@@ -38,11 +37,14 @@ def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Arra
 
 
 def spread_out(points: Array, weights: Array, count: int) -> Array:
-    """Return up to `count` rows, each the farthest from those before by weighted squared distance."""
+    """Return up to `count` rows, each the farthest from those before by weighted squared distance.
+
+    Single precision is ample for that, and twice as quick.
+    """
     if len(points) <= count:
         return np.arange(len(points))
     picked, work = np.empty(count, np.int64), np.zeros((3 + -(-points.shape[1] // 4) * 4, len(points)), np.float32)
-    work[0], work[1], work[3 : 3 + points.shape[1]] = weights, np.inf, points.T.clip(-_FAR, _FAR)
+    work[0], work[1], work[3 : 3 + points.shape[1]] = weights, np.inf, points.T / (np.abs(points).max() + 1e-300)
     _pick_farthest(work[3:], work[0], work[1], work[2], picked)
     return np.unique(picked)
 

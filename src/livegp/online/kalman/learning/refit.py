@@ -141,6 +141,7 @@ class Refit:
             K = covariance(self.earlier_terms, self._completed(both))[0]
             if hindsight.jump_evidence(K, both[:, Y] - self.mean, len(before), K, [np.inf])[0] > _BREAK:
                 self.memory.first, self.learner.terms = self.change_point, self.earlier_terms
+                self.learner.forget()
                 self.memory.hold(after[:, NUMBER], False)
 
     def _measure(self, stop: int) -> Array:
