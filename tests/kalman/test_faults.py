@@ -216,6 +216,7 @@ def faulty(kind):
 )
 def test_each_rule_of_hindsight_is_needed(kind, home, rule, monkeypatch):
     X, truth, y = faulty(kind)
-    with_rule = rmse((StreamGP().learn_many(X, y).mean - truth)[-160:])
+    judged = slice(100 if kind.startswith("early") else -160, None)
+    with_rule = rmse((StreamGP().learn_many(X, y).mean - truth)[judged])
     monkeypatch.setattr(home, rule, 10**30)
-    assert with_rule < 0.7 * rmse((StreamGP().learn_many(X, y).mean - truth)[-160:])
+    assert with_rule < 0.7 * rmse((StreamGP().learn_many(X, y).mean - truth)[judged])

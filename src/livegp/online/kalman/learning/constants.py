@@ -27,7 +27,7 @@ CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so 
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
 LONGEST_WAIT = 32768  # until then the rows double between refits, so that their cost goes as the logarithm
-FORMATIVE, GROWTH = range(32, 512), 0.6  # rows in which hyperparameters move most, and the wait there; measured
+FORMATIVE, GROWTH = range(32, 2048), 0.6  # while the memory fills, slow terms are learned late with longer waits
 NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular one
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
 CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
