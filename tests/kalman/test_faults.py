@@ -217,6 +217,10 @@ def faulty(kind):
 def test_each_rule_of_hindsight_is_needed(kind, home, rule, monkeypatch):
     X, truth, y = faulty(kind)
     judged = slice(100 if kind.startswith("early") else -160, None)
-    with_rule = rmse((StreamGP().learn_many(X, y).mean - truth)[judged])
+
+    def error():
+        return rmse([(StreamGP(random_state=seed).learn_many(X, y).mean - truth)[judged] for seed in range(2)])
+
+    with_rule = error()
     monkeypatch.setattr(home, rule, 10**30)
-    assert with_rule < 0.7 * rmse((StreamGP().learn_many(X, y).mean - truth)[judged])
+    assert with_rule < 0.7 * error()

@@ -7,8 +7,10 @@ from livegp import StreamGP, kernels
 from livegp.core.parameters import flatten, rebuild
 from livegp.core.scaling import Scaling
 from livegp.numerics.evidence import Marginal, loss
-from livegp.online.buffer import INPUTS, NOISE
-from livegp.online.kalman.learning.learner import covariance
+from livegp.numerics.linalg import pivoted_cholesky
+from livegp.online.buffer import INPUTS, NOISE, Y
+from livegp.online.kalman.learning.learner import Learner, covariance
+from livegp.online.kalman.learning.pivoting import pivoted
 from livegp.online.kalman.learning.samples import Sample
 from livegp.online.kalman.learning.terms import Extent, Recipe, parameters_of, total, with_parameters
 
@@ -47,3 +49,35 @@ def test_inducing_points_follow_the_function_and_not_the_number_of_inputs():
     ripples.learn_many(X[:, :2], np.sin(4 * X[:, 0]) * np.cos(4 * X[:, 1]) + noise)
     assert plane._engine.filter.basis.shape[2] <= 32
     assert ripples._engine.filter.basis.shape[2] >= 128
+
+
+@pytest.mark.parametrize("seed", [0, 3, 11])
+def test_a_narrow_peak_in_a_gap_of_the_early_rows_is_found(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-2, 2, 3400)
+    x[:1000] = np.where(np.abs(x[:1000]) < 0.2, 1.0, x[:1000])
+    y = x + 3 * np.exp(-((x / 0.04) ** 2)) + 0.1 * rng.normal(size=len(x))
+    assert np.std((StreamGP().learn_many(x, y).mean - y)[2400:]) < 0.13
+
+
+def test_a_length_scale_that_the_data_set_at_its_prior_outlives_a_change_of_the_prior():
+    rng, recipe = np.random.default_rng(0), Recipe(None, None, None, None, None, True)
+    design = np.column_stack([rng.uniform(-2, 2, 150), np.arange(150)])
+    rows = np.zeros((150, INPUTS))
+    rows[:, NOISE], rows[:, Y] = np.nan, np.sin(3 * design[:, 0]) + 0.1 * rng.normal(size=150)
+    learner = Learner(recipe.terms(Extent(Scaling.of(design), 0.5, 1.0, 150.0), []))
+    learner.forget()
+    learner.radius[:] = 1e-6
+    learner.step(Sample(rows, design, np.zeros(150)), 0.0, 0.0)
+    learner.adopt(recipe.terms(Extent(Scaling.of(design * [10, 1]), 0.5, 1.0, 150.0), []), warm=True)
+    assert learner.terms["function"].parts[0].lengthscale.value == pytest.approx(design[:, 0].std(), rel=1e-3)
+
+
+@pytest.mark.parametrize("kernel", [kernels.Matern(), kernels.RBF(0.5) + kernels.Linear(), kernels.Linear()])
+def test_the_early_stopping_factorisation_picks_as_lapack_does(kernel):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(90, 3)), np.exp(rng.normal(size=90))
+    K = (kernel := kernel.bind(Scaling.of(X), 2.0)).matrix(X, X)
+    picked, L = pivoted(kernel, X, weights, 30, 1e-8, 0.0)
+    assert picked.tolist() == pivoted_cholesky(K * np.sqrt(np.outer(weights, weights)), 1e-8)[0][:30].tolist()
+    np.testing.assert_allclose(L @ L.T, K[np.ix_(picked, picked)], atol=1e-10)

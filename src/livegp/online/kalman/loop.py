@@ -230,8 +230,7 @@ def replay(
 ) -> None:
     """Teach a new filter remembered `rows`, whose inputs are `X` and whose noise is complete.
 
-    `out` has a `REPLAYED` record per row. `status` and `past` are the new filter's own, and
-    so is each row's `ERROR` afterwards.
+    `out` has a `REPLAYED` record per row. `status` and `past` are the new filter's own.
     """
     for i in range(len(rows)):
         t, jump, row = rows[i, TIME], rows[i, JUMPS] - status[0].jumps, out[i]
@@ -242,7 +241,6 @@ def replay(
             continue
         row.variance, row.inputs_part = row.variance + max(moments.variance, 0.0), moments.inputs_part
         innovation, variance = rows[i, Y] - moments.mean, row.variance
-        rows[i, ERROR] = innovation
         if jump > 0:
             innovation, variance = shift_level(filter, projection, jump, innovation, variance)
             status[0].jumps = rows[i, JUMPS]

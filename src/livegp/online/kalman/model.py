@@ -341,7 +341,6 @@ class StreamGP(StreamingModel):
     def _install(self, successor: Successor, rows: int) -> None:
         refit = self._refit
         self._use(install(self._engine, successor, refit))
-        self._schedule.judge(rows, successor.gain)
         self._schedule.hasten(rows, successor.rows_learned)
         self._terms = refit.learner.terms
         names, theta, flat = path_of(self._terms, self.column_names())

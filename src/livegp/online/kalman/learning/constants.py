@@ -23,6 +23,7 @@ MIDDLING_INPUTS, MIDDLING_PRICE = range(5, 13), 2.4  # here a second 64 points s
 PROBE_ROWS, CHANGE_ROWS = 256, 64  # the latest, on which the gain and the function's change in a row are measured
 HARMLESS_SHARE = 0.01  # of the unpredictable variance; measured
 CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so that picking costs less than a step
+FAVOUR, FAVOURED_ROWS = 20, 150  # the added weight of the newest rows, and how many, where inputs linger; measured
 
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
@@ -32,7 +33,6 @@ NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
 CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
 FOLLOW_UP_ROWS, FOLLOW_UP_GROWTH, FOLLOW_UP_WAIT = 256, 5, 32  # two or three refits see a change through
-WORTHWHILE = 0.08  # e-folds of error; a refit gains about half that just by having seen the rows
 STILL_ROWS, STILL_WAIT = 8, 16  # equal readings that put a refit off, and for how long
 REPLAY_WORK, LEAST_REPLAY = 2e7, 16  # rows times squared states per task: a few milliseconds
 

@@ -40,11 +40,13 @@ def place(
         given = np.column_stack([inducing, np.zeros(len(inducing))])
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
     harmless, lengths = _unpredictable(terms, scaling.center, step), lengthscales(terms, scaling)
+    favour = tuned.FAVOUR * _persistence((design[-tuned.PROBE_ROWS :, :-1] - scaling.center[:-1]) / lengths) ** 2
 
     def picked(most: int) -> InducingSet:
-        candidates = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
-        weights = np.exp(2 * rng.random(len(candidates)) - 1)  # or outlying rows would always win
-        return _pick(function, candidates, weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
+        rows = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
+        weights = np.exp(2 * rng.random(len(rows)) - 1)  # or outlying rows would always win
+        weights *= 1 + favour * np.exp((rows - len(design)) / tuned.FAVOURED_ROWS)
+        return _pick(function, design[rows], weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
 
     sizes, latest = list(tuned.DOUBLING_PRICES), design[-tuned.PROBE_ROWS :]
     most = inducing or max(size for size in sizes if size <= max(before, sizes[0]))
@@ -59,6 +61,11 @@ def place(
             break
         basis = picked(most := 2 * most)
     return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
+
+
+def _persistence(points: Array) -> float:
+    """Return the correlation of successive `points`, from 0 to 1. Where it is high, the next lie near the latest."""
+    return max(float(np.vdot(points[1:], points[:-1]) / (np.vdot(points, points) + 1e-300)), 0.0)
 
 
 def _first(basis: InducingSet, count: int) -> InducingSet:
@@ -104,13 +111,13 @@ def _unpredictable(terms: Terms, row: Array, step: float) -> float:
 
 
 def _candidates(design: Array, old: int, most: int, center: Array, lengths: Array, rng: np.random.Generator) -> Array:
-    """Return rows to pick from: some that cover every region seen, and the rest typical and mostly recent."""
+    """Return the positions of rows to pick from: some that cover every region seen, and the rest typical and mostly recent."""
     if len(design) > tuned.CANDIDATES * most:
         pool = np.union1d(np.arange(old), np.append(rng.integers(len(design), size=tuned.POOL * most), len(design) - 1))
         scaled = (design[pool, :-1] - center) / lengths
         ages = (rng.random(tuned.RECENT_CANDIDATES * most) ** tuned.RECENT_POWER * len(design)).astype(int)
-        design = design[np.union1d(pool[spread_out(scaled, np.ones(len(pool)), most)], len(design) - 1 - ages)]
-    return design
+        return np.union1d(pool[spread_out(scaled, np.ones(len(pool)), most)], len(design) - 1 - ages)
+    return np.arange(len(design))
 
 
 def _pick(

@@ -237,7 +237,7 @@ class Refit:
             latest = self.memory.rows(stop, max(stop - RING, stop // tuned.SETTLING))
             profiles = noise_profiles(self._completed(latest).design[:, :-1], latest[:, ERROR])
             filter = filter._replace(noise_profiles=profiles)
-        self.successor = Successor.before(rows[0], filter, self.step, self.recipe.adaptive, self.change_point)
+        self.successor = Successor.before(rows[0], filter, self.step, self.recipe.adaptive)
 
     def _replay(self, stop: int) -> Successor | None:
         successor = self.successor

@@ -37,11 +37,6 @@ class Schedule:
             )
         return self.regular
 
-    def judge(self, rows: int, gain: float) -> None:
-        """Stop following a change up once a refit at `rows` has cut the errors since by too small a `gain`."""
-        if gain < tuned.WORTHWHILE and rows - self.change_point > tuned.FOLLOW_UP_WAIT:  # the first has too few rows
-            self.change_point = -1
-
     def hasten(self, rows: int, remembered: int) -> None:
         """Refit as a young stream would, if most rows have been dropped."""
         if 2 * remembered < min(rows, RING):

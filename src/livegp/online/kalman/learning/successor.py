@@ -1,13 +1,12 @@
 """A new filter that catches up on the remembered rows while the old one goes on predicting."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from livegp.core.arrays import Array, Record
 from livegp.numerics.pinned import Pinned
-from livegp.online.buffer import ERROR, JUMPS, NOISE, NUMBER, TIME
+from livegp.online.buffer import JUMPS, NOISE, NUMBER, TIME
 from livegp.online.kalman.calibration.lags import new_past
 from livegp.online.kalman.engine import STATUS
 from livegp.online.kalman.filter.noise import noise_factors
@@ -27,13 +26,11 @@ class Successor:
     past: Record = field(default_factory=lambda: new_past(1))
     latest: Array = field(default_factory=lambda: np.empty(0, REPLAYED))
     rows_learned: int = 0
-    judged_from: int = 0  # the row from which it is compared with the live filter
-    errors: tuple[float, float] = (0.0, 0.0)  # summed sizes on those rows: the live filter's, and its own
 
     @classmethod
-    def before(cls, row: Array, filter: Filter, step: float, adaptive: bool, judged_from: int) -> "Successor":
+    def before(cls, row: Array, filter: Filter, step: float, adaptive: bool) -> "Successor":
         """Return a successor whose `filter`, at its prior, stands just before a remembered `row`."""
-        successor = cls(filter, judged_from=judged_from)
+        successor = cls(filter)
         filter.clocks[:, NOW_TIME] = row[TIME]
         successor.status["jumps"], successor.status["step"] = row[JUMPS], step
         successor.status["adaptive"] = adaptive
@@ -43,11 +40,6 @@ class Successor:
     def next_row(self) -> int:
         """The number of the first row that it has not seen."""
         return int(self.status["rows"][0])
-
-    @property
-    def gain(self) -> float:
-        """The e-folds by which it has cut the live filter's errors."""
-        return math.log((self.errors[0] + 1e-300) / (self.errors[1] + 1e-300))
 
     @property
     def batch_size(self) -> int:
@@ -60,8 +52,6 @@ class Successor:
         rows[:, NOISE] = np.where(np.isnan(rows[:, NOISE]), usual, rows[:, NOISE]) + doubt
         self.rows_learned += len(rows)
         found = np.zeros(len(rows), REPLAYED)
-        found["staleness"], judged = staleness, rows[np.searchsorted(rows[:, NUMBER], self.judged_from) :, ERROR]
-        before = float(np.abs(judged).sum())
+        found["staleness"] = staleness
         replay(Pinned(self.filter), Pinned(new_projection(self.filter)), self.status, self.past, X, rows, found)
-        self.errors = self.errors[0] + before, self.errors[1] + float(np.abs(judged).sum())
         self.status["rows"], self.latest = rows[-1, NUMBER] + 1, np.concatenate([self.latest, found])[-_LATEST:]
