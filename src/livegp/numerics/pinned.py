@@ -122,6 +122,8 @@ def _words(item: Any) -> int:
 class Pinned:
     """A named tuple, unpacked once. It keeps the arrays alive, so they must not be resized."""
 
+    _numba_type_: Reference
+
     def __init__(self, named_tuple: Any) -> None:
         if not (layout := _LAYOUTS.get(key := _kinds(named_tuple))):
             reference, pin = Reference(typeof(named_tuple)), _pin.specialized(named_tuple, 0)

@@ -96,7 +96,7 @@ class Pace:
 
     def _of_size(self, rows: int) -> _Timings:
         size = rows.bit_length()
-        timings = self._timings[size] = self._timings.pop(size, None) or _Timings()
+        timings = self._timings[size] = self._timings.pop(size) if size in self._timings else _Timings()
         return timings
 
     def add(self, rows: int, seconds: float) -> None:

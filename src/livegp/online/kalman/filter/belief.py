@@ -24,7 +24,7 @@ def padded(size: int) -> int:
 def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line, which the vector loops read fastest."""
     raw = np.zeros(math.prod(shape) + LANES)
-    return np.ndarray(shape, float, raw, -addressof(c_char.from_buffer(raw)) % 64)
+    return np.ndarray(shape, float, raw, -addressof(c_char.from_buffer(raw.data)) % 64)
 
 
 def realigned(arrays: Any) -> Any:

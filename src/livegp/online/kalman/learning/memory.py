@@ -1,6 +1,7 @@
 """The rows that a model remembers: the latest in a ring, and a bounded archive of older ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Arra
         for k in range(len(weights)):
             nearest[k] = min(nearest[k], weights[k] * distance[k])
         # Floats that are not negative order as their bits do, and an integer maximum vectorises.
-        best = np.int32(0)
+        best: Any = np.int32(0)
         for k in range(len(weights)):
             best = max(best, np.int32(np.float32(nearest[k]).view(np.int32) & ~_POSITION | k))
         latest = best & _POSITION

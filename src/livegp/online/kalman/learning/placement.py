@@ -111,7 +111,7 @@ def _unpredictable(terms: Terms, row: Array, step: float) -> float:
 
 
 def _candidates(design: Array, old: int, most: int, center: Array, lengths: Array, rng: np.random.Generator) -> Array:
-    """Return the positions of rows to pick from: some that cover every region seen, and the rest typical and mostly recent."""
+    """Return which rows to pick from: some that cover every region seen, and the rest typical and mostly recent."""
     if len(design) > tuned.CANDIDATES * most:
         pool = np.union1d(np.arange(old), np.append(rng.integers(len(design), size=tuned.POOL * most), len(design) - 1))
         scaled = (design[pool, :-1] - center) / lengths
