@@ -149,3 +149,12 @@ def test_days_that_are_odd_every_year_are_found():
         model = StreamGP(holidays=holidays)
         model.learn_many(None, (clean + 2 * noise)[:-60], t[:-60])
         assert (abs(model.forecast(60).median - clean[-60:]) < 8).all() == (holidays is None)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
+@pytest.mark.parametrize(("frequency", "rows"), [("D", 45), ("W", 20)])
+def test_a_past_change_of_the_clocks_leaves_days_whole(zone, frequency, rows):
+    t = pd.date_range(end="2024-05-01", periods=rows, freq=frequency, tz="Europe/Berlin")
+    model = StreamGP(time_zone=zone)
+    model.learn_many(None, NOISE[: len(t) - 2], t[:-2])
+    assert (model.forecast(2).time == t[-2:].tz_convert(None)).all()

@@ -113,3 +113,47 @@ def test_the_kind_of_target_is_an_option():
 def test_three_months_are_forecast_until_a_month_or_a_year():
     Path("few.csv").write_text("t,y\n2024-01-31,3\n2024-02-29,4\n2024-03-31,5\n")
     assert [len(run(f"forecast few.csv --time t --target y --until {end}")) for end in ("2024-06", "2024")] == [3, 9]
+
+
+@pytest.mark.parametrize("command", ["forecast {} --steps 3", "evaluate {} --horizon 3 --origins 2"])
+def test_a_history_in_any_order_gives_the_sorted_one_s_result(command):
+    SALES.sample(frac=1, random_state=0).to_csv("jumbled.csv", index=False)
+    found = run(command.format(COLUMNS.replace("sales", "jumbled"))).sort_values("key", kind="stable")
+    assert found.to_numpy().tolist() == run(command.format(COLUMNS)).to_numpy().tolist()
+
+
+def test_a_series_without_readings_neither_gets_a_forecast_nor_stops_the_others():
+    frame = SALES[:80].assign(sold=SALES.sold.where(SALES.shop == "b"))
+    frame.to_csv("sales.csv", index=False)
+    for command in f"forecast {COLUMNS}", f"evaluate {COLUMNS} --horizon 3 --origins 2":
+        done = livegp(command)
+        assert "'<a>'" in done.stderr
+        assert set(pd.read_csv(io.StringIO(done.stdout)).key) == {"b"}
+    assert forecast_many(frame, 1, key="shop", target="sold").high.isna().tolist() == [True, False]
+
+
+def test_times_in_a_frame_may_be_periods_or_iso_text():
+    def ahead(days):
+        return forecast_many(SALES[:40].assign(day=days), 1, key="shop", time="day", target="sold")
+
+    assert ahead(SALES.day.dt.to_period("D")).equals(ahead(SALES.day))
+    assert ahead(SALES.day.astype(str)).equals(ahead(SALES.day))
+    with pytest.raises(ValueError, match=r"'day' holds '01/01/2024'\. Parse"):
+        ahead(SALES.day.dt.strftime("%d/%m/%Y"))
+
+
+def test_angles_are_backtested_the_short_way_round():
+    pd.DataFrame({"y": 5 * np.random.default_rng(0).normal(size=100) % 360}).to_csv("vane.csv", index=False)
+    scores = run("evaluate vane.csv --target y --likelihood angle --horizon 4 --origins 5")[:2]
+    assert scores.rmse.max() < 10
+    assert scores.over_naive[0] > 0.4
+
+
+def test_holidays_are_read_in_the_table_s_date_order_and_ticks_are_round():
+    SALES.to_csv("sales.csv", index=False, date_format="%d.%m.%Y")
+    Path("off.csv").write_text("day\n02.07.2024\n")
+    rows = pd.read_csv(io.StringIO(livegp(f"forecast {COLUMNS} --steps 2 --holidays off.csv --report a.html").stdout))
+    assert rows["mean"][1] < rows["mean"][0] / 2
+    page = Path("a.html").read_text(encoding="utf-8")
+    assert ">100</text>" in page
+    assert ">2024-07-02</text>" in page

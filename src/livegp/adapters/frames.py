@@ -1,5 +1,6 @@
 """Forecast many series at once, from a frame with a row for each series and time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
@@ -20,6 +21,19 @@ def _column(frame: Any, name: str) -> Any:
     return frame[name]
 
 
+def _times(frame: Any, name: str) -> Any:
+    """Return a column of numbers, dates, pandas periods or ISO text as times."""
+    times = as_times(_column(frame, name))
+    if len(times) and hasattr(times[0], "start_time"):
+        return np.array([period.start_time for period in times], "datetime64[us]")
+    if not (len(times) and isinstance(times[0], str)):
+        return times
+    for text in times.tolist():
+        if not re.fullmatch(r"\d{4}-\d\d[-\dT :.]*", str(text)):
+            raise ValueError(f"Column {name!r} holds {text!r}. Parse it into dates first, as pandas.to_datetime does.")
+    return times.astype("datetime64[us]")
+
+
 def _series(frame: Any, key: str, time: str | None, names: Sequence[str]) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
     """Yield each key, in order of appearance, with its times and its other columns in the order of those."""
     groups: dict[Any, list[int]] = {}
@@ -27,7 +41,7 @@ def _series(frame: Any, key: str, time: str | None, names: Sequence[str]) -> Ite
         if is_missing(value):
             raise ValueError(f"Column {key!r} is empty in row {row}. Name each row's series, or drop the row.")
         groups.setdefault(value, []).append(row)
-    times = None if time is None else as_times(_column(frame, time))
+    times = None if time is None else _times(frame, time)
     columns = {name: np.asarray(_column(frame, name)) for name in names}
     for value, places in groups.items():
         rows = np.array(places) if times is None else np.array(places)[np.argsort(times[places], kind="stable")]
@@ -89,12 +103,12 @@ def forecast_many(
         except ValueError as error:
             raise ValueError(f"Series {value!r}: {error}") from None
         part = {key: np.full(len(made.mean), value), **({time: made.time} if time else {})}
-        part |= {"step": np.arange(1, len(made.mean) + 1), "mean": made.mean, "std": made.std, "median": made.median}
-        parts.append(
-            part
-            | dict(zip(("low", "high"), made.interval(), strict=True))
-            | {f"q{q:g}": made.quantile(q) for q in quantiles}
-        )
+        part |= {"step": np.arange(1, len(made.mean) + 1)}
+        found = {"mean": made.mean, "std": made.std, "median": made.median}
+        found |= dict(zip(("low", "high"), made.interval(), strict=True))
+        found |= {f"q{q:g}": made.quantile(q) for q in quantiles}
+        is_read = own.scores().rows or len(own.recent_readings()[1])
+        parts.append(part | {name: np.where(is_read, values, np.nan) for name, values in found.items()})
     if ahead or not parts:
         raise ValueError(f"The frame has no rows{f' for {next(iter(ahead))!r}, which future names' if ahead else ''}.")
     result = type(frame)({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})

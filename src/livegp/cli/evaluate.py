@@ -18,6 +18,7 @@ from livegp.cli.options import (
     stream_options,
     table_options,
 )
+from livegp.likelihoods.options import TURNS
 from livegp.runtime.columns import Request
 from livegp.runtime.settings import engine_class, model_arguments
 from livegp.tables import ReadOptions, write_table
@@ -89,6 +90,7 @@ def evaluate(
     """
     from livegp.evaluation.backtest import backtest
     from livegp.evaluation.streaming import Stream, compare
+    from livegp.runtime.order import sorted_if_jumbled
     from livegp.runtime.reading import read_stream
 
     check_outputs([file], [out or "-"])
@@ -96,7 +98,6 @@ def evaluate(
         raise click.UsageError("--key and --holidays are for backtests. Add --horizon.")
     if horizon:
         request = replace(request, no_inputs=not request.inputs)
-        settings |= {"holidays": read_holidays(holidays, reading)} if holidays else {}
         settings |= {"time_zone": request.time_zone} if request.time_zone and engine != "enkf" else {}
     model, own_options = engine_class(engine or "auto"), option_names(click.get_current_context().command)
     choices = {model.__name__: settings}
@@ -109,23 +110,40 @@ def evaluate(
     }
     takes_text = [make(0).text_inputs() is None for make in models.values()]  # a bad value is refused before any work
     chosen, batch = read_stream(file, reading, replace(request, texts=None if all(takes_text) else ()))
+    if holidays:
+        days = read_holidays(holidays, reading.date_order or chosen.date_order)
+        models = {label: partial(_with_holidays, make, days) for label, make in models.items()}
+    if horizon:
+        batch = next(sorted_if_jumbled(iter([(batch, [])])))[0]
     batch = batch.taken(np.arange(len(batch))[:rows])
     click.echo(f"Scoring {len(batch):,} rows. Inputs: {', '.join(chosen.inputs) or 'time alone'}.", err=True)
     table: dict[str, list[Any]] = {}
+    failures, turn = [], TURNS.get(str(settings.get("likelihood")), 0.0)
     for key, places in batch.groups().items():
         own = batch.numbers(places)
         stream = Stream(own.X, own.y, own.t, tuple(map(chosen.inputs.index, chosen.texts)))
         try:
             found = (
-                backtest(stream, models, horizon, origins)
+                backtest(stream, models, horizon, origins, turn)
                 if horizon
                 else compare(stream, models, seeds, shuffles, exact_rows)
             )
         except ValueError as error:
-            raise ValueError(str(error) if key is None else f"{chosen.key} {key!r}: {error}") from None
+            failures.append(str(error) if key is None else f"{chosen.key} {key!r}: {error}")
+            continue
         for name, column in (({} if key is None else {"key": [key] * len(found["model"])}) | found).items():
             table.setdefault(name, []).extend(column)
+    if failures and not table:
+        raise ValueError(failures[0])
+    for failure in failures:
+        click.echo(f"Left out: {failure}", err=True)
     write_table(out, table)
+
+
+def _with_holidays(make: Any, days: Any, seed: int) -> Any:
+    model = make(seed)
+    model.use_calendar(days)
+    return model
 
 
 def _seeded(model: Any, arguments: dict[str, Any], seed: int) -> Any:

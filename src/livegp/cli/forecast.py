@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from livegp.cli.options import (
 from livegp.cli.run import configure
 from livegp.connectors.outputs import holds_results
 from livegp.report.fan import MOST_FANS, Fan, write_fans
+from livegp.runtime.batch import Item
 from livegp.runtime.columns import Request
 from livegp.runtime.feeding import Feeder
 from livegp.runtime.forecasts import (
@@ -34,11 +36,12 @@ from livegp.runtime.forecasts import (
     time_to_columns,
     time_to_sentence,
 )
+from livegp.runtime.order import sorted_if_jumbled
 from livegp.runtime.runner import Runner
 from livegp.runtime.state import State
 from livegp.runtime.tally import Tally
 from livegp.storage import is_archive
-from livegp.tables import ReadOptions, open_table, read_table, write_table
+from livegp.tables import ReadOptions, Table, open_table, read_table, write_table
 from livegp.tables.names import split_list
 
 holidays_option = click.option(
@@ -46,15 +49,23 @@ holidays_option = click.option(
 )
 
 
-def read_holidays(text: str, reading: ReadOptions) -> Any:
+def read_holidays(text: str, date_order: str | None) -> Any:
     """The `holidays` argument of a model: a country's code, or the dates in a table."""
     if not os.path.isfile(text):
         return text
-    table = read_table(text, ReadOptions(date_order=reading.date_order))
+    table = read_table(text, ReadOptions(date_order=date_order))
     dates, names = ([name for name in table.names if table.kind(name) == kind] for kind in ("time", "text"))
     if not dates:
         raise ValueError(f"{text} has no column of dates. Give it a header, and one holiday on each line.")
     return dict(zip(table.times(dates[:1]), table.cells(names[0]) if names else [""] * len(table), strict=True))
+
+
+class _HistoryFeeder(Feeder):
+    """Reads a table as a history, in which the order of the rows says nothing."""
+
+    def _items(self, table: Table) -> Iterator[Item]:
+        items = super()._items(table)
+        return items if table.is_live else sorted_if_jumbled(items)
 
 
 @command(
@@ -118,7 +129,6 @@ def forecast(
         raise click.UsageError("--time-to takes the place of --above and --below. Give one.")
     if report and (report == "-" or os.path.isdir(report)):
         raise ValueError("--report needs the name of a file.")
-    days = None if holidays is None else read_holidays(holidays, reading)
     if source and not state and is_archive(source):
         source, state = None, source
     if not source and not state:
@@ -133,12 +143,19 @@ def forecast(
         if not (request.inputs or state or (future and _has_inputs(future, reading, request))):
             request = replace(request, no_inputs=True)
         with closing(Tally(sys.stderr.isatty())) as tally, Runner(progress, None, tally, {}) as runner:
-            Feeder(runner, request, reading, overlap).feed(source)
+            (Feeder if state else _HistoryFeeder)(runner, request, reading, overlap).feed(source)
         click.echo(tally.summary(progress), err=True)
-    models = (sensor.model for sensor in progress.models.sensors.values())
-    if not any(model.scores().rows or len(model.recent_readings()[1]) for model in models):
-        raise ValueError("No reading has been learned, so there is nothing to forecast from.")
     columns, sensors = progress.columns, progress.models.sensors
+    unread = [
+        key for key, each in sensors.items() if not (each.model.scores().rows or len(each.model.recent_readings()[1]))
+    ]
+    if len(unread) == len(sensors):
+        raise ValueError("No reading has been learned, so there is nothing to forecast from.")
+    for key in unread:
+        click.echo(f"{key!r} has no reading, so it gets no forecast.", err=True)
+    if columns and columns.inputs and not future:
+        click.echo("The inputs to come count as missing. To use them, put their rows in a --future file.", err=True)
+    days = holidays and read_holidays(holidays, reading.date_order or (columns.date_order if columns else None))
     texts = progress.models.text_inputs() or ()
     futures = read_future(future, reading.adding(progress.missing), columns, texts) if future else {None: Future()}
     for key in futures.keys() - {None, *sensors}:
@@ -146,7 +163,7 @@ def forecast(
     levels = {direction: level for direction, level in (("above", above), ("below", below)) if level is not None}
     last, parts = until and read_until(until, columns), []
     fans: list[Fan] = []
-    for key in (key for key in sensors if key in futures or None in futures):
+    for key in (key for key in sensors if (key in futures or None in futures) and key not in unread):
         model = (sensor := sensors[key]).model
         model.use_calendar(days, columns and columns.time_zone)
         count = len(model.forecast(until=last).time) if until else steps
@@ -165,6 +182,8 @@ def forecast(
             }
             times, readings = model.recent_readings()
             fans.append(Fan(key, times, readings, model.forecast(ahead, X), notes))
+    if not parts:
+        raise ValueError(f"No series in {future} has a reading to forecast from.")
     write_table(out, {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     if report:
         write_fans(report, (columns and columns.target) or "Forecast", fans, len(parts))

@@ -24,22 +24,28 @@ def quantile_loss(y: Array, deciles: Array) -> Array:
     return 2 * np.maximum(DECILES * miss, (DECILES - 1) * miss).mean(axis=-1)
 
 
-def seasonal_naive(y: Array, period: int, horizon: int) -> Prediction:
+def _short_way(changes: Array, turn: float) -> Array:
+    """Return changes of an angle the short way round a `turn`, and others as they are."""
+    return changes - turn * np.rint(changes / turn) if turn else changes
+
+
+def seasonal_naive(y: Array, period: int, horizon: int, turn: float = 0.0) -> Prediction:
     """Repeat the last `period` values, with a normal band that widens as a random walk's from cycle to cycle."""
     known = np.flatnonzero(~np.isnan(y))
     filled, cycles, changes = (
         np.interp(np.arange(len(y)), known, y[known]),
         np.arange(horizon) // period,
-        y[period:] - y[:-period],
+        _short_way(y[period:] - y[:-period], turn),
     )
     changes = changes[~np.isnan(changes)]
     std = np.sqrt(np.sum(changes**2) / max(len(changes), 1) * (cycles + 1))
     return Prediction(filled[len(y) - period + np.arange(horizon) % period], std, std)
 
 
-def _scored(prediction: Prediction, y: Array) -> Array:
+def _scored(prediction: Prediction, y: Array, turn: float) -> Array:
     """Return the terms of the `_SCORES` at each lead; NaN where there is no reading."""
     deciles, (low, high) = prediction.quantile(DECILES[:, None]).T, prediction.interval(0.95)
+    y = prediction.mean + _short_way(y - prediction.mean, turn) if turn else y
     covered = (deciles[:, 0] <= y) & (y <= deciles[:, -1]), (low <= y) & (y <= high)
     terms = quantile_loss(y, deciles), np.abs(y - deciles[:, len(DECILES) // 2]), (y - prediction.mean) ** 2, *covered
     return np.where(np.isnan(y), np.nan, terms)
@@ -54,11 +60,12 @@ def _periods(t: Array, dated: bool, found: Sequence[float], most: int) -> list[i
 
 
 def backtest(
-    stream: Stream, models: Mapping[str, Callable[[int], Any]], horizon: int, origins: int
+    stream: Stream, models: Mapping[str, Callable[[int], Any]], horizon: int, origins: int, turn: float = 0.0
 ) -> dict[str, list[Any]]:
     """Return a table of scores by leads and model, with each loss over the seasonal naive forecast's.
 
     The models are given the true future inputs. The naive forecast has the season that suits it best, in hindsight.
+    Angles are scored the short way round their `turn`.
     """
     y, first = stream.y, len(stream.y) // 2
     t = np.arange(len(y), dtype=float) if stream.t is None else stream.t
@@ -80,12 +87,14 @@ def backtest(
             X = stream.inputs(ahead)
             is_rising = (t[ahead] > t[:origin].max()).all() and (t[ahead][1:] > t[ahead][:-1]).all()
             terms[name][i] = _scored(
-                model.forecast(t[ahead], X) if is_rising else model.predict_many(X, t[ahead]), y[ahead]
+                model.forecast(t[ahead], X) if is_rising else model.predict_many(X, t[ahead]), y[ahead], turn
             )
         seasons += [value for label, value in model.hyperparameters.items() if label.endswith(".period")]
     dated = t.dtype.kind == "M"
     naive = {
-        period: np.array([_scored(seasonal_naive(y[:o], period, horizon), y[o : o + horizon]) for o in starts])
+        period: np.array(
+            [_scored(seasonal_naive(y[:o], period, horizon, turn), y[o : o + horizon], turn) for o in starts]
+        )
         for period in _periods(seconds(t) if dated else t, dated, seasons, first - 1)
     }
     period = min(naive, key=lambda period: np.nansum(naive[period][:, 0]))

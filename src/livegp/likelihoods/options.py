@@ -16,6 +16,7 @@ _KINDS = {
     "angle": Angle(360.0),
     "radians": Angle(tau),
 }
+TURNS = {name: kind.period for name, kind in _KINDS.items() if isinstance(kind, Angle)}
 
 
 def read_likelihood(option: Any) -> Likelihood | None:

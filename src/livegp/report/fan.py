@@ -22,7 +22,7 @@ _PAGE = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title} · livegp forecast</title>
 <style>
-body {{ margin: 20px auto; max-width: 1200px; color: #1d2733; font: 14px/1.45 system-ui, sans-serif; }}
+body {{ margin: 20px auto; padding: 0 16px; max-width: 1200px; color: #1d2733; font: 14px/1.45 system-ui, sans-serif; }}
 svg {{ width: 100%; font-size: 11px; }}
 </style>
 <h1>{title}</h1>
@@ -42,11 +42,30 @@ class Fan(NamedTuple):
     levels: Mapping[float, str]
 
 
+def _round_values(low: float, high: float) -> Array:
+    """Return about `_TICKS` values between these, 1, 2 or 5 times a power of ten apart."""
+    if not (rough := (high - low) / _TICKS):
+        return np.array([low])
+    steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
+    step = steps[np.abs(np.log(steps / rough)).argmin()]
+    return step * np.arange(int(np.ceil(low / step)), int(np.floor(high / step)) + 1)
+
+
+def _time_labels(times: np.ndarray) -> dict[float, str]:
+    """Return some of the rising `times`, evenly spread, with no more digits than they have."""
+    numbers = times.astype(float)
+    chosen = times[np.searchsorted(numbers, np.linspace(numbers[0], numbers[-1], _TICKS))]
+    if times.dtype.kind != "M":
+        return {time: f"{time:.10g}" for time in chosen}
+    unit: Any = next((unit for unit in "Dm" if (chosen == chosen.astype(f"datetime64[{unit}]")).all()), "s")
+    return {float(time.astype(float)): np.datetime_as_string(time, unit).replace("T", " ") for time in chosen}
+
+
 def _chart(fan: Fan) -> str:
     steps = len(fan.forecast.time)
     forecast = fan.forecast[np.unique(np.linspace(0, steps - 1, _WIDTH // 2).astype(int))]
     past = slice(-max(_PAST_HORIZONS * steps, _FEWEST_PAST), None)
-    times, readings, is_dated = fan.times[past], fan.readings[past], forecast.time.dtype.kind == "M"
+    times, readings = fan.times[past], fan.readings[past]
     bands = {colour: forecast.interval(level) for level, colour in _BANDS.items()}
     values = np.concatenate([readings, *bands[_BANDS[0.95]], list(fan.levels)])
     span, extent = np.append(times, forecast.time).astype(float)[[0, -1]], (values.min(), values.max())
@@ -62,10 +81,10 @@ def _chart(fan: Fan) -> str:
     for colour, (low, high) in bands.items():
         outline = points(np.append(forecast.time, forecast.time[::-1]), np.append(low, high[::-1]))
         marks.append(f'<polygon points="{outline}" fill="{colour}" stroke="{colour}"/>')
-    for value, time in zip(np.linspace(*extent, _TICKS), np.linspace(span[0], span[1], _TICKS), strict=True):
-        label = str(np.datetime64(int(time), "us"))[:16].replace("T", " ") if is_dated else f"{time:.6g}"
+    for value in _round_values(*extent):
         marks.append(f'<path d="M0 {down(value):.0f}H{_WIDTH}" stroke="#1d2733" opacity="0.1"/>')
-        marks.append(f'<text x="-8" y="{down(value) + 4:.0f}" text-anchor="end">{value:.5g}</text>')
+        marks.append(f'<text x="-8" y="{down(value) + 4:.0f}" text-anchor="end">{value:.9g}</text>')
+    for time, label in _time_labels(np.append(times, forecast.time)).items():
         marks.append(
             f'<text x="{np.interp(time, span, (0, _WIDTH)):.0f}" y="{_HEIGHT + 18}" text-anchor="middle">{label}</text>'
         )

@@ -1,4 +1,4 @@
-"""Tables sorted newest first: a file is turned round, and a feed is refused."""
+"""Tables out of order. Newest first, a file is turned round, and a feed is refused."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +13,7 @@ from livegp.tables import Table, TableError
 
 _TELLING_STEPS, _MOST_BLOCKS = 100, 32  # enough steps to show the order, if that little reading gives them
 _LEAST_FEED_STEPS, _WATCHED_FEED_ROWS = 8, 200  # a few late labels are no proof
+_UNSORTED, _LEAST_FALLS = 0.05, 3  # the share and number of steps back that no change of a clock explains
 
 
 def _is_newest_first(batch: Batch, least_steps: int = 1) -> bool:
@@ -25,14 +26,30 @@ def in_time_order(items: Iterator[Item], table: Table) -> Iterator[Item]:
     """The items of a table with times, oldest first."""
     if table.is_live:
         return items if table.is_midstream else _watched(items, table.source)
+    first, items = _opening(items)
+    return _turned(items, first, table.source) if _is_newest_first(first) else items
+
+
+def sorted_if_jumbled(items: Iterator[Item]) -> Iterator[Item]:
+    """The items of a finished table, as one sorted item if its time often steps back."""
+    first, items = _opening(items)
+    steps = _steps(first)
+    if np.count_nonzero(steps < 0) < max(_UNSORTED * len(steps), _LEAST_FALLS):
+        return items
+    batches, rejected = zip(*items, strict=True)
+    whole = Batch.joined(batches)
+    return iter([(whole.taken(whole.float_times().argsort(kind="stable")), list(chain(*rejected)))])
+
+
+def _opening(items: Iterator[Item]) -> tuple[Batch, Iterator[Item]]:
+    """Enough of the first rows to show their order, and all of the items."""
     opening = []
     for item in islice(items, _MOST_BLOCKS):
         opening.append(item)
         first = Batch.joined([batch for batch, _ in opening])
         if len(_steps(first)) >= _TELLING_STEPS:
             break
-    items = chain(opening, items)
-    return _turned(items, first, table.source) if _is_newest_first(first) else items
+    return first, chain(opening, items)
 
 
 def _steps(batch: Batch) -> Array:

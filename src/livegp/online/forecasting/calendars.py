@@ -153,6 +153,9 @@ def read_calendar(t: Array, step: float, dated: bool) -> Calendar:
     """Return the calendar of rising, distinct times whose usual interval is `step`."""
     found: Calendar | None = None
     if dated and len(t) > 1:
+        usual = float(np.sort(np.diff(t))[len(t) // 2 - 1])
+        if not usual % DAY and abs(usual - step) <= DAY / 24:  # a change of the clocks has biased the mean interval
+            step = usual
         found = _monthly(t, step) if step > _WEEK else _weekly(t, step) if step < 0.9 * _WEEK else None
     return found or Even(float(t[-1]), step)
 

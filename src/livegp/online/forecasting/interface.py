@@ -114,7 +114,13 @@ class Forecasting(Locked, ABC):
         if until is not None:
             steps = 0 if clock.latest is None else outlook.steps_until(clock.read_one(until)[0])
             if not 1 <= steps <= most:
-                raise ValueError(f"until must lie 1 to {most:,} steps after the latest row, and not {steps:,}.")
+                latest = (
+                    "" if clock.latest is None else f" That row's time is {clock.show(np.array([clock.latest]))[0]}."
+                )
+                raise ValueError(
+                    f"until must lie 1 to {most:,} steps after the latest row, and not {steps:,}."
+                    + latest.replace(".000000", "")
+                )
         count, dated = whole("steps", len(steps) if np.ndim(steps) else steps, 1, most), False
         every = np.arange(1, count + 1)
         if np.ndim(steps):

@@ -91,5 +91,6 @@ class TimeTo:
         return self.quantile(0.5 - level / 2), self.quantile(0.5 + level / 2)
 
     def __repr__(self) -> str:
-        low, high = self.interval()
-        return f"TimeTo(median={self.median}, interval=({low}, {high}), probability={self.probability:.3g})"
+        times = self.quantile([0.5, 0.025, 0.975]).tolist()
+        median, low, high = ("NaT" if time is None else str(time).removesuffix(", 0:00:00") for time in times)
+        return f"TimeTo(median={median}, interval=({low}, {high}), probability={self.probability:.3g})"
