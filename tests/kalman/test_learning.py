@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from livegp import StreamGP, kernels
 from livegp.core.parameters import flatten, rebuild
@@ -11,6 +12,7 @@ from livegp.numerics.linalg import pivoted_cholesky
 from livegp.online.buffer import INPUTS, NOISE, Y
 from livegp.online.kalman.learning.learner import Learner, covariance
 from livegp.online.kalman.learning.pivoting import pivoted
+from livegp.online.kalman.learning.placement import place
 from livegp.online.kalman.learning.samples import Sample
 from livegp.online.kalman.learning.terms import Extent, Recipe, parameters_of, total, with_parameters
 
@@ -81,3 +83,13 @@ def test_the_early_stopping_factorisation_picks_as_lapack_does(kernel):
     picked, L = pivoted(kernel, X, weights, 30, 1e-8, 0.0)
     assert picked.tolist() == pivoted_cholesky(K * np.sqrt(np.outer(weights, weights)), 1e-8)[0][:30].tolist()
     np.testing.assert_allclose(L @ L.T, K[np.ix_(picked, picked)], atol=1e-10)
+
+
+def test_inducing_points_crowd_round_the_newest_rows_only_where_inputs_linger():
+    rng, recipe, shares = np.random.default_rng(0), Recipe(None, None, None, None, None, True), []
+    X = lfilter([0.3], [1, -0.95], rng.normal(size=(2000, 12)), axis=0)
+    for inputs in X, rng.permutation(X):
+        scaling = Scaling.of(design := np.column_stack([inputs, np.arange(2000)]))
+        points = place(recipe.terms(Extent(scaling, 1.0, 1.0, 2000.0), []), scaling, design, 0, 64, 0, 1.0, rng).points
+        shares.append(np.isin(points[:, 0], inputs[-200:, 0]).mean())
+    assert shares[0] > 0.4 > shares[1]

@@ -97,29 +97,29 @@ class StreamingModel(Forecasting, Explaining):
     def _catch_up(self) -> None:
         """Do whatever work is still due before the next row."""
 
+    def _against_text(self) -> str:
+        """Return why this model takes no text as an input, with the remedy; or nothing, if it does."""
+        return f"{type(self).__name__} takes only numbers as inputs. Use StreamGP, or encode the text."
+
     def _check_inputs(self, inputs: Inputs) -> None:
-        """Raise unless the engine can take these `inputs`, which hold text."""
-        raise ValueError(f"{type(self).__name__} takes only numbers as inputs. Use StreamGP, or encode the text.")
+        if inputs.texts and (reason := self._against_text()):
+            raise ValueError(f"Input {inputs.keys[inputs.texts[0]]!r} is text. {reason}")
 
     def text_inputs(self) -> list[Any] | None:
         """Return the inputs that are text; None before the first row of a model that could take any as text."""
         if self._inputs is None:
-            return None if self._takes_text() else []
+            return [] if self._against_text() else None
         return [self._inputs.keys[j] for j in self._inputs.texts]
 
     def column_names(self) -> list[str]:
         """Return the input behind each entry of a hyperparameter that has one per input, and then per derived one."""
         return list(self._inputs.column_names) if self._inputs else []
 
-    def _takes_text(self) -> bool:
-        return False
-
     def _widen(self) -> None:
         """Take on the columns that have just been added to the inputs, as zeros in all earlier rows."""
 
     def _begin(self, inputs: Inputs, dated: bool) -> None:
-        if inputs.texts:
-            self._check_inputs(inputs)
+        self._check_inputs(inputs)
         self._start(inputs, dated)
         self._inputs, self._clock.dated = inputs, dated
         self._events = EventLog(inputs.count > 0, dated)

@@ -208,15 +208,10 @@ class StreamGP(StreamingModel):
             new_engine(recipe, not learner.free(), self._detector, self._scorecard, self._refit.memory.ring, filter)
         )
 
-    def _takes_text(self) -> bool:
-        return self._recipe.kernel is None and not np.ndim(self._recipe.inducing)
-
-    def _check_inputs(self, inputs: Inputs) -> None:
-        if not self._takes_text():
-            raise ValueError(
-                f"Input {inputs.keys[inputs.texts[0]]!r} is text, which needs the default kernel and inducing points. "
-                "Leave those options out, or give the labels as numbers."
-            )
+    def _against_text(self) -> str:
+        if self._recipe.kernel is None and not np.ndim(self._recipe.inducing):
+            return ""
+        return "That needs the default kernel and inducing points. Leave those options out, or give labels as numbers."
 
     def _widen(self) -> None:
         assert self._inputs is not None

@@ -33,7 +33,7 @@ def _pick_farthest(points: Array, weights: Array, nearest: Array, distance: Arra
         # Floats that are not negative order as their bits do, and an integer maximum vectorises.
         best: Any = np.int32(0)
         for k in range(len(weights)):
-            best = max(best, np.int32(np.float32(nearest[k]).view(np.int32) & ~_POSITION | k))
+            best = max(best, np.int32(np.float32(nearest[k]).view(np.int32) & ~_POSITION) | np.int32(k))
         latest = best & _POSITION
 
 
