@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from livegp import StreamGP
 from livegp.online.forecasting.wear import find_wear
@@ -97,3 +98,9 @@ def test_the_band_allows_that_growth_stops_speeding_up():
     forecast = learned(y).forecast(60)
     assert forecast.median[-1] == pytest.approx(np.exp(259 / 40), rel=0.1)
     assert forecast.quantile(0.01)[-1] < 0.75 * np.exp(259 / 40)
+
+
+def test_noise_that_lasts_seldom_swells_into_wear():
+    noises = lfilter([1], [1, -0.93], np.random.default_rng(0).normal(size=(100, 200)))
+    noises += np.interp(AGE[:200], [150, 199], [0, 8])  # three of their deviations
+    assert sum(wear.probability for y in noises if (wear := find_wear(AGE[:200], y, 0.0, 0))) < 1.5

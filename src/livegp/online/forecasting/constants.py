@@ -55,6 +55,8 @@ WEAR_SIZE = 1.5  # the least range of the trend, in deviations of the readings a
 WEAR_DOUBT, WEAR_FROM = 0.1, 0.25  # a lower probability is left out, and so are leads under this share of a block
 WEAR_RISE, WEAR_E_FOLDS, WEAR_DRAWS = 4.0, 3.0, 512  # the prior's spread of the whole rise, in the blocks' own
 WEAR_EASING = 0.1  # the chance per e-fold that it stops speeding up, as growth does on nearing its limit
+# The variance of changes over so many rows, over that of single ones, is 1 for white noise and 4 for a random walk.
+WEAR_LAG, WEAR_WHITE, WEAR_ODDS_POWER = 4, 1.25, 4.0  # the ratio that chance explains, and the excess's power; measured
 WEAR_GROWN = 2.0  # a level must have grown so many times for the growth of its noise to be told
 WEAR_ROUGHNESS = 4.0  # of the median block's: up to here, a block's own is put down to chance
 WEAR_RETREAT, WEAR_RETREAT_NOISES = 0.5, 6.0  # of the whole rise and of the noise: a fall by both shows an upset

@@ -122,7 +122,7 @@ class Wear(NamedTuple):
         )
 
 
-def _weigh(u: Array, means: Array, variances: Array, seed: int) -> tuple[float, Draws] | None:
+def _weigh(u: Array, means: Array, variances: Array, odds: float, seed: int) -> tuple[float, Draws] | None:
     """Return the probability of wear and draws of it, from the standardised `means` and their relative `variances`."""
     early, late = np.minimum.outer(u, u) + 1, np.maximum.outer(u, u) + 1
     K = np.diag(variances) + np.multiply.outer(_WALKS, early)
@@ -144,6 +144,7 @@ def _weigh(u: Array, means: Array, variances: Array, seed: int) -> tuple[float, 
     without = log_scale - (len(u) - 1) / 2 * np.log(mm / (len(u) - 2))
     log_evidence = np.where(_PRIOR > 0, np.hstack([without, log_evidence]), -np.inf)
     posterior = _PRIOR * np.exp(log_evidence - log_evidence.max())
+    posterior[:, 1:] *= np.where(_POWERS > 1, odds, 1.0)
     chances = np.cumsum(posterior[:, 1:] * _IS_WEAR) / posterior.sum()
     if chances[-1] < tuned.WEAR_DOUBT:
         return None
@@ -172,6 +173,14 @@ def _block_noise(means: Array, roughness: Array) -> tuple[float, Array]:
         variances = (means / means.mean()) ** (2 * power)
     usual = tuned.WEAR_ROUGHNESS * np.median(roughness / variances) or np.inf
     return power, np.maximum(roughness / usual, variances)
+
+
+def _odds(y: Array, cycle: float) -> float:
+    """Return the factor on wear's prior odds. Noise that lasts from row to row swells by itself, and so lowers them."""
+    lag, early = tuned.WEAR_LAG, y[: len(y) * 3 // 4]  # before most of any rise
+    if cycle or not (near := np.diff(early).var()):
+        return 1.0
+    return float(max(np.var(early[lag:] - early[:-lag]) / near / tuned.WEAR_WHITE, 1.0) ** -tuned.WEAR_ODDS_POWER)
 
 
 def _has_receded(y: Array, width: int, rise: float) -> bool:
@@ -206,7 +215,7 @@ def find_wear(t: Array, y: Array, cycle: float, seed: int) -> Wear | None:
     roughness = np.bincount(cells[1:-1], np.diff(y, 2) ** 2, len(counts))[used] / counts[used]
     power, variances = _block_noise(means, roughness)
     variances *= counts[used].mean() / counts[used]
-    if (found := _weigh(u, (means - means[-1]) / size, variances, seed)) is None:
+    if (found := _weigh(u, (means - means[-1]) / size, variances, _odds(y, cycle), seed)) is None:
         return None
     probability, (levels, slopes, curves, walks) = found
     draws, latest = (
