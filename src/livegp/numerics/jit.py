@@ -72,7 +72,7 @@ def _cache_folder(path: Path) -> Path | None:
 def _announce(cached: bool) -> None:
     logging.getLogger("livegp").warning(
         "livegp: compiling for this machine. %s",
-        "This happens once and takes some seconds."
+        "This happens once, and can take a minute."
         if cached
         else "No cache folder is writable, so every start will. Set NUMBA_CACHE_DIR to one that is.",
     )
