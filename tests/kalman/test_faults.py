@@ -224,3 +224,13 @@ def test_each_rule_of_hindsight_is_needed(kind, home, rule, monkeypatch):
     with_rule = error()
     monkeypatch.setattr(home, rule, 10**30)
     assert with_rule < 0.7 * error()
+
+
+def test_a_correction_gone_wrong_does_not_feed_on_its_own_shifts():
+    rng, model = np.random.default_rng(0), StreamGP()
+    model.learn_many(None, np.where(rng.random(600) < 0.05, rng.exponential(size=600), 0.0))
+    for weights in model._engine.corrector.weights[0, 0], model._engine.corrector.mean_beliefs[0, -1]:
+        weights[:3] = 0.0, 0.0, -5.0
+    model._engine.corrector.past["levels"][0] = -1.0
+    model._engine.corrector.horizons["gained"] = model._engine.corrector.horizons["offered"] = 1e12
+    assert np.abs(model.learn_many(None, np.zeros(150)).mean).max() < 5

@@ -93,7 +93,9 @@ def _learn(engine: Engine, x: Array, y: float, t: float, noise: float, verdict: 
     if verdict == SHIFT:
         jump = max(detector.shift_size**2, min(error * error, tuned.SHIFT_EXCESS * detector.shift_size**2))
         status.jumps += jump
-        note_shift(past, status.rows, detector.shift_size, jump > detector.variance)
+        # The past moves only as far as the filter erred too. It feeds the correction, whose own errors would run away.
+        shared = min(max(2 * error / detector.shift_size, 0.0), 1.0) if detector.shift_size else 0.0
+        note_shift(past, status.rows, shared * detector.shift_size, jump > detector.variance)
         innovation, variance = shift_level(filter, projection, jump, error, variance)
     if forecast.diverged:
         restart(filter)

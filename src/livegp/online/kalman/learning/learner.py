@@ -84,13 +84,16 @@ class Learner:
             self.forget()
 
     def _information(self, parameters: dict[str, Parameter]) -> dict[str, Any]:
-        """Return the summary's curvature in each of its `parameters`."""
+        """Return the summary's curvature in its `parameters` that have a value per input, and 0 for the others.
+
+        Those others rightly grow with their priors, as a stream's span and spread do.
+        """
         if self.summary is None:
             return dict.fromkeys(parameters, 0.0)
         found, stop, diagonal = {}, 0, self.summary.curvature.diagonal()
         for name, parameter in parameters.items():
             stop += parameter.value.size
-            found[name] = diagonal[stop - parameter.value.size : stop] if parameter.value.ndim else diagonal[stop - 1]
+            found[name] = diagonal[stop - parameter.value.size : stop] if parameter.value.ndim else 0.0
         return found
 
     def consider(self, starts: list[Terms], sample: Sample, mean: float) -> None:

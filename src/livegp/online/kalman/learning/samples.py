@@ -55,6 +55,7 @@ class Sampler:
         self._completed, self._scaled, self._rng = completed, scaled, rng
         self._inputs = rows.shape[1] - INPUTS
         self._size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * (self._inputs + 1), tuned.MOST_SAMPLE_ROWS)
+        self.takes_all = len(rows) <= self._size
 
     @cached_property
     def _points(self) -> tuple[Array, Array]:
@@ -98,9 +99,9 @@ class Sampler:
 
     def draw(self) -> Sample:
         """Return a fresh sample, or all the rows if they are few."""
-        count = len(self.rows)
-        if count <= self._size:
+        if self.takes_all:
             return self._whole
+        count = len(self.rows)
         picked, near = np.zeros(count, bool), self.neighbours(tuned.SAMPLE_GROUPS, count)
         recency = tuned.RECENCY if self._inputs else tuned.SERIES_RECENCY
         picked[near] = picked[by_age(count, self._size - near.size, recency, self._rng)] = True
