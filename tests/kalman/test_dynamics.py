@@ -104,6 +104,13 @@ def test_a_long_dead_time_of_an_input_that_jumps_about_is_found_in_dates():
     assert rmse((prediction.mean - y)[-300:]) < 0.13
 
 
+def test_a_weak_dead_time_is_found_in_noise():
+    rng = np.random.default_rng(0)
+    X, model = rng.normal(size=(3000, 2)), StreamGP()
+    model.learn_many(X, X[:, 0] + 0.2 * np.roll(X[:, 1], 9) + rng.normal(size=3000))
+    assert sum(model.delays()[1][0]) == pytest.approx(9, abs=1)
+
+
 def test_irregular_times_and_missing_inputs():
     rng, (X, y) = np.random.default_rng(1), plant(5000, inputs=2)
     X[rng.random(X.shape) < 0.03], y[np.arange(5000) % 8 > 0] = np.nan, np.nan

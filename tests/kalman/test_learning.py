@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from livegp import StreamGP, kernels
 from livegp.core.parameters import flatten, rebuild
@@ -85,11 +84,10 @@ def test_the_early_stopping_factorisation_picks_as_lapack_does(kernel):
     np.testing.assert_allclose(L @ L.T, K[np.ix_(picked, picked)], atol=1e-10)
 
 
-def test_inducing_points_crowd_round_the_newest_rows_only_where_inputs_linger():
-    rng, recipe, shares = np.random.default_rng(0), Recipe(None, None, None, None, None, True), []
-    X = lfilter([0.3], [1, -0.95], rng.normal(size=(2000, 12)), axis=0)
-    for inputs in X, rng.permutation(X):
-        scaling = Scaling.of(design := np.column_stack([inputs, np.arange(2000)]))
-        points = place(recipe.terms(Extent(scaling, 1.0, 1.0, 2000.0), []), scaling, design, 0, 64, 0, 1.0, rng).points
-        shares.append(np.isin(points[:, 0], inputs[-200:, 0]).mean())
-    assert shares[0] > 0.4 > shares[1]
+@pytest.mark.parametrize("changed", [False, True])
+def test_inducing_points_crowd_round_the_newest_rows_only_after_a_change(changed):
+    rng, recipe = np.random.default_rng(0), Recipe(None, None, None, None, None, True)
+    scaling = Scaling.of(design := np.column_stack([rng.normal(size=(2000, 12)), np.arange(2000)]))
+    terms = recipe.terms(Extent(scaling, 1.0, 1.0, 2000.0), [])
+    points = place(terms, scaling, design, 0, 64, 0, 1.0, changed, rng).points
+    assert (np.isin(points[:, 0], design[-200:, 0]).mean() > 0.5) == changed

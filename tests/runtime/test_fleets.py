@@ -4,12 +4,15 @@ import copy
 import os
 import pickle
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from commands import livegp, started, wait_until, write
+from threadpoolctl import threadpool_info
 
 from livegp import StreamGP, load
 from livegp.runtime import models, seen, workers
@@ -126,3 +129,10 @@ def test_spans_hold_each_series_times_and_leave_its_widest_gaps_open(monkeypatch
         cuts = np.sort(np.diff(own).argsort()[-4:])
         assert found["first"].tolist() == own[[0, *cuts + 1]].tolist()
         assert found["last"].tolist() == own[[*cuts, -1]].tolist()
+
+
+def test_a_worker_keeps_blas_to_one_thread(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    with ProcessPoolExecutor(1, get_context("spawn"), workers._start_worker) as pool:
+        libraries = pool.submit(threadpool_info).result()
+    assert {library["num_threads"] for library in libraries if library["user_api"] == "blas"} == {1}

@@ -38,6 +38,11 @@ def one_thread() -> Iterator[None]:
             library.set_num_threads(count)
 
 
+def keep_to_one_thread() -> None:
+    """Do as `one_thread` for the rest of this process."""
+    _blas().limit(limits=1)
+
+
 @contextmanager
 def cores() -> Iterator[None]:
     """Hand BLAS's threads to `spread`, which keeps them busy through the kernel's work too."""

@@ -23,7 +23,6 @@ ZOOM_DEAD_TIMES, ZOOM_LAGS = 9, (0, 0.25, 0.5, 1, 2)  # around the best of those
 
 # Choosing among them
 FEWEST_LABELS, MOST_LABELS = 24, 1024  # fewer cannot pay for a response; more add only time
-DENSE_LABELS = 512  # where most rows have a label, so many find responses that predict as well; measured
 FIRST_COST, FURTHER_COST, KEEP_COST = 6.0, 4.0, 2.0  # nats: about the log of the candidates, then less; measured
 USUAL_LENGTH, LENGTH_COST = 20, 2.0  # of dead time plus lag, and the nats for each e-fold beyond it; measured
 REPEAT_COST = 1.0  # nats for a further response of one input, which more often mends the first than is real

@@ -54,8 +54,6 @@ def identify(
             return Identified(scaled(found, step), misfits, changed=True)
     if not thorough:
         return Identified(known, misfits)
-    if len(labels.t) > tuned.DENSE_LABELS and labels.t[-1] - labels.t[0] < tuned.SPARSE_ROWS * step * len(labels.t):
-        search = Search(times, X, labels.latest(tuned.DENSE_LABELS), step, start)
     found = search.improve(start)
     if cut and len(labels.y) < tuned.OVERTURN_LABELS and not search.overturns(found, start):
         return Identified(known, misfits)

@@ -294,7 +294,9 @@ class StreamGP(StreamingModel):
             if refit.must_wait(rows):
                 schedule.resume = rows + tuned.STILL_WAIT
             else:
-                refit.begin(schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])))
+                refit.begin(
+                    schedule.begin(rows, int(status["change_point"]), bool(status["urgent"])), self._is_sparse()
+                )
         self._advance(rows, at_once=rows <= tuned.EARLY or self._is_sparse())
 
     def _awaits_labels(self) -> bool:

@@ -23,7 +23,7 @@ MIDDLING_INPUTS, MIDDLING_PRICE = range(5, 13), 2.4  # here a second 64 points s
 PROBE_ROWS, CHANGE_ROWS = 256, 64  # the latest, on which the gain and the function's change in a row are measured
 HARMLESS_SHARE = 0.01  # of the unpredictable variance; measured
 CANDIDATES, POOL, RECENT_CANDIDATES, RECENT_POWER = 3, 6, 2, 3  # per point, so that picking costs less than a step
-FAVOUR, FAVOURED_ROWS = 20, 150  # the added weight of the newest rows, and how many, where inputs linger; measured
+FAVOUR, FAVOURED_ROWS = 20, 150  # the added weight of the newest rows, and how many, after a change; measured
 
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
@@ -38,6 +38,7 @@ REPLAY_WORK, LEAST_REPLAY = 2e7, 16  # rows times squared states per task: a few
 
 # Learning hyperparameters
 SAMPLE_ROWS, SAMPLE_PER_INPUT, MOST_SAMPLE_ROWS = 144, 2, 320  # 96 miss narrow features; more cost as their cube
+SPARSE_SAMPLE_ROWS = 224  # between rare labels the kernel carries the estimate, and refits are rare too; measured
 NEWEST_ROWS, RUN_ROWS, LONE_SHARE = 32, 8, 8  # runs show the terms in time; one row in eight stands alone
 RECENCY, SERIES_RECENCY = 4.0, 2.0  # powers of a run's uniform age; slow variation in time needs older rows
 CROWDED_ROWS, GROUP_ROWS, SAMPLE_GROUPS, START_GROUPS = 300, 6, 6, 24  # a sample of more rows misses close neighbours

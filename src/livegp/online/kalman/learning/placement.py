@@ -26,12 +26,14 @@ def place(
     inducing: Any,
     before: int,
     step: float,
+    changed: bool,
     rng: np.random.Generator,
 ) -> InducingSet:
     """Return inducing points for the rows of `design`, of which the first `old` are from the archive.
 
     `inducing` is the points themselves, the most to place, or None to double them for as long as that pays.
     Doubling starts from as many as there were `before`, so that one odd stretch of rows can at most halve them.
+    If the stream has just `changed`, its newest rows are favoured.
     """
     function, inputs = pair(terms, "function")[0], design.shape[1] - 1
     if function is None:
@@ -40,12 +42,11 @@ def place(
         given = np.column_stack([inducing, np.zeros(len(inducing))])
         return _pick(function, given, np.ones(len(given)), len(given), 0.0, 1e-14)
     harmless, lengths = _unpredictable(terms, scaling.center, step), lengthscales(terms, scaling)
-    favour = tuned.FAVOUR * _persistence((design[-tuned.PROBE_ROWS :, :-1] - scaling.center[:-1]) / lengths) ** 2
 
     def picked(most: int) -> InducingSet:
         rows = _candidates(design, old, most, scaling.center[:-1], lengths, rng)
         weights = np.exp(2 * rng.random(len(rows)) - 1)  # or outlying rows would always win
-        weights *= 1 + favour * np.exp((rows - len(design)) / tuned.FAVOURED_ROWS)
+        weights *= 1 + changed * tuned.FAVOUR * np.exp((rows - len(design)) / tuned.FAVOURED_ROWS)
         return _pick(function, design[rows], weights, most, tuned.HARMLESS_SHARE * harmless, 1e-9)
 
     sizes, latest = list(tuned.DOUBLING_PRICES), design[-tuned.PROBE_ROWS :]
@@ -61,11 +62,6 @@ def place(
             break
         basis = picked(most := 2 * most)
     return _anchor(basis, design[old:, :-1]) if 0 < old < len(design) else basis
-
-
-def _persistence(points: Array) -> float:
-    """Return the correlation of successive `points`, from 0 to 1. Where it is high, the next lie near the latest."""
-    return max(float(np.vdot(points[1:], points[:-1]) / (np.vdot(points, points) + 1e-300)), 0.0)
 
 
 def _first(basis: InducingSet, count: int) -> InducingSet:

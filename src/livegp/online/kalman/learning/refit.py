@@ -49,6 +49,7 @@ class Refit:
     change_point: int = -1
     earlier_terms: Terms = field(default_factory=dict)  # the kernel before that change point
     struck: bool = False  # whether rows that the live filter learned have been struck out
+    sparse: bool = False  # whether many rows of inputs come between two labels
     tasks: list[str] = field(default_factory=list)
     successor: Successor | None = None
 
@@ -56,8 +57,9 @@ class Refit:
     def _has_many_inputs(self) -> bool:
         return self.scaling.center.size > tuned.MANY_INPUTS + 1
 
-    def begin(self, change_point: int) -> None:
+    def begin(self, change_point: int, sparse: bool) -> None:
         """Start a refit, which answers a `change_point` at that row unless it is -1."""
+        self.sparse = sparse
         if change_point != self.change_point:
             self.change_point, self.earlier_terms = change_point, self.learner.terms if change_point >= 0 else {}
         self.tasks = ["review"] * self.recipe.adaptive + ["bind"]
@@ -107,7 +109,9 @@ class Refit:
         return points
 
     def _sampler(self, rows: Array, stop: int) -> Sampler:
-        return Sampler(rows, stop, self.variance, self._completed, self._scaled, self.rng)
+        size = tuned.SPARSE_SAMPLE_ROWS if self.sparse else tuned.SAMPLE_ROWS
+        size = min(size + tuned.SAMPLE_PER_INPUT * len(self.scaling.center), tuned.MOST_SAMPLE_ROWS)
+        return Sampler(rows, stop, size, self.variance, self._completed, self._scaled, self.rng)
 
     def _strike_out(self, rows: Array) -> Array:
         """Hold the rows that hindsight shows to be faults, and return their numbers."""
@@ -226,8 +230,8 @@ class Refit:
     def _build(self, stop: int) -> None:
         terms, rows = self.learner.terms, learned(self.memory.rows(stop))
         old = int(np.searchsorted(rows[:, NUMBER], stop - RING))
-        design, inducing = self._completed(rows).design, self.recipe.inducing
-        basis = place(terms, self.scaling, design, old, inducing, self.points, self.step, self.rng)
+        design, inducing, changed = self._completed(rows).design, self.recipe.inducing, self.change_point >= 0
+        basis = place(terms, self.scaling, design, old, inducing, self.points, self.step, changed, self.rng)
         self.points = len(basis.points)
         filter = build_filter(terms, self.scaling, self.mean, basis, self.recipe.copies)
         filter.input_variances[:] *= self.varying

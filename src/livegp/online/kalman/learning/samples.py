@@ -37,7 +37,7 @@ def by_age(count: int, size: int, recency: float, rng: np.random.Generator) -> A
 
 
 class Sampler:
-    """The remembered `rows` up to row `stop`, as one task of a refit draws on them.
+    """The remembered `rows` up to row `stop`, from which one task of a refit draws samples of about `size`.
 
     `completed` makes a sample of rows, and `scaled` gives their inputs in length scales. `variance` is the target's.
     """
@@ -46,6 +46,7 @@ class Sampler:
         self,
         rows: Array,
         stop: int,
+        size: int,
         variance: float,
         completed: Callable[[Array], Sample],
         scaled: Callable[[Array], Array],
@@ -53,9 +54,7 @@ class Sampler:
     ) -> None:
         self.rows, self._stop, self._variance = rows, stop, variance
         self._completed, self._scaled, self._rng = completed, scaled, rng
-        self._inputs = rows.shape[1] - INPUTS
-        self._size = min(tuned.SAMPLE_ROWS + tuned.SAMPLE_PER_INPUT * (self._inputs + 1), tuned.MOST_SAMPLE_ROWS)
-        self.takes_all = len(rows) <= self._size
+        self._inputs, self._size, self.takes_all = rows.shape[1] - INPUTS, size, len(rows) <= size
 
     @cached_property
     def _points(self) -> tuple[Array, Array]:
