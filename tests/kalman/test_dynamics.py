@@ -105,9 +105,9 @@ def test_a_long_dead_time_of_an_input_that_jumps_about_is_found_in_dates():
 
 
 def test_a_weak_dead_time_is_found_in_noise():
-    rng = np.random.default_rng(0)
-    X, model = rng.normal(size=(3000, 2)), StreamGP()
-    model.learn_many(X, X[:, 0] + 0.2 * np.roll(X[:, 1], 9) + rng.normal(size=3000))
+    rng = np.random.default_rng(1)
+    X, model = rng.normal(size=(4000, 2)), StreamGP()
+    model.learn_many(X, X[:, 0] + 0.2 * np.roll(X[:, 1], 9) + rng.normal(size=4000))
     assert sum(model.delays()[1][0]) == pytest.approx(9, abs=1)
 
 

@@ -86,7 +86,7 @@ class Learner:
     def _information(self, parameters: dict[str, Parameter]) -> dict[str, Any]:
         """Return the summary's curvature in its `parameters` that have a value per input, and 0 for the others.
 
-        Those others rightly grow with their priors, as a stream's span and spread do.
+        The others rightly grow with their priors, as a stream's span and spread do.
         """
         if self.summary is None:
             return dict.fromkeys(parameters, 0.0)

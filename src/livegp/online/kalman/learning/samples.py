@@ -85,10 +85,8 @@ class Sampler:
         first = max(len(self.rows) - latest, 0)
         points, halves = self._points[0][:, first:], self._points[1][first:]
         each, hard, skipped = np.arange(groups), int(groups * tuned.HARD_SHARE), len(halves) // tuned.SETTLING
-        sums, anchors = (
-            np.square(self.rows[first + skipped :, ERROR]).cumsum(),
-            self._rng.integers(len(halves), size=groups),
-        )
+        sums = np.square(self.rows[first + skipped :, ERROR]).cumsum()
+        anchors = self._rng.integers(len(halves), size=groups)
         anchors[:hard] = skipped + sums.searchsorted(sums[-1] * self._rng.random(hard))
         distances, nearest = halves - points[:, anchors].T @ points, np.empty((tuned.GROUP_ROWS, groups), int)
         distances[each[:hard], anchors[:hard]] = np.inf
