@@ -3,10 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -25,22 +25,9 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread() -> AbstractContextManager[Any]:
     """Keep BLAS to one thread. On small matrices and a busy machine, waiting for others costs many times the work."""
-    before = [(library, library.num_threads) for library in _blas().lib_controllers]
-    try:
-        for library, _ in before:
-            library.set_num_threads(1)
-        yield
-    finally:
-        for library, count in before:
-            library.set_num_threads(count)
-
-
-def keep_to_one_thread() -> None:
-    """Do as `one_thread` for the rest of this process."""
-    _blas().limit(limits=1)
+    return _blas().limit(limits=1)
 
 
 @contextmanager

@@ -147,9 +147,9 @@ def _start_worker() -> None:
     """Leave signals to the run, and end with it however it ends."""
     import scipy.linalg  # noqa: F401 (its BLAS must be loaded, to be limited)
 
-    from livegp.core.threads import keep_to_one_thread
+    from livegp.core.threads import one_thread
 
-    keep_to_one_thread()
+    one_thread()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
 
