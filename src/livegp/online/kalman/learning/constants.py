@@ -27,8 +27,7 @@ FAVOUR, FAVOURED_ROWS = 20, 150  # the added weight of the newest rows, and how 
 
 # When to refit
 EARLY = 64  # rows during which refits are tiny and frequent
-LONGEST_WAIT = 32768  # until then the rows double between refits, so that their cost goes as the logarithm
-FORMATIVE, GROWTH = range(32, 4096), 0.6  # there, longer waits learn seasons and slow terms too late; measured
+DOUBLING_ROWS, GROWTH, LONGEST_WAIT = 32, 0.6, 32768  # geometric; longer waits learn seasons and slow terms too late
 NEARLY_DUE = 0.8  # a refit past this share of the way stands in for the regular one
 ROWS_PER_CREDIT = 8000  # an extra refit takes about as long as filtering half as many rows
 CREDIT, MOST_CREDIT, RESERVE = 5, 18, 3  # extra refits in hand, one more per input past many; those for urgent changes
@@ -45,7 +44,7 @@ CROWDED_ROWS, GROUP_ROWS, SAMPLE_GROUPS, START_GROUPS = 300, 6, 6, 24  # a sampl
 HARD_SHARE = 0.5  # of those groups lie round large errors, or a narrow feature is missed on one stream in eight
 AWAY_ROWS = 64  # of a sample, from regions that the inputs have left
 SAMPLES_KEPT = 4  # the hyperparameters answer to about so many samples
-COLD_STEPS, WARM_STEPS, SAMPLED_STEPS = 5, 3, 4  # measured; on the same few rows, a fourth overfits
+COLD_STEPS, WARM_STEPS, SAMPLED_STEPS = 5, 3, 4  # measured; a fourth pays only with inputs, and on fresh rows
 SETTLED_NATS = 0.5  # a step that gains less is within sampling error
 RADIUS, LEAST_RADIUS, RADIUS_SHRINK, RADIUS_GROWTH = 1.5, 0.3, 0.5, 1.5  # of a step in logs, adapted as in Rprop
 MOVED, TREND_GROWING = 0.05, 0.1  # off its prior, a value counts as learned; and a trend as long as the stream

@@ -210,7 +210,7 @@ class Refit:
 
     def _learn(self, stop: int) -> None:
         sampler = self._sampler(learned(self.memory.rows(stop)), stop)
-        warm = tuned.WARM_STEPS if sampler.takes_all else tuned.SAMPLED_STEPS
+        warm = tuned.SAMPLED_STEPS if "function" in self.learner.terms and not sampler.takes_all else tuned.WARM_STEPS
         for _ in range(tuned.COLD_STEPS if self.learner.summary is None or self._has_many_inputs else warm):
             sample = sampler.draw()
             keep = 1 - 1 / min(max(len(sampler.rows) / len(sample.rows), 1), tuned.SAMPLES_KEPT)

@@ -64,7 +64,7 @@ class Schedule:
         if rows < self.regular:
             self.paid_until = max(self.paid_until, rows) + tuned.ROWS_PER_CREDIT
         if rows >= self.regular or rows > tuned.NEARLY_DUE * self.regular:
-            doubles = rows not in tuned.FORMATIVE
+            doubles = rows < tuned.DOUBLING_ROWS
             self.regular = rows + min(rows if doubles else int(tuned.GROWTH * rows), tuned.LONGEST_WAIT)
         answered = self.change_point if self.change_point >= 0 else change_point
         if rows <= tuned.EARLY or rows - answered > 2 * tuned.FOLLOW_UP_ROWS:
