@@ -194,7 +194,7 @@ def peak_bytes(action):
 
 def test_memory_is_a_few_matrices_whatever_the_inputs_or_the_batch():
     inputs = np.random.default_rng(1).random((500, 20))
-    GPRegressor().fit(inputs, sines(inputs)), GPRegressor().fit(X, Y).predict_dist(NEW)  # loads the compiled code
+    GPRegressor().fit(X, Y).predict_dist(NEW)  # loads the compiled code
     model = GPRegressor()
     assert peak_bytes(lambda: model.fit(inputs, sines(inputs))) < 6 * 8 * 500**2
     many = np.tile(NEW, (30_000, 1))

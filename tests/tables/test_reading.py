@@ -311,7 +311,7 @@ def test_parquet_and_workbooks(tmp_path):
         (bytes(range(256)) * 9, "not a text table"),
         (b"PAR1\x15" + bytes(50), "Parquet file is damaged"),
         (b"PK\x03\x04" + bytes(50), "not a workbook"),
-        (gzip.compress(text().encode())[:-20], "gzip file is damaged"),
+        (gzip.compress(text().encode(), mtime=0)[:-20], "gzip file is damaged"),
         ("1," * 3_000_000, "A line is longer than"),
     ],
     ids=lambda value: str(value)[:25],

@@ -69,8 +69,9 @@ class Factor:
             raise ValueError(f"A factor of order {len(self.L)} cannot solve for {len(B)} rows.")
         L, solved = np.ascontiguousarray(self.L, float), np.array(B, float, order="F")
         order, width, one = *(ctypes.byref(ctypes.c_int(size)) for size in B.shape), ctypes.byref(ctypes.c_double(1))
+        triangle, columns = L.ctypes.data, solved.ctypes.data
         _blas("dtrsm")(
-            b"L", b"U", b"T" if transposed else b"N", b"N", order, width, one, L.ctypes, order, solved.ctypes, order
+            b"L", b"U", b"T" if transposed else b"N", b"N", order, width, one, triangle, order, columns, order
         )
         return solved
 
@@ -109,7 +110,10 @@ class Factor:
 
 @cache
 def _blas(name: str) -> Any:
-    """Return ``dtrsm`` or ``dtrmm`` in a form that works in place and lets other threads run, unlike SciPy's."""
+    """Return ``dtrsm`` or ``dtrmm`` in a form that works in place and lets other threads run, unlike SciPy's.
+
+    Pass it addresses: an array's `ctypes` itself leaves a reference cycle at each call.
+    """
     address = get_cython_function_address("scipy.linalg.cython_blas", name)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 11)(address)
 
@@ -124,7 +128,7 @@ def _invert(L: Array, start: int, stop: int) -> None:
     _invert(L, middle, stop)
     *shape, lead = (ctypes.byref(ctypes.c_int(size)) for size in (middle - start, stop - middle, len(L)))
     for side, corner, sign in (b"L", start, -1), (b"R", middle, 1):
-        triangle, below, factor = L[corner, corner:].ctypes, L[middle, start:].ctypes, ctypes.c_double(sign)
+        triangle, below, factor = L[corner, corner:].ctypes.data, L[middle, start:].ctypes.data, ctypes.c_double(sign)
         _blas("dtrmm")(side, b"U", b"N", b"N", *shape, ctypes.byref(factor), triangle, lead, below, lead)
 
 
